@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.21)
+project(weft VERSION 0.1.0 DESCRIPTION "An RDMA adapter in software" LANGUAGES C CXX)
+
+option(WEFT_TESTS "Build the tests and benchmarks" OFF)
+option(WEFT_WERROR "Treat compiler warnings as errors" ${WEFT_TESTS})
+set(WEFT_SANITIZE "" CACHE STRING "A value for -fsanitize=, or nothing")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Rooms.cmake)
+
+add_subdirectory(src)
+add_subdirectory(cli)
+
+if(WEFT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

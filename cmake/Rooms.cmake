@@ -1,0 +1,15 @@
+# A room is a folder of src/ and a library weft_<room>. Its include path holds links to itself
+# and to the rooms that it USES, so including any other room fails to compile.
+
+function(weft_room name)
+  cmake_parse_arguments(PARSE_ARGV 1 room "" "" "USES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  set(door ${PROJECT_BINARY_DIR}/rooms/${name}/src)
+  file(MAKE_DIRECTORY ${door})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${door}/${name} SYMBOLIC)
+
+  add_library(weft_${name} STATIC ${sources})
+  target_include_directories(weft_${name} PUBLIC ${door})
+  list(TRANSFORM room_USES PREPEND weft_)
+  target_link_libraries(weft_${name} PUBLIC ${room_USES})
+endfunction()

@@ -1,0 +1,45 @@
+// The one table behind the options of `weft run` and the WEFT_* variables.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/result.hpp"
+
+namespace weft {
+
+enum class Wire { automatic, local };
+enum class LinkLayer { ethernet, infiniband };
+
+struct Settings {
+  Wire wire{};
+  LinkLayer link{};
+  bool rings_only{};
+  bool quiet{};
+  std::string fabric;
+  std::uint32_t part_id{};
+};
+
+struct Setting {
+  std::string_view option;    // without the dashes
+  std::string_view variable;  // ends in a NUL, so data() suits getenv
+  std::string_view syntax;    // empty for a flag, whose variable is 0 or 1
+  std::string_view fallback;
+  std::string_view help;
+  /// Stores `value`, or says what would have been accepted.
+  Result<void, std::string_view> (*store)(Settings& settings, std::string_view value);
+};
+
+std::span<const Setting> setting_table();
+
+/// The defaults, overridden by the environment; an empty variable counts as unset.
+/// The error is a sentence that names the variable at fault.
+Result<Settings, std::string> read_settings();
+
+/// Set by `weft run --require-traffic`, not by users: the abstract name, without its leading NUL,
+/// of a Unix datagram socket. Each process sends it one byte when it first moves RDMA data.
+inline constexpr const char* traffic_socket_variable = "WEFT_TRAFFIC_SOCKET";
+
+}  // namespace weft

@@ -1,0 +1,20 @@
+#define FMT_HEADER_ONLY
+#include "base/text.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cstring>
+
+namespace weft {
+
+std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
+
+std::string errno_text(int posix) {
+  std::array<char, 128> buffer{};
+  return strerror_r(posix, buffer.data(), buffer.size());
+}
+
+}  // namespace weft
