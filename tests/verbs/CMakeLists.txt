@@ -1,0 +1,49 @@
+# The black-box suite. It links the system's libraries; `weft run` puts Weft's in their place.
+
+find_library(WEFT_SYSTEM_IBVERBS ibverbs REQUIRED DOC "From libibverbs-dev")
+find_library(WEFT_SYSTEM_RDMACM rdmacm REQUIRED DOC "From librdmacm-dev")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp)
+add_executable(verbs_test ${sources})
+target_include_directories(verbs_test PRIVATE .)
+target_link_libraries(verbs_test PRIVATE GTest::gtest ${WEFT_SYSTEM_RDMACM} ${WEFT_SYSTEM_IBVERBS})
+
+# Only the byte patterns are hot. Optimising the rest would just slow the build.
+list(FILTER sources EXCLUDE REGEX "/harness/buffer.cpp$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
+
+set(left_out "")
+if(WEFT_SANITIZE)
+  list(APPEND left_out "Huge.*") # the shadow memory of 1 GiB buffers is too costly
+endif()
+if(WEFT_SANITIZE MATCHES thread)
+  list(APPEND left_out "Fork.ChildOpensTheDeviceAfresh") # TSan allows no thread after such a fork
+endif()
+
+# Build folders get different fabrics, so that they can be tested at the same time.
+string(MD5 build_id ${PROJECT_BINARY_DIR})
+string(SUBSTRING ${build_id} 0 6 build_id)
+
+# Runs the whole suite once: RUN gives options of `weft run`, FLAGS those of verbs_test, and
+# WITHOUT the cases that do not apply, as GoogleTest patterns.
+function(verbs_path name)
+  cmake_parse_arguments(PARSE_ARGV 1 path "" "" "RUN;FLAGS;WITHOUT")
+  list(APPEND path_WITHOUT ${left_out})
+  list(JOIN path_WITHOUT ":" without)
+  add_test(NAME verbs.${name}
+    COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run --fabric ${build_id}-${name} ${path_RUN} --
+            $<TARGET_FILE:verbs_test> --gtest_brief=1 --gtest_filter=*-${without} ${path_FLAGS})
+  set_tests_properties(verbs.${name} PROPERTIES TIMEOUT 900)
+endfunction()
+
+verbs_path(default)
+verbs_path(rings-only RUN --rings-only)
+verbs_path(infiniband RUN --link infiniband)
+verbs_path(seccomp FLAGS --forbid-process-vm)
+
+execute_process(COMMAND id -u OUTPUT_VARIABLE uid OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(uid EQUAL 0)
+  verbs_path(other-user FLAGS --peer-uid=65534)
+else()
+  message(STATUS "Not root: the verbs suite will not be run against a peer of another user")
+endif()

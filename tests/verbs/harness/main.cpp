@@ -1,0 +1,79 @@
+#include <gtest/gtest.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdio>
+
+#include "harness/decoy.hpp"
+#include "harness/flags.hpp"
+
+namespace suite {
+namespace {
+
+constexpr const char* usage = R"(Usage: weft run [options] -- verbs_test [flags] [GoogleTest flags]
+  --address=IPV4        a local address for rdma_cm (127.0.0.1)
+  --address6=IPV6       likewise (::1)
+  --gid-index=N         the GID to use on an Ethernet port (1)
+  --peer-uid=N          run every peer as this user; needs root
+  --forbid-process-vm   make process_vm_readv and process_vm_writev fail with EPERM
+  --no-explanations     expect no `weft:` lines, for a run on another adapter
+)";
+
+bool parse_flag(const std::string& argument) {
+  const std::string name = argument.substr(0, argument.find('='));
+  const std::string value = argument.substr(argument.find('=') + 1);
+  if (name == "--address") {
+    flags.address = value;
+  } else if (name == "--address6") {
+    flags.address6 = value;
+  } else if (name == "--gid-index") {
+    flags.gid_index = std::stoi(value);
+  } else if (name == "--peer-uid") {
+    flags.peer_uid = std::stoi(value);
+  } else if (name == "--forbid-process-vm") {
+    flags.forbid_process_vm = true;
+  } else if (name == "--no-explanations") {
+    flags.explanations = false;
+  } else {
+    return false;
+  }
+  return true;
+}
+
+/// Does what container runtimes do. Every process of the suite inherits the filter.
+bool forbid_process_vm() {
+  std::array<sock_filter, 5> code{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+  }};
+  const sock_fprog program{code.size(), code.data()};
+  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+}  // namespace
+}  // namespace suite
+
+int main(int argc, char** argv) {
+  if (argc == 2 && argv[1] == std::string(suite::decoy_flag)) return suite::decoy_main();
+
+  testing::InitGoogleTest(&argc, argv);
+  for (int i = 1; i < argc; ++i) {
+    if (!suite::parse_flag(argv[i])) {
+      std::fputs(suite::usage, stderr);
+      return 2;
+    }
+  }
+  if (suite::flags.forbid_process_vm && !suite::forbid_process_vm()) {
+    std::perror("verbs_test: seccomp");
+    return 2;
+  }
+  return RUN_ALL_TESTS();
+}

@@ -1,0 +1,84 @@
+#include "harness/pair.hpp"
+
+namespace suite {
+
+Buffer RemoteNode::buffer(std::size_t size, unsigned access, Where where) {
+  return (*this)([=](Node& self) { return self.buffer(size, access, where); });
+}
+
+Buffer RemoteNode::fill(const Buffer& buffer, unsigned seed) {
+  return (*this)([=](Node&) { return buffer.fill(seed); });
+}
+
+bool RemoteNode::holds(const Buffer& buffer, unsigned seed) {
+  return (*this)([=](Node&) { return buffer.holds(seed); });
+}
+
+bool RemoteNode::is_blank(const Buffer& buffer) {
+  return (*this)([=](Node&) { return buffer.is_blank(); });
+}
+
+std::uint64_t RemoteNode::word(const Buffer& buffer) {
+  return (*this)([=](Node&) { return buffer.word(); });
+}
+
+void RemoteNode::deregister(const Buffer& buffer, Where where) {
+  (*this)([=](Node& self) { self.destroy(buffer.mr, where); });
+}
+
+Address RemoteNode::make_qp(const QpOptions& options) {
+  return (*this)([=](Node& self) { return self.make_qp(options); });
+}
+
+void RemoteNode::bring_up(const Address& peer, const QpOptions& options, ibv_qp_state last) {
+  (*this)([=](Node& self) { self.bring_up(peer, options, last); });
+}
+
+ibv_qp_state RemoteNode::state() {
+  return (*this)([](Node& self) { return state_of(self.qp); });
+}
+
+void RemoteNode::receive(const Buffer& buffer, std::uint64_t id, Where where) {
+  (*this)([=](Node& self) { self.receive(buffer, id, where); });
+}
+
+ibv_wc RemoteNode::received(ibv_wc_status status, Where where) {
+  return (*this)([=](Node& self) { return self.received(status, where); }, where);
+}
+
+bool RemoteNode::has_received_nothing() {
+  return (*this)([](Node& self) { return is_empty(self.qp->recv_cq); });
+}
+
+void RemoteNode::expect_qp_event(ibv_event_type type, Where where) {
+  (*this)([=](Node& self) { EXPECT_EQ(self.expect_event(type, where).element.qp, self.qp); },
+          where);
+}
+
+void connect_nodes(Node& near, RemoteNode& far, const QpOptions& near_options,
+                   const QpOptions& far_options) {
+  const Address near_address = near.make_qp(near_options);
+  near.bring_up(far.make_qp(far_options), near_options);
+  far.bring_up(near_address, far_options);
+}
+
+ibv_wc Pair::expect_delivery(Where where) {
+  const Buffer landing = bob.fill(target.first(100), greeting + 1);
+  bob.receive(landing, 0, where);
+  alice.perform(send_of(source.first(landing.size)), IBV_WC_SUCCESS, where);
+  const ibv_wc completion = bob.received(IBV_WC_SUCCESS, where);
+  if (!bob.holds(landing, greeting)) fail("The message arrived with other bytes", where);
+  return completion;
+}
+
+void Pair::warm_up(const Buffer& remote, Where where) {
+  for (int i = 0; i < 20; ++i) {
+    alice.perform(write_of(source.first(8), remote), IBV_WC_SUCCESS, where);
+  }
+  bob([=](Node&) {
+    EXPECT_TRUE(remote.first(8).holds(greeting));
+    remote.first(8).clear();
+  });
+}
+
+}  // namespace suite

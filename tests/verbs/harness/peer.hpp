@@ -1,0 +1,117 @@
+// A second process that runs lambdas on request, so that a case reads as one script.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <type_traits>
+
+#include "harness/check.hpp"
+
+namespace suite {
+
+/// One end of the control socket.
+struct Control {
+  int socket = -1;
+
+  void write(const void* bytes, std::size_t size) const;
+  /// False if the other end has closed.
+  bool read(void* bytes, std::size_t size) const;
+
+  template <class Value>
+  void put(const Value& value) const {
+    static_assert(std::is_trivially_copyable_v<Value>, "only plain values cross to a peer");
+    write(&value, sizeof value);
+  }
+
+  template <class Value>
+  Value take(Where where = {}) const {
+    std::array<std::byte, sizeof(Value)> bytes{};
+    if (!read(bytes.data(), bytes.size())) fail("The peer ended without an answer", where);
+    return std::bit_cast<Value>(bytes);
+  }
+};
+
+/// The answer of a lambda that is still running in the peer.
+template <class Result>
+struct [[nodiscard]] Pending {
+  Control control;
+
+  Result get(Where where = {}) const {
+    if constexpr (std::is_void_v<Result>) {
+      control.take<bool>(where);
+    } else {
+      return control.take<Result>(where);
+    }
+  }
+};
+
+/// A forked child. Unless it was killed, it must end with status 0.
+class Process {
+ public:
+  explicit Process(void (*main)(Control));
+  Process(const Process&) = delete;
+  ~Process();
+
+  /// Each of these returns when it has taken effect.
+  void kill();
+  void stop();
+  void resume() const;
+
+  void wait_until_stopped() const;
+  void wait_for_exit();
+
+ protected:
+  Control control() const { return control_; }
+
+ private:
+  Control control_;
+  pid_t pid_ = 0;
+};
+
+/// A process that holds a `State`. Make it before this process opens the device.
+///
+/// A lambda travels as bytes, so it must capture by value. A pointer in a capture or a result means
+/// something only in the process it came from. Between lambdas the peer sleeps in `recv`.
+template <class State>
+class Peer : public Process {
+ public:
+  Peer() : Process(serve) {}
+
+  /// Starts `step(state)` in the peer. Collect the answer before starting another.
+  template <class Step>
+  auto start(const Step& step) {
+    control().put<Runner>(run_step<Step>);
+    control().put(step);
+    return Pending<std::invoke_result_t<Step, State&>>{control()};
+  }
+
+  /// Runs `step(state)` in the peer and returns its result.
+  template <class Step>
+  auto operator()(const Step& step, Where where = {}) {
+    return start(step).get(where);
+  }
+
+ private:
+  using Runner = void (*)(Control, State&);
+
+  static void serve(Control control) {
+    State state;
+    for (Runner runner = nullptr; control.read(&runner, sizeof runner);) runner(control, state);
+  }
+
+  template <class Step>
+  static void run_step(Control control, State& state) {
+    const auto step = control.take<Step>();
+    if constexpr (std::is_void_v<decltype(step(state))>) {
+      step(state);
+      control.put(true);
+    } else {
+      control.put(step(state));
+    }
+  }
+};
+
+}  // namespace suite
