@@ -1,0 +1,32 @@
+find_path(WEFT_CLI11_HEADERS CLI/CLI.hpp REQUIRED DOC "From libcli11-dev")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp doctor/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(weft_commands STATIC ${sources})
+target_include_directories(weft_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(weft_commands PRIVATE WEFT_LIBRARY_DIR="${WEFT_LIBRARY_DIR}")
+target_link_libraries(weft_commands PUBLIC weft_base ${CMAKE_DL_LIBS})
+
+add_executable(weft main.cpp)
+target_include_directories(weft SYSTEM PRIVATE ${WEFT_CLI11_HEADERS})
+target_link_libraries(weft PRIVATE weft_commands)
+
+# The man page and the completions come from the same tables as --help.
+add_executable(weft_manual manual/main.cpp manual/man_page.cpp manual/completion.cpp)
+target_link_libraries(weft_manual PRIVATE weft_commands)
+set_target_properties(weft_manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+function(weft_document format path)
+  set(file ${PROJECT_BINARY_DIR}/share/${path})
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(OUTPUT ${file} COMMAND weft_manual ${format} ${file} DEPENDS weft_manual)
+  add_custom_target(weft_document_${format} ALL DEPENDS ${file})
+endfunction()
+
+# A sanitized tool may not run where the build does, and those builds are never installed.
+if(NOT WEFT_SANITIZE)
+  weft_document(man man/man1/weft.1)
+  weft_document(bash bash-completion/completions/weft)
+  weft_document(zsh zsh/vendor-completions/_weft)
+endif()

@@ -1,0 +1,44 @@
+// weft env
+#include <cstdio>
+
+#include "base/text.hpp"
+#include "loader.hpp"
+#include "subcommand.hpp"
+#include "variables.hpp"
+#include "words.hpp"
+
+namespace weft::cli {
+namespace {
+
+int print_exports(const Invocation& /*invocation*/) {
+  const auto folder = library_folder();
+  if (!folder) {
+    complain(folder.error());
+    return status::own_failure;
+  }
+  std::vector<Assignment> assignments = loader_variables(*folder);
+  for (const Setting& setting : setting_table()) {
+    const char* const name = setting.variable.data();
+    if (!variable(name).empty()) assignments.push_back({name, variable(name)});
+  }
+  for (const auto& [name, value] : assignments) {
+    std::puts(text("export {}={}", name, shell_quoted(value)).c_str());
+  }
+  if (std::fflush(stdout) == 0) return 0;
+  complain(text("cannot write the exports: {}", errno_text(errno)));
+  return status::own_failure;
+}
+
+}  // namespace
+
+Subcommand env_subcommand() {
+  return {.name = "env",
+          .summary = "Print the same settings as shell exports",
+          .description =
+              "After eval \"$(weft env)\", every program that the shell starts has the device "
+              "weft0. What LD_PRELOAD, LD_LIBRARY_PATH and ASAN_OPTIONS already hold is kept.",
+          .operands = Operands::none,
+          .run = print_exports};
+}
+
+}  // namespace weft::cli

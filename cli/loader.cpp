@@ -1,0 +1,102 @@
+#include "loader.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/text.hpp"
+#include "variables.hpp"
+#include "words.hpp"
+
+namespace weft::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The loader splits its lists at the first three and expands the fourth. It has no quoting.
+bool loader_can_carry(std::string_view path) {
+  return path.find_first_of(" :;$") == std::string_view::npos;
+}
+
+/// A symbolic link to `folder` with a plain name. It stays, since commands outlive `weft`.
+Result<std::string, std::string> plain_alias(const std::string& folder) {
+  std::string temporary = variable("TMPDIR");
+  if (!temporary.starts_with('/') || !loader_can_carry(temporary)) temporary = "/tmp";
+  const std::string home = text("{}/weft-{}", temporary, geteuid());
+  const auto refuse = [&](std::string_view reason) {
+    return fail(
+        text("LD_PRELOAD cannot carry the path '{}', and no link to it can be made in {}: {}",
+             folder, home, reason));
+  };
+  if (mkdir(home.c_str(), 0755) != 0 && errno != EEXIST) return refuse(errno_text(errno));
+  // Whoever can change the link chooses the code that the command runs.
+  struct stat status {};
+  if (lstat(home.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+      (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    return refuse("it is not a folder that only this user can change");
+  }
+  const std::string alias = text("{}/{:016x}", home, std::hash<std::string>{}(folder));
+  if (symlink(folder.c_str(), alias.c_str()) != 0 && errno != EEXIST) {
+    return refuse(errno_text(errno));
+  }
+  std::error_code error;
+  if (fs::read_symlink(alias, error) != folder) return refuse("the name is taken");
+  return alias;
+}
+
+/// Weft goes last, so that a preloaded tracer or sanitizer still wraps it. Another copy of either
+/// library, as from an outer `weft run`, would win over it and is dropped.
+std::string preload_list(const std::string& folder) {
+  std::vector<std::string> list = split(variable("LD_PRELOAD"), " :");
+  for (const char* const name : library_names) {
+    std::erase_if(list, [&](const std::string& path) { return fs::path(path).filename() == name; });
+    list.push_back(text("{}/{}", folder, name));
+  }
+  return join(list, ":");
+}
+
+/// The rest is kept letter for letter: an empty entry means the working directory.
+std::string search_path(const std::string& folder) {
+  std::string before = variable("LD_LIBRARY_PATH");
+  if (before.empty()) return folder;
+  if (before == folder || before.starts_with(folder + ':')) return before;
+  return text("{}:{}", folder, before);
+}
+
+/// ASan refuses to start behind a preloaded library. Weft replaces no allocator, so it is safe.
+std::string asan_options() {
+  constexpr const char* any_order = "verify_asan_link_order=0";
+  std::string before = variable("ASAN_OPTIONS");
+  if (before.empty()) return any_order;
+  if (before.find(any_order) != std::string::npos) return before;
+  return text("{}:{}", before, any_order);
+}
+
+}  // namespace
+
+Result<std::string, std::string> library_folder() {
+  std::error_code error;
+  const fs::path self = fs::read_symlink("/proc/self/exe", error);
+  if (error) return fail(text("cannot read /proc/self/exe: {}", error.message()));
+  const fs::path folder = self.parent_path().parent_path() / WEFT_LIBRARY_DIR;
+  for (const char* const name : library_names) {
+    const std::string path = folder / name;
+    if (access(path.c_str(), R_OK) != 0) {
+      return fail(text("cannot read {}: {}; bin/ and lib/ must be moved together", path,
+                       errno_text(errno)));
+    }
+  }
+  if (loader_can_carry(folder.native())) return folder.string();
+  return plain_alias(folder);
+}
+
+std::vector<Assignment> loader_variables(const std::string& folder) {
+  // LD_PRELOAD beats a program's RPATH; LD_LIBRARY_PATH serves dlopen("libibverbs.so").
+  return {{"LD_PRELOAD", preload_list(folder)},
+          {"LD_LIBRARY_PATH", search_path(folder)},
+          {"ASAN_OPTIONS", asan_options()}};
+}
+
+}  // namespace weft::cli

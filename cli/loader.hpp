@@ -1,0 +1,26 @@
+// Where the libraries are, and the variables that make the dynamic loader pick them.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+
+namespace weft::cli {
+
+inline constexpr std::array library_names{"libibverbs.so.1", "librdmacm.so.1"};
+
+/// The folder that holds both libraries, found from this executable's real place, under a name
+/// that the loader's lists can carry.
+Result<std::string, std::string> library_folder();
+
+struct Assignment {
+  const char* name;
+  std::string value;
+};
+
+/// Extends what the environment has. Applying the result and asking again changes nothing.
+std::vector<Assignment> loader_variables(const std::string& folder);
+
+}  // namespace weft::cli

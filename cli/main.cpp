@@ -1,0 +1,127 @@
+// Parses the command line and starts a subcommand. Only this file pays for compiling CLI11.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <cstdio>
+
+#include "base/text.hpp"
+#include "subcommand.hpp"
+#include "variables.hpp"
+#include "words.hpp"
+
+namespace weft::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+constexpr std::size_t help_column = 30;
+
+const Subcommand* find_subcommand(std::string_view name) {
+  const auto found = std::ranges::find(subcommands(), name, &Subcommand::name);
+  return found == subcommands().end() ? nullptr : &*found;
+}
+
+/// Removes and returns everything from "--" or the first word that is no option. CLI11 never
+/// sees those words, so a command's own options and brackets reach it as they were typed.
+Words take_operands(const Subcommand& subcommand, Words& words) {
+  const std::vector<Option> options = subcommand.options();
+  auto word = words.begin() + 1;
+  while (word != words.end() && *word != "--" && word->starts_with('-')) {
+    const bool takes_next = std::ranges::any_of(options, [&](const Option& option) {
+      return !option.syntax.empty() && *word == text("--{}", option.name);
+    });
+    if (++word != words.end() && takes_next && *word != "--") ++word;
+  }
+  Words operands(word != words.end() && *word == "--" ? word + 1 : word, words.end());
+  words.erase(word, words.end());
+  return operands;
+}
+
+class Help : public CLI::Formatter {
+ public:
+  std::string make_usage(const CLI::App* app, std::string /*name*/) const override {
+    const Subcommand* const subcommand = find_subcommand(app->get_name());
+    if (subcommand == nullptr) return "\nUsage: weft SUBCOMMAND [OPTION...]\n";
+    return text("\nUsage: weft {} [OPTION...]{}\n", subcommand->name, subcommand->operand_syntax());
+  }
+};
+
+void declare(CLI::App& app, const Subcommand& subcommand, Invocation& invocation) {
+  CLI::App& parser =
+      *app.add_subcommand(std::string(subcommand.name), std::string(subcommand.summary));
+  parser.footer(wrap(subcommand.description, 100));
+  for (const Option& option : subcommand.options()) {
+    const std::string name = text("--{}", option.name);
+    const std::string variable =
+        option.setting == nullptr ? "" : text(" [{}]", option.setting->variable);
+    const std::string help = wrap(option.help + variable, 100 - help_column);
+    const auto keep = [&invocation, key = option.name](const std::string& value) {
+      invocation.options[key] = value;
+    };
+    if (option.syntax.empty()) {
+      const auto count = [keep](std::int64_t times) { keep(times > 0 ? "1" : "0"); };
+      parser.add_flag_function(name, count, help);
+    } else {
+      parser.add_option_function<std::string>(name, keep, help)
+          ->type_name(std::string(option.syntax))
+          ->take_last();
+    }
+  }
+}
+
+Result<void, std::string> check_operands(const Subcommand& subcommand, const Words& operands) {
+  if (subcommand.operands == Operands::command) {
+    if (!operands.empty()) return {};
+    return fail(text("{0} needs a command, as in: weft {0} -- ibv_devinfo", subcommand.name));
+  }
+  const std::size_t most = subcommand.operands == Operands::none ? 0 : 1;
+  if (operands.size() <= most) return {};
+  return fail(text("{} did not expect '{}'", subcommand.name, operands[most]));
+}
+
+Result<int, std::string> dispatch(Words words) {
+  Invocation invocation;
+  CLI::App app("Weft: an RDMA adapter in software, for unmodified programs", "weft");
+  app.formatter(std::make_shared<Help>());
+  app.get_formatter()->column_width(help_column);
+  app.set_version_flag("--version", "weft " WEFT_VERSION);
+  for (const Subcommand& each : subcommands()) declare(app, each, invocation);
+
+  const Subcommand* const subcommand = words.empty() ? nullptr : find_subcommand(words[0]);
+  if (subcommand != nullptr) {
+    invocation.operands = take_operands(*subcommand, words);
+  } else if (!words.empty() && !words[0].starts_with('-')) {
+    return fail(text("there is no subcommand '{}'; see weft --help", words[0]));
+  }
+  try {
+    app.parse(Words(words.rbegin(), words.rend()));
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return fail(std::string(error.what()));
+  }
+  if (subcommand == nullptr) {
+    std::fputs(app.help().c_str(), stderr);
+    return status::bad_usage;
+  }
+  WEFT_CHECK(check_operands(*subcommand, invocation.operands));
+  WEFT_TRY(settings, apply_settings(invocation.options));
+  invocation.settings = settings;
+  return subcommand->run(invocation);
+}
+
+}  // namespace
+}  // namespace weft::cli
+
+int main(int count, char** words) {
+  using namespace weft::cli;
+  try {
+    const auto outcome = dispatch({words + std::min(count, 1), words + count});
+    if (outcome) return *outcome;
+    complain(outcome.error());
+    return status::bad_usage;
+  } catch (const std::exception& error) {
+    complain(error.what());
+    return status::own_failure;
+  }
+}

@@ -1,0 +1,89 @@
+#include "process.hpp"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/text.hpp"
+#include "subcommand.hpp"
+
+namespace weft::cli {
+namespace {
+
+/// All but those of job control, which must stop this process too for the shell to notice.
+sigset_t watched_signals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  for (const int stop : {SIGTSTP, SIGTTIN, SIGTTOU}) sigdelset(&signals, stop);
+  return signals;
+}
+
+/// A terminal signals the whole process group, so the child already has its own ^C. The
+/// exception is a hangup, which goes to the session's leader alone.
+bool needs_forwarding(const siginfo_t& signal) {
+  if (signal.si_signo == SIGCHLD) return false;
+  return signal.si_code != SI_KERNEL || (signal.si_signo == SIGHUP && getsid(0) == getpid());
+}
+
+}  // namespace
+
+int become(const std::vector<std::string>& command) {
+  std::vector<char*> words;
+  words.reserve(command.size() + 1);
+  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  execvp(words[0], words.data());
+  const int error = errno;
+  const bool searched = command[0].find('/') == std::string::npos;
+  complain(text("cannot run '{}': {}", command[0],
+                error == ENOENT && searched ? "command not found" : errno_text(error)));
+  return error == ENOENT ? status::not_found : status::cannot_execute;
+}
+
+Result<int> supervise(const std::vector<std::string>& command) {
+  const sigset_t watched = watched_signals();
+  sigset_t inherited_mask;
+  sigprocmask(SIG_BLOCK, &watched, &inherited_mask);
+  // While SIGCHLD is ignored, the kernel discards a child's status.
+  const auto inherited_action = std::signal(SIGCHLD, SIG_DFL);
+
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child < 0) return fail_with_errno();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // the one signal that cannot be forwarded
+    if (getppid() != parent) _exit(status::own_failure);
+    std::signal(SIGCHLD, inherited_action);
+    sigprocmask(SIG_SETMASK, &inherited_mask, nullptr);
+    _exit(become(command));
+  }
+  for (;;) {
+    siginfo_t signal{};
+    if (sigwaitinfo(&watched, &signal) > 0 && needs_forwarding(signal)) {
+      kill(child, signal.si_signo);
+    }
+    int wait_status = 0;
+    const pid_t ended = waitpid(child, &wait_status, WNOHANG);
+    if (ended < 0) return fail_with_errno();
+    if (ended == child) return wait_status;
+  }
+}
+
+int pass_on(int wait_status) {
+  if (WIFEXITED(wait_status)) return WEXITSTATUS(wait_status);
+  const int signal = WTERMSIG(wait_status);
+  const rlimit no_core{};  // ours would overwrite the command's
+  setrlimit(RLIMIT_CORE, &no_core);
+  std::signal(signal, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  std::raise(signal);
+  return 128 + signal;  // a container's first process cannot signal itself
+}
+
+}  // namespace weft::cli

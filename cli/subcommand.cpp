@@ -1,0 +1,42 @@
+#include "subcommand.hpp"
+
+#include <array>
+#include <cstdio>
+
+#include "base/text.hpp"
+
+namespace weft::cli {
+
+std::vector<Option> Subcommand::options() const {
+  std::vector<Option> all;
+  for (const Setting& setting : setting_table()) {
+    std::string help(setting.help);
+    if (!setting.syntax.empty() && !setting.fallback.empty()) {
+      help += text(" (default: {})", setting.fallback);
+    }
+    all.push_back({setting.option, setting.syntax, help, &setting});
+  }
+  all.insert(all.end(), own_options.begin(), own_options.end());
+  return all;
+}
+
+std::string_view Subcommand::operand_syntax() const {
+  switch (operands) {
+    case Operands::optional_program:
+      return " [PROGRAM]";
+    case Operands::command:
+      return " [--] COMMAND [ARGUMENT...]";
+    case Operands::none:
+      break;
+  }
+  return "";
+}
+
+std::span<const Subcommand> subcommands() {
+  static const std::array all{run_subcommand(), env_subcommand(), doctor_subcommand()};
+  return all;
+}
+
+void complain(std::string_view message) { std::fputs(text("weft: {}\n", message).c_str(), stderr); }
+
+}  // namespace weft::cli

@@ -1,0 +1,67 @@
+// Subcommands as data. The parser, --help, the man page and the completions all read these.
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/settings.hpp"
+
+namespace weft::cli {
+
+/// The command's own exit statuses. The last three follow env(1) and the shells.
+namespace status {
+inline constexpr int problem_found = 1;
+inline constexpr int bad_usage = 2;
+inline constexpr int no_traffic = 65;
+inline constexpr int own_failure = 125;
+inline constexpr int cannot_execute = 126;
+inline constexpr int not_found = 127;
+}  // namespace status
+
+struct Option {
+  std::string_view name;    // without the dashes
+  std::string_view syntax;  // empty for a flag; choices are joined by '|'
+  std::string help;
+  const Setting* setting = nullptr;  // null for an option of one subcommand
+};
+
+/// What was asked for. Options that are settings are also in the environment by now.
+struct Invocation {
+  Settings settings;
+  std::map<std::string_view, std::string> options;  // those given; a flag's value is "1" or "0"
+  std::vector<std::string> operands;
+
+  bool has_flag(std::string_view name) const {
+    const auto found = options.find(name);
+    return found != options.end() && found->second == "1";
+  }
+};
+
+enum class Operands { none, optional_program, command };
+
+struct Subcommand {
+  std::string_view name;
+  std::string_view summary;
+  std::string_view description;
+  Operands operands;
+  std::vector<Option> own_options;
+  int (*run)(const Invocation& invocation);
+
+  /// One for each setting, then its own.
+  std::vector<Option> options() const;
+  std::string_view operand_syntax() const;
+};
+
+Subcommand run_subcommand();
+Subcommand env_subcommand();
+Subcommand doctor_subcommand();
+
+std::span<const Subcommand> subcommands();
+
+/// Prints one line on stderr, beginning "weft: ".
+void complain(std::string_view message);
+
+}  // namespace weft::cli

@@ -1,0 +1,21 @@
+// The WEFT_* variables: setting them from options, and catching mistakes in them.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/settings.hpp"
+
+namespace weft::cli {
+
+/// Empty if the variable is unset.
+std::string variable(const char* name);
+
+/// Puts the options that are settings into the environment, then checks all of it. The error
+/// names the option or variable at fault. A WEFT_* name that resembles none of ours may belong
+/// to someone's script, so it gets only a warning.
+Result<Settings, std::string> apply_settings(
+    const std::map<std::string_view, std::string>& options);
+
+}  // namespace weft::cli
