@@ -65,11 +65,12 @@ SCENARIO(CmBind, APortIsFreeOnceItsProcessIsKilled) {
   client.listen(address);
 }
 
+// Unlike a socket, Linux's rdma_cm answers EADDRNOTAVAIL when either side is the wildcard.
 SCENARIO(CmBind, TheWildcardAndASpecificAddressExcludeEachOther) {
   const std::uint16_t wild = listen(Endpoint("0.0.0.0")).port();
-  expect_errno(bind_to(client.make_id(), flags.address, wild), EADDRINUSE);
+  expect_errno(bind_to(client.make_id(), flags.address, wild), EADDRNOTAVAIL);
   const std::uint16_t specific = listen().port();
-  expect_errno(bind_to(client.make_id(), "0.0.0.0", specific), EADDRINUSE);
+  expect_errno(bind_to(client.make_id(), "0.0.0.0", specific), EADDRNOTAVAIL);
 }
 
 SCENARIO(CmBind, PortSpacesAreSeparate) { client.listen(listen(), RDMA_PS_UDP); }
@@ -77,7 +78,7 @@ SCENARIO(CmBind, PortSpacesAreSeparate) { client.listen(listen(), RDMA_PS_UDP); 
 SCENARIO(CmBind, AfonlyDecidesWhetherIpv6TakesIpv4Too) {
   rdma_cm_id* const both = id_with(RDMA_OPTION_ID_AFONLY, 0);
   ok(bind_to(both, "::", 0));
-  expect_errno(bind_to(client.make_id(), "0.0.0.0", port_of(both)), EADDRINUSE);
+  expect_errno(bind_to(client.make_id(), "0.0.0.0", port_of(both)), EADDRNOTAVAIL);
 
   rdma_cm_id* const six = id_with(RDMA_OPTION_ID_AFONLY, 1);
   rdma_cm_id* const four = client.make_id();
@@ -132,6 +133,7 @@ SCENARIO(CmId, UsesADeviceFromTheList) {
 SCENARIO(CmId, StepsOutOfOrderAreRefused) {
   rdma_conn_param request = parameters();
   id = make_id();
+  ok(bind_to(id, flags.address, 0));
   expect_errno(rdma_resolve_route(id, 1000), EINVAL);
   start_resolving();
   expect(RDMA_CM_EVENT_ADDR_RESOLVED);

@@ -225,7 +225,11 @@ SCENARIO(CmRefuse, WhenTheClientGivesUp) {
   client.call(listen());
   server([](CmNode& self) { self.take_request(); });
   client.ids.destroy(client.id);
-  server([](CmNode& self) { EXPECT_EQ(self.expect(RDMA_CM_EVENT_REJECTED).id, self.id); });
+  server([](CmNode& self) {
+    self.make_qp();
+    rdma_accept(self.id, nullptr);  // fails if the news has already arrived
+    EXPECT_EQ(self.expect(RDMA_CM_EVENT_REJECTED).id, self.id);
+  });
 }
 
 struct CmDisconnect : CmPair {
@@ -254,6 +258,7 @@ SCENARIO(CmDisconnect, ByBothSidesAtOnceTellsEachOnce) {
   const auto hang_up = [](CmNode& self) {
     ok(rdma_disconnect(self.id));
     self.expect(RDMA_CM_EVENT_DISCONNECTED);
+    ok(rdma_disconnect(self.id));  // Linux answers the peer's request only now
     self.expect(RDMA_CM_EVENT_TIMEWAIT_EXIT);
   };
   const auto servers_part = server.start(hang_up);

@@ -169,6 +169,7 @@ SCENARIO(Channel, ArmedForSolicitedReportsAFailedCompletion) {
   ok(ibv_req_notify_cq(cq, 1));
   alice.receive(sink);
   ok(move_to(alice.qp, IBV_QPS_ERR));
+  wait_readable(channel->fd);
   expect_notification();
   alice.received(IBV_WC_WR_FLUSH_ERR);
 }

@@ -7,6 +7,10 @@
 namespace suite {
 namespace {
 
+struct Library {};
+
+SCENARIO(Library, AcceptsForkInit) { ok(ibv_fork_init()); }
+
 using Device = Alone;
 
 SCENARIO(Device, HasANameAGuidAndAVendor) {
@@ -19,7 +23,6 @@ SCENARIO(Device, HasANameAGuidAndAVendor) {
   EXPECT_EQ(ibv_get_device_guid(devices[0]), device.node_guid);
   EXPECT_EQ(devices[0]->transport_type, IBV_TRANSPORT_IB);
   EXPECT_NE(device.vendor_id, 0U);
-  EXPECT_EQ(ibv_fork_init(), 0);
   ibv_free_device_list(devices);
 }
 

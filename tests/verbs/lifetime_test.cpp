@@ -24,7 +24,7 @@ SCENARIO(Parent, DomainInUseIsBusyAndStillWorks) {
   ibv_qp_init_attr qp_attributes = qp_request();
   ibv_srq_init_attr srq_attributes{.attr = {.max_wr = 1, .max_sge = 1}};
   ibv_ah_attr route = route_to(address());
-  expect_busy_until_destroyed(ibv_reg_mr(domain, memory.data, memory.size, 0));
+  expect_busy_until_destroyed(try_register(domain, memory.data, memory.size, 0));
   expect_busy_until_destroyed(ibv_create_qp(domain, &qp_attributes));
   expect_busy_until_destroyed(ibv_create_srq(domain, &srq_attributes));
   expect_busy_until_destroyed(ibv_create_ah(domain, &route));
@@ -51,7 +51,7 @@ SCENARIO(Parent, IsNotHeldByACreateThatFailed) {
   ibv_pd* const domain = own(ibv_alloc_pd(context));
   ibv_qp_init_attr request = qp_request({.sges = 1000, .send_cq = cq});
   expect_refused(ibv_create_qp(domain, &request));
-  expect_refused(ibv_reg_mr(domain, memory.data, memory.size, IBV_ACCESS_REMOTE_WRITE));
+  expect_refused(try_register(domain, memory.data, memory.size, IBV_ACCESS_REMOTE_WRITE));
   destroy(domain);
   destroy(cq);
 }
@@ -93,7 +93,7 @@ SCENARIO(Handle, InACopyOfTheStructIsRefused) {
 SCENARIO(Handle, NeverIssuedCannotBeAParent) {
   ibv_pd stranger{.context = context, .handle = never_issued};
   ibv_qp_init_attr request = qp_request();
-  expect_refused(ibv_reg_mr(&stranger, memory.data, memory.size, 0));
+  expect_refused(try_register(&stranger, memory.data, memory.size, 0));
   expect_refused(ibv_create_qp(&stranger, &request));
   expect_explanation();
 }

@@ -31,7 +31,7 @@ struct Mistake : Pair {
   static Buffer in_another_domain(Node& node) {
     ibv_pd* const other = node.own(ibv_alloc_pd(node.context));
     const Buffer memory = node.map(room);
-    return node.adopt(memory, ibv_reg_mr(other, memory.data, memory.size, full_access));
+    return node.adopt(memory, try_register(other, memory.data, memory.size, full_access));
   }
 };
 

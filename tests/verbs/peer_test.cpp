@@ -214,7 +214,6 @@ SCENARIO(Fork, LeavesTheParentsConnectionAlone) {
   bob(fork_and_reap);
   alice.perform(write_of(source.fill(2), target));
   EXPECT_TRUE(bob.holds(target, 2));
-  source.fill(greeting);
   expect_delivery();
 }
 

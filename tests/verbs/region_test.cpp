@@ -22,31 +22,31 @@ SCENARIO(Register, DescribesTheRangeItWasGiven) {
 
 SCENARIO(Register, RemoteWriteOrAtomicNeedsLocalWrite) {
   for (const unsigned right : {IBV_ACCESS_REMOTE_WRITE, IBV_ACCESS_REMOTE_ATOMIC}) {
-    expect_null(ibv_reg_mr(pd, memory.data, memory.size, right), EINVAL);
+    expect_null(try_register(pd, memory.data, memory.size, right), EINVAL);
   }
   expect_explanation({"IBV_ACCESS_LOCAL_WRITE"});
 }
 
 SCENARIO(Register, IgnoresOptionalFlagsAndRefusesUnknownOnes) {
   enroll(memory, full_access | IBV_ACCESS_RELAXED_ORDERING);
-  expect_null(ibv_reg_mr(pd, memory.data, memory.size, 1 << 19), EINVAL);
+  expect_null(try_register(pd, memory.data, memory.size, 1 << 19), EINVAL);
 }
 
 SCENARIO(Register, RefusesARangeThatIsNotAllMapped) {
   const Buffer pages = map(3 * page);
-  expect_null(ibv_reg_mr(pd, nullptr, page, 0), EFAULT);
+  expect_null(try_register(pd, nullptr, page, 0), EFAULT);
   ok(mprotect(pages.data + page, page, PROT_NONE));
-  expect_null(ibv_reg_mr(pd, pages.data, pages.size, 0), EFAULT);
+  expect_null(try_register(pd, pages.data, pages.size, 0), EFAULT);
   ok(munmap(pages.data + page, page));
-  expect_null(ibv_reg_mr(pd, pages.data, pages.size, IBV_ACCESS_LOCAL_WRITE), EFAULT);
-  expect_refused(ibv_reg_mr(pd, pages.data, ~std::size_t{0}, 0));
+  expect_null(try_register(pd, pages.data, pages.size, IBV_ACCESS_LOCAL_WRITE), EFAULT);
+  expect_refused(try_register(pd, pages.data, ~std::size_t{0}, 0));
   expect_explanation();
 }
 
 SCENARIO(Register, TakesReadOnlyMemoryOnlyForReading) {
   const Buffer constant = map(page).fill(1);
   ok(mprotect(constant.data, page, PROT_READ));
-  expect_null(ibv_reg_mr(pd, constant.data, page, IBV_ACCESS_LOCAL_WRITE), EFAULT);
+  expect_null(try_register(pd, constant.data, page, IBV_ACCESS_LOCAL_WRITE), EFAULT);
   loop_back();
   perform(read_of(memory.first(page), enroll(constant, IBV_ACCESS_REMOTE_READ)));
   EXPECT_TRUE(memory.first(page).holds(1));
@@ -103,7 +103,7 @@ SCENARIO(Region, CanGainRightsAndChangeItsDomain) {
   const Buffer opened = bob([](Node& self) {
     ibv_pd* const first = self.own(ibv_alloc_pd(self.context));
     const Buffer memory = self.map(room);
-    ibv_mr* const mr = self.own(ibv_reg_mr(first, memory.data, room, 0));
+    ibv_mr* const mr = self.own(try_register(first, memory.data, room, 0));
     ok(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_PD | IBV_REREG_MR_CHANGE_ACCESS, self.pd, nullptr, 0,
                     full_access));
     EXPECT_EQ(mr->pd, self.pd);

@@ -86,7 +86,7 @@ Buffer Node::map(std::size_t size) {
 }
 
 Buffer Node::enroll(const Buffer& memory, unsigned access, Where where) {
-  return adopt(memory, ibv_reg_mr(pd, memory.data, memory.size, access), where);
+  return adopt(memory, try_register(pd, memory.data, memory.size, access), where);
 }
 
 Buffer Node::adopt(const Buffer& memory, ibv_mr* mr, Where where) {

@@ -52,6 +52,10 @@ struct Transition {
 };
 
 ibv_context* open_device();
+/// The macro, given its rights as a number: mixing enumerations there is deprecated.
+inline ibv_mr* try_register(ibv_pd* pd, void* start, std::size_t size, unsigned access) {
+  return ibv_reg_mr(pd, start, size, access);
+}
 ibv_qp_attr query(ibv_qp* qp);
 inline ibv_qp_state state_of(ibv_qp* qp) { return query(qp).qp_state; }
 /// Makes a transition that takes no attributes.

@@ -65,7 +65,7 @@ void connect_nodes(Node& near, RemoteNode& far, const QpOptions& near_options,
 ibv_wc Pair::expect_delivery(Where where) {
   const Buffer landing = bob.fill(target.first(100), greeting + 1);
   bob.receive(landing, 0, where);
-  alice.perform(send_of(source.first(landing.size)), IBV_WC_SUCCESS, where);
+  alice.perform(send_of(source.first(landing.size).fill(greeting)), IBV_WC_SUCCESS, where);
   const ibv_wc completion = bob.received(IBV_WC_SUCCESS, where);
   if (!bob.holds(landing, greeting)) fail("The message arrived with other bytes", where);
   return completion;
@@ -73,7 +73,7 @@ ibv_wc Pair::expect_delivery(Where where) {
 
 void Pair::warm_up(const Buffer& remote, Where where) {
   for (int i = 0; i < 20; ++i) {
-    alice.perform(write_of(source.first(8), remote), IBV_WC_SUCCESS, where);
+    alice.perform(write_of(source.first(8).fill(greeting), remote), IBV_WC_SUCCESS, where);
   }
   bob([=](Node&) {
     EXPECT_TRUE(remote.first(8).holds(greeting));

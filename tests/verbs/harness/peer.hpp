@@ -14,6 +14,9 @@ namespace suite {
 
 /// One end of the control socket.
 struct Control {
+  template <class Value>
+  using Bytes = std::array<std::byte, sizeof(std::array<Value, 1>)>;
+
   int socket = -1;
 
   void write(const void* bytes, std::size_t size) const;
@@ -23,12 +26,12 @@ struct Control {
   template <class Value>
   void put(const Value& value) const {
     static_assert(std::is_trivially_copyable_v<Value>, "only plain values cross to a peer");
-    write(&value, sizeof value);
+    write(&value, sizeof(Bytes<Value>));
   }
 
   template <class Value>
   Value take(Where where = {}) const {
-    std::array<std::byte, sizeof(Value)> bytes{};
+    Bytes<Value> bytes{};
     if (!read(bytes.data(), bytes.size())) fail("The peer ended without an answer", where);
     return std::bit_cast<Value>(bytes);
   }
@@ -83,7 +86,7 @@ class Peer : public Process {
   /// Starts `step(state)` in the peer. Collect the answer before starting another.
   template <class Step>
   auto start(const Step& step) {
-    control().put<Runner>(run_step<Step>);
+    control().put(Runner{run_step<Step>});
     control().put(step);
     return Pending<std::invoke_result_t<Step, State&>>{control()};
   }
