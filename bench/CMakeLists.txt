@@ -1,0 +1,11 @@
+# What `make bench` compares with, beside the stock programs.
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/helpers)
+
+add_executable(vm_pingpong peers/vm_pingpong.cpp)
+add_executable(tcp_peer peers/tcp_peer.cpp)
+add_executable(idle_peer peers/idle_peer.cpp)
+# Linked against the system's libraries, like any program that meets Weft under `weft run`.
+target_link_libraries(idle_peer PRIVATE -lrdmacm -libverbs)
+
+add_custom_target(bench_peers DEPENDS vm_pingpong tcp_peer idle_peer)

@@ -1,0 +1,1 @@
+"""Measures Weft beside its peers. `make bench` runs it."""

@@ -1,0 +1,132 @@
+"""Each measure runs programs once and gives one figure."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+from typing import Protocol
+
+from harness.host import CmListener, Host, Listener, TcpListener, succeeded
+from harness.installation import Installation
+from harness.process import Command, Failed, Result
+
+LOOPBACK = "127.0.0.1"
+
+
+class Unit(Enum):
+    MICROSECONDS = "µs"
+    MILLIONS_PER_SECOND = "M/s"
+    GIGABYTES_PER_SECOND = "GB/s"
+    PERCENT_OF_A_CORE = "% of a core"
+    MEBIBYTES = "MiB"
+
+
+@dataclass(frozen=True)
+class Rig:
+    host: Host
+    weft: Installation
+
+    def pair(self, server: Command, client: Command, listener: Listener,
+             env: dict[str, str] | None = None) -> tuple[Result, Result]:
+        serving = self.host.serve(server, listener, env)
+        asked = succeeded(self.host.run(client, env))
+        return succeeded(serving.finish()), asked
+
+
+class Measure(Protocol):
+    @property
+    def label(self) -> str:
+        """Names it in the table."""
+
+    def take(self, rig: Rig, unit: Unit) -> float:
+        """Runs it once."""
+
+
+def _numbers(result: Result, start: str) -> list[float]:
+    """Those that follow `start` on the last line that begins with it."""
+    lines = re.findall(rf"^\s*{start}([-\d.,\t ]+)$", result.out, re.MULTILINE)
+    if not lines:
+        raise Failed(f"no figures in the output of:\n{result}")
+    return [float(word) for word in lines[-1].replace(",", " ").split()]
+
+
+def _throughput(messages_per_second: float, size: int, unit: Unit) -> float:
+    # From the message rate, because perftest and UCX both mean 2^20 bytes by "MB".
+    if unit is Unit.MILLIONS_PER_SECOND:
+        return messages_per_second / 1e6
+    return messages_per_second * size / 1e9
+
+
+@dataclass(frozen=True)
+class Perftest:
+    program: str
+    size: int
+    iterations: int
+    weft_options: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        size = f"{self.size >> 20} MiB" if self.size >> 20 else f"{self.size} B"
+        options = [f"`{' '.join(self.weft_options)}`"] if self.weft_options else []
+        return ", ".join([f"`{' '.join((self.program, *self.arguments))}`", size, *options])
+
+    def take(self, rig: Rig, unit: Unit) -> float:
+        command = rig.weft.run(
+            [self.program, "-F", "-s", self.size, "-n", self.iterations, *self.arguments,
+             *([] if unit is Unit.MICROSECONDS else ["--noPeak"])], *self.weft_options)
+        _, client = rig.pair(command, [*command, LOOPBACK], TcpListener(18515))
+        # Latency: least, most, median, ... Bandwidth: peak, mean, millions of messages a second.
+        third = _numbers(client, rf"{self.size}\s+{self.iterations}\s")[2]
+        return third if unit is Unit.MICROSECONDS else _throughput(third * 1e6, self.size, unit)
+
+
+@dataclass(frozen=True)
+class Ucx:
+    test: str
+    size: int
+    iterations: int
+    transports: str = "sm"
+
+    @property
+    def label(self) -> str:
+        return f"UCX `{self.test}` on `{self.transports}`"
+
+    def take(self, rig: Rig, unit: Unit) -> float:
+        command: Command = ["ucx_perftest", LOOPBACK, "-t", self.test, "-s", self.size,
+                            "-n", self.iterations, "-w", self.iterations // 10]
+        _, client = rig.pair(["ucx_perftest"], command, TcpListener(13337),
+                             {"UCX_TLS": self.transports})
+        _, median_latency, *_, overall_rate = _numbers(client, "Final:")
+        if unit is Unit.MICROSECONDS:
+            return median_latency
+        return _throughput(overall_rate, self.size, unit)
+
+
+@dataclass(frozen=True)
+class Bare:
+    """One of the programs in peers/, without Weft."""
+
+    label: str
+    program: str
+    arguments: tuple[str, ...] = ()
+
+    def take(self, rig: Rig, unit: Unit) -> float:
+        result = succeeded(rig.host.run([rig.weft.helper(self.program), *self.arguments]))
+        return _numbers(result, unit.name.lower())[0]
+
+
+@dataclass(frozen=True)
+class Idle:
+    """The costlier of two connected processes. Memory is the excess over a run without Weft."""
+
+    label: str
+
+    def take(self, rig: Rig, unit: Unit) -> float:
+        program, port = rig.weft.helper("idle_peer"), 7471
+        sides = rig.pair(rig.weft.run([program, "server", port]),
+                         rig.weft.run([program, "client", port]), CmListener(port))
+        if unit is Unit.PERCENT_OF_A_CORE:
+            return max(_numbers(side, "percent_of_a_core")[0] for side in sides)
+        alone = succeeded(rig.host.run([program, "alone", port]))
+        baseline, *connected = (_numbers(run, "resident_mebibytes")[0] for run in (alone, *sides))
+        return max(connected) - baseline

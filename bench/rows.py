@@ -1,0 +1,51 @@
+"""The table: what is measured, beside what, and the target."""
+
+import operator
+from dataclasses import dataclass
+
+from bench.measures import Bare, Idle, Measure, Perftest, Ucx, Unit
+
+MIB = 1 << 20
+RELATIONS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
+
+
+@dataclass(frozen=True)
+class Target:
+    relation: str
+    limit: float
+
+    def is_met_by(self, figure: float) -> bool:
+        return bool(RELATIONS[self.relation](figure, self.limit))
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    unit: Unit
+    weft: Measure
+    peer: Measure | None
+    target: Target | None  # for the ratio to the peer, or without a peer for the figure itself
+
+
+ROWS = [
+    Row("send-lat", Unit.MICROSECONDS, Perftest("ib_send_lat", 8, 200_000),
+        Ucx("tag_lat", 8, 1_000_000), Target("at most", 1.5)),
+    Row("send-rate", Unit.MILLIONS_PER_SECOND, Perftest("ib_send_bw", 8, 5_000_000),
+        Ucx("tag_bw", 8, 5_000_000), Target("at least", 0.5)),
+    Row("write-lat", Unit.MICROSECONDS, Perftest("ib_write_lat", 8, 50_000),
+        Bare("`process_vm_writev` ping-pong", "vm_pingpong"), Target("at most", 1.5)),
+    Row("write-bw", Unit.GIGABYTES_PER_SECOND, Perftest("ib_write_bw", MIB, 5000),
+        Ucx("tag_bw", MIB, 5000), Target("at least", 0.9)),
+    Row("read-bw", Unit.GIGABYTES_PER_SECOND, Perftest("ib_read_bw", MIB, 5000),
+        Ucx("tag_bw", MIB, 5000), Target("at least", 0.9)),
+    Row("rings-write-lat", Unit.MICROSECONDS,
+        Perftest("ib_write_lat", 8, 10_000, ("--rings-only",)),
+        Bare("busy-polled TCP ping-pong", "tcp_peer", ("pingpong",)), Target("under", 3)),
+    Row("rings-write-bw", Unit.GIGABYTES_PER_SECOND,
+        Perftest("ib_write_bw", MIB, 3000, ("--rings-only",)),
+        Bare("one TCP stream", "tcp_peer", ("stream",)), None),
+    Row("idle-cpu", Unit.PERCENT_OF_A_CORE, Idle("Idle and connected: CPU"),
+        None, Target("under", 1)),
+    Row("idle-memory", Unit.MEBIBYTES, Idle("Idle and connected: added resident memory"),
+        None, Target("under", 8)),
+]
