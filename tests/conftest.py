@@ -1,0 +1,72 @@
+"""Fixtures for the tests that run programs: an installed Weft, and a fresh host for each test."""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from harness.host import succeeded
+from harness.installation import installed
+from harness.network import Network
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build-dir", type=Path, default=Path(__file__).parents[1] / "build",
+                     help="a release build made with -DWEFT_TESTS=ON")
+
+
+@pytest.fixture(scope="session")
+def build(pytestconfig):
+    return pytestconfig.getoption("--build-dir").resolve()
+
+
+@pytest.fixture(scope="session")
+def installation(build):
+    with installed(build) as result:
+        yield result
+
+
+@pytest.fixture
+def network():
+    with closing(Network()) as result:
+        yield result
+
+
+@pytest.fixture
+def host(network):
+    """Has a network namespace of its own, so servers can keep their default ports."""
+    result = network.add_host()
+    yield result
+    # pytest shows this only for a failed test, where the other side often has the cause.
+    for process in result.processes:
+        print(process.stop())
+
+
+class Weft:
+    """Runs programs that must succeed without a word from Weft."""
+
+    def __init__(self, installation, host):
+        self._installation = installation
+        self._host = host
+
+    def command(self, command, options=(), traffic=True):
+        return self._installation.run(command, *options, *["--require-traffic"] * traffic)
+
+    @staticmethod
+    def clean(result):
+        assert "weft: " not in succeeded(result).text
+        return result
+
+    def run(self, command, env=None, timeout=120, **how):
+        return self.clean(self._host.run(self.command(command, **how), env, timeout))
+
+    def pair(self, server, client, listener, env=None, **how):
+        """Gives the results of the server and of the client."""
+        serving = self._host.serve(self.command(server, **how), listener, env)
+        asked = self.run(client, env, **how)
+        return self.clean(serving.finish()), asked
+
+
+@pytest.fixture
+def weft(installation, host):
+    return Weft(installation, host)
