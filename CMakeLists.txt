@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(weft VERSION 0.1.0 DESCRIPTION "An RDMA adapter in software" LANGUAGES C CXX)
 
-option(WEFT_TESTS "Build the tests and benchmarks" OFF)
+option(WEFT_TESTS "Build the tests" OFF)
 option(WEFT_WERROR "Treat compiler warnings as errors" ${WEFT_TESTS})
 set(WEFT_SANITIZE "" CACHE STRING "A value for -fsanitize=, or nothing")
 
@@ -10,6 +10,9 @@ include(cmake/Rooms.cmake)
 
 add_subdirectory(src)
 add_subdirectory(cli)
+add_subdirectory(bench EXCLUDE_FROM_ALL)
+
+include(cmake/Packaging.cmake)
 
 if(WEFT_TESTS)
   enable_testing()

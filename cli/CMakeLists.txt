@@ -21,11 +21,12 @@ function(weft_document format path)
   cmake_path(GET file PARENT_PATH folder)
   file(MAKE_DIRECTORY ${folder})
   add_custom_command(OUTPUT ${file} COMMAND weft_manual ${format} ${file} DEPENDS weft_manual)
-  add_custom_target(weft_document_${format} ALL DEPENDS ${file})
+  target_sources(weft_documents PRIVATE ${file})
 endfunction()
 
 # A sanitized tool may not run where the build does, and those builds are never installed.
 if(NOT WEFT_SANITIZE)
+  add_custom_target(weft_documents ALL)
   weft_document(man man/man1/weft.1)
   weft_document(bash bash-completion/completions/weft)
   weft_document(zsh zsh/vendor-completions/_weft)

@@ -13,19 +13,19 @@
 
 /// Begins the definition of the libc function `name`. Its C++ name differs, so that libc's own
 /// declaration does not apply: `nonnull` there would remove our test for a null path.
-// NOLINTBEGIN(bugprone-macro-parentheses): `result` is a type.
 #define WEFT_INTERPOSE(result, name, ...)                                              \
   [[gnu::visibility("default")]] result interposed_##name(__VA_ARGS__) __asm__(#name); \
   result interposed_##name(__VA_ARGS__)
-// NOLINTEND(bugprone-macro-parentheses)
 
 /// The definition of `name` that would have been called without Weft, looked up on first use.
 #define WEFT_NEXT(name) WEFT_NEXT_AS(decltype(interposed_##name), #name)
+// NOLINTBEGIN(bugprone-macro-parentheses): `signature` is a type.
 #define WEFT_NEXT_AS(signature, symbol)                        \
   reinterpret_cast<std::add_pointer_t<signature>>([] {         \
     static constinit std::atomic<void*> cache{nullptr};        \
     return ::weft::abi::sysfs::next_definition(cache, symbol); \
   }())
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace weft::abi::sysfs {
 

@@ -1,0 +1,64 @@
+# The usual tasks. Each first installs the Debian packages that it lacks.
+#
+#   make            build build/bin/weft, usable in place
+#   make demo       show stock perftest running on Weft
+#   make test       lint, then every test; the parts are test-release, test-programs, test-asan
+#                   and test-tsan, and PYTEST_FLAGS='-k rping' narrows test-programs
+#   make bench      measure against peers; BENCH_FLAGS=--help lists the choices
+#   make lint       formatting and static checks
+#   make package    build/weft_VERSION_ARCH.deb
+
+JOBS ?= $(shell nproc)
+# Debian's, which sees Debian's pytest and pyverbs whatever comes first on PATH.
+PYTHON ?= /usr/bin/python3
+BUILD = cmake --build $(1) --parallel $(JOBS)
+CTEST = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 300
+# GCC 12's sanitizers cannot start under the wider address randomisation of newer kernels.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: all demo test test-release test-programs test-asan test-tsan bench lint package clean \
+	configure-tests build-tests
+
+all: needs-build
+	cmake --preset release
+	$(call BUILD,build) --target weft weft_documents ibverbs rdmacm
+
+demo: needs-demo all
+	scripts/demo build/bin/weft
+
+test: lint test-release test-programs test-asan test-tsan
+
+configure-tests: needs-test
+	cmake --preset release -DWEFT_TESTS=ON -DWEFT_WERROR=ON
+
+build-tests: configure-tests
+	$(call BUILD,build)
+
+lint: needs-lint configure-tests
+	PYTHON=$(PYTHON) JOBS=$(JOBS) scripts/lint build
+
+test-release: build-tests
+	$(call CTEST,build)
+
+test-programs: build-tests
+	$(PYTHON) -m pytest $(PYTEST_FLAGS)
+
+test-asan test-tsan: test-%: needs-test
+	cmake --preset $*
+	$(FIXED_ADDRESSES) $(call BUILD,build-$*)
+	$(FIXED_ADDRESSES) $(call CTEST,build-$*)
+
+bench: needs-bench all
+	$(call BUILD,build) --target bench_peers
+	PYTHONPATH=scripts $(PYTHON) -m bench $(BENCH_FLAGS)
+
+package: needs-package all
+	$(call BUILD,build) --target package
+
+clean:
+	rm -rf build build-asan build-tsan
+
+needs-%:
+	@scripts/install-packages $*
