@@ -60,7 +60,11 @@ Outcome Probe::finish() {
   }
   int status = 0;
   if (waitpid(std::exchange(pid_, -1), &status, 0) < 0) return call_failed("waitpid");
-  if (WIFEXITED(status)) return WEXITSTATUS(status) == 0 ? Outcome(message) : fail(message);
+  if (status == 0) return message;
+  if (WIFEXITED(status)) {
+    return fail(message.empty() ? text("the test process exited with {}", WEXITSTATUS(status))
+                                : message);
+  }
   if (WTERMSIG(status) == SIGALRM) return fail(text("no result in {} s", patience_in_seconds));
   return fail(text("the test process was killed: {}", strsignal(WTERMSIG(status))));
 }
