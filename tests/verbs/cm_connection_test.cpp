@@ -223,10 +223,12 @@ SCENARIO(CmRefuse, WhenTheListenerGoesWithTheRequestUnread) {
 
 SCENARIO(CmRefuse, WhenTheClientGivesUp) {
   client.call(listen());
-  server([](CmNode& self) { self.take_request(); });
+  server([](CmNode& self) {
+    self.take_request();
+    self.make_qp();
+  });
   client.ids.destroy(client.id);
   server([](CmNode& self) {
-    self.make_qp();
     rdma_accept(self.id, nullptr);  // fails if the news has already arrived
     EXPECT_EQ(self.expect(RDMA_CM_EVENT_REJECTED).id, self.id);
   });

@@ -10,7 +10,7 @@ namespace suite {
 namespace {
 
 struct Cq : Alone {
-  /// Returns once `count` completions, numbered from 0, have been put into the send CQ.
+  /// Carries out `count` requests, numbered from 0, and leaves their completions in the send CQ.
   void complete_without_polling(unsigned count) {
     for (unsigned id = 0; id < count; ++id) post_nothing(id);
     receive(memory);

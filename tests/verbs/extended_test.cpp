@@ -169,7 +169,7 @@ struct ExtendedCq : Alone {
 SCENARIO(ExtendedCq, GivesEachFieldOfEachCompletion) {
   receive_with(IBV_WC_STANDARD_FLAGS);
   EXPECT_EQ(ibv_start_poll(cq, &no_options), ENOENT);
-  for (unsigned id = 1; id <= 3; ++id) {
+  for (unsigned id = 1; id <= 4; ++id) {  // once the fourth is sent, three have been received
     receive(memory.after(100), id);
     perform(send_of(memory.first(id)).immediate(id));
   }
@@ -181,8 +181,12 @@ SCENARIO(ExtendedCq, GivesEachFieldOfEachCompletion) {
     EXPECT_EQ(ibv_wc_read_qp_num(cq), qp->qp_num);
     EXPECT_NE(ibv_wc_read_wc_flags(cq) & IBV_WC_WITH_IMM, 0U);
     EXPECT_EQ(ntohl(ibv_wc_read_imm_data(cq)), id);
-    EXPECT_EQ(ibv_next_poll(cq), id < 3 ? 0 : ENOENT);
+    if (id < 3) ok(ibv_next_poll(cq));
   }
+  ibv_end_poll(cq);
+  start_poll();
+  EXPECT_EQ(cq->wr_id, 4U);
+  EXPECT_EQ(ibv_next_poll(cq), ENOENT);
   ibv_end_poll(cq);
 }
 

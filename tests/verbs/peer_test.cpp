@@ -255,7 +255,7 @@ SCENARIO(Fork, ChildOpensTheDeviceAfresh) {
 using Exec = Pair;
 
 SCENARIO(Exec, EndsTheConnectionAndSparesTheNewProgram) {
-  const Buffer range = bob([](Node& self) { return self.enroll(map_decoy_range()); });
+  const Buffer range = bob([](Node& self) { return self.enroll(map_fixed_range()); });
   std::vector<std::pair<ibv_qp*, Buffer>> writes;
   for (const std::size_t size : {8UL, range.size}) {
     connect(impatient);

@@ -33,7 +33,7 @@ SCENARIO(Register, IgnoresOptionalFlagsAndRefusesUnknownOnes) {
 }
 
 SCENARIO(Register, RefusesARangeThatIsNotAllMapped) {
-  const Buffer pages = map(3 * page);
+  const Buffer pages = map_fixed_range().first(3 * page);
   expect_null(try_register(pd, nullptr, page, 0), EFAULT);
   ok(mprotect(pages.data + page, page, PROT_NONE));
   expect_null(try_register(pd, pages.data, pages.size, 0), EFAULT);
@@ -147,8 +147,7 @@ SCENARIO(Region, InDeviceMemoryIsCopiedInAndOutAndUsedByOffset) {
 struct OnDemand : RcPair {
   static constexpr unsigned access = full_access | IBV_ACCESS_ON_DEMAND;
 
-  /// An on-demand region whose last page is then taken away. PROT_NONE keeps the address from
-  /// being reused, which unmapping would not; the cases that unmap do so at the last moment.
+  /// An on-demand region whose last page has since been made inaccessible.
   static Buffer with_a_dead_page(Node& node) {
     const Buffer region = node.buffer(room, access);
     ok(mprotect(region.data + room - page, page, PROT_NONE));
@@ -210,9 +209,8 @@ SCENARIO(OnDemand, AMissingRemotePageIsACompletionError) {
 }
 
 SCENARIO(OnDemand, AnUnmappedReceiveBufferIsACompletionError) {
-  expect_delivery();
   bob([](Node& self) {
-    const Buffer hole = self.buffer(3 * page, access).slice(page, page);
+    const Buffer hole = self.enroll(map_fixed_range(), access).slice(page, page);
     self.receive(hole);
     ok(munmap(hole.data, hole.size));
   });

@@ -176,6 +176,7 @@ SCENARIO(WindowBuilder, BindsUsesAndInvalidatesInOneBatch) {
   ibv_wr_start(batch);
   batch->wr_flags = IBV_SEND_SIGNALED;
   ibv_wr_bind_mw(batch, mw, first, &info);
+  mw->rkey = first;
   ibv_wr_local_inv(batch, first);
   ibv_wr_bind_mw(batch, mw, second, &info);
   ibv_wr_send_inv(batch, second);

@@ -1,5 +1,9 @@
 #include "harness/buffer.hpp"
 
+#include <sys/mman.h>
+
+#include "harness/check.hpp"
+
 #define UNWATCHED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 namespace suite {
@@ -92,6 +96,13 @@ std::vector<std::uint8_t> Buffer::bytes() const {
   std::vector<std::uint8_t> copy(size);
   copy_out(data, size, copy.data());
   return copy;
+}
+
+Buffer map_fixed_range() {
+  void* const start = mmap(reinterpret_cast<void*>(0x4000'0000), mib, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+  if (start == MAP_FAILED) fail("The fixed range is taken");
+  return {.data = static_cast<std::uint8_t*>(start), .size = mib};
 }
 
 }  // namespace suite

@@ -47,4 +47,8 @@ struct Buffer {
   std::vector<std::uint8_t> bytes() const;
 };
 
+/// Maps 1 MiB at the same address in any process, once. The address is free with and without
+/// sanitizers, and far from where the kernel puts mappings, so a hole made in it stays a hole.
+Buffer map_fixed_range();
+
 }  // namespace suite
