@@ -229,8 +229,9 @@ SCENARIO(CmRefuse, WhenTheClientGivesUp) {
   });
   client.ids.destroy(client.id);
   server([](CmNode& self) {
-    rdma_accept(self.id, nullptr);  // fails if the news has already arrived
-    EXPECT_EQ(self.expect(RDMA_CM_EVENT_REJECTED).id, self.id);
+    allow_explanations();
+    // Accepting fails if the news has already arrived. Linux then reports no event.
+    if (rdma_accept(self.id, nullptr) == 0) self.expect(RDMA_CM_EVENT_REJECTED);
   });
 }
 
