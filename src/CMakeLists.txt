@@ -1,2 +1,36 @@
 weft_room(base)
 target_compile_definitions(weft_base PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
+weft_room(wire USES base)
+weft_room(inspect USES wire)
+weft_room(verbs USES inspect)
+weft_room(transport USES verbs)
+weft_room(link USES transport)
+weft_room(cm USES link)
+weft_room(adapter USES cm)
+weft_room(abi USES adapter TYPE OBJECT WITHOUT librdmacm)
+
+foreach(version RANGE 25 99)
+  string(APPEND private_versions "IBVERBS_PRIVATE_${version} {};\n")
+endforeach()
+configure_file(abi/libibverbs.map libibverbs.map @ONLY)
+
+# The C++ runtime is linked in and hidden, because the host program may bring a newer one. The
+# progress thread and the fork handlers outlive any dlclose.
+function(weft_drop_in target version_script)
+  set_target_properties(${target} PROPERTIES SOVERSION 1 LINK_DEPENDS ${version_script})
+  target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL
+                      LINKER:--version-script=${version_script} LINKER:-z,nodelete LINKER:-z,now
+                      LINKER:-Bsymbolic-functions LINKER:--as-needed LINKER:--gc-sections)
+  if(NOT WEFT_SANITIZE)
+    target_link_options(${target} PRIVATE LINKER:-z,defs)
+  endif()
+endfunction()
+
+add_library(ibverbs SHARED)
+target_link_libraries(ibverbs PRIVATE weft_abi)
+weft_drop_in(ibverbs ${CMAKE_CURRENT_BINARY_DIR}/libibverbs.map)
+
+add_library(rdmacm SHARED abi/librdmacm/forward.cpp abi/librdmacm/refusals.cpp)
+target_link_libraries(rdmacm PRIVATE ibverbs)
+set_target_properties(rdmacm PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+weft_drop_in(rdmacm ${CMAKE_CURRENT_SOURCE_DIR}/abi/librdmacm/librdmacm.map)

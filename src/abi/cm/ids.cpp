@@ -1,0 +1,199 @@
+// Ids and their addresses.
+#include <endian.h>
+
+#include "abi/cm/handles.hpp"
+
+namespace weft::abi::rdma {
+namespace {
+
+using inspect::refuse;
+
+void describe_path(IdHandle& id) {
+  const cm::Path& path = id.id->connection().path();
+  constexpr std::uint8_t exactly = 2;
+  constexpr std::uint8_t packet_life_code = 16;
+  id.path = {.dgid = verbs::to_gid(path.route.destination),
+             .sgid = verbs::to_gid(path.route.source),
+             .dlid = htobe16(path.route.lid),
+             .slid = htobe16(path.route.lid),
+             .flow_label = htobe32(path.route.flow_label),
+             .hop_limit = path.route.hop_limit,
+             .traffic_class = id.id->options().type_of_service,
+             .reversible = 1,
+             .numb_path = 1,
+             .pkey = wire::default_pkey,
+             .mtu_selector = exactly,
+             .mtu = static_cast<std::uint8_t>(path.mtu),
+             .rate_selector = exactly,
+             .rate = IBV_RATE_100_GBPS,
+             .packet_life_time_selector = exactly,
+             .packet_life_time = packet_life_code};
+}
+
+__be16 port_of(const sockaddr& address) {
+  const std::optional<SocketAddress> parsed = SocketAddress::from(&address);
+  return parsed ? htobe16(parsed->port) : 0;
+}
+
+/// Waits until the program has acknowledged the id's events, and gives the id if it still exists.
+Result<IdHandle*> settled(rdma_cm_id* id, Lock& held) {
+  await_acknowledgements(held, IdHandle::name, [&] {
+    const IdHandle* const handle = library.session->handles.find<IdHandle>(id);
+    return handle == nullptr || handle->unacknowledged == 0;
+  });
+  return handle_of<IdHandle>(id);
+}
+
+}  // namespace
+
+Result<SocketAddress> parse_address(const sockaddr* address, const char* call) {
+  if (const std::optional<SocketAddress> parsed = SocketAddress::from(address)) return *parsed;
+  if (address == nullptr) return refuse(EINVAL, "{}: the address is null", call);
+  return refuse(EAFNOSUPPORT, "{}: the address has family {}; only AF_INET and AF_INET6 work", call, address->sa_family);
+}
+
+Result<ibv_context*> shared_context(Lock& held) {
+  if (library.session == nullptr || library.session->cm_context == nullptr) {
+    WEFT_TRY(context, open_context(held));
+    library.session->cm_context = context;
+  }
+  return library.session->cm_context;
+}
+
+Result<ibv_pd*> default_domain() {
+  Session& session = *library.session;
+  if (session.cm_domain == nullptr) {
+    WEFT_TRY(domain, allocate_domain(session.cm_context));
+    session.cm_domain = domain;
+  }
+  return session.cm_domain;
+}
+
+IdHandle& publish(cm::Id& id, EventChannelHandle& channel, void* context) {
+  IdHandle& handle = library.session->handles.add(std::make_unique<IdHandle>());
+  handle.id = &id;
+  handle.storage = {.context = context, .ps = id.space(), .qp_type = id.type()};
+  id.face = &handle;
+  use_channel(handle, &channel);
+  return handle;
+}
+
+Status refresh(IdHandle& id) {
+  rdma_cm_id& face = id.storage;
+  rdma_addr& addresses = face.route.addr;
+  id.id->local().store(addresses.src_storage);
+  if (!id.id->has_device()) return {};
+  if (face.verbs == nullptr) {
+    WEFT_TRY(domain, default_domain());
+    face.verbs = library.session->cm_context;
+    face.port_num = verbs::port_number;
+    if (face.pd == nullptr) face.pd = domain;
+  }
+  describe_path(id);
+  addresses.addr.ibaddr.sgid = id.path.sgid;
+  addresses.addr.ibaddr.pkey = id.path.pkey;
+  if (id.id->stage() < cm::Id::Stage::address_resolved) return {};
+  id.id->remote().store(addresses.dst_storage);
+  addresses.addr.ibaddr.dgid = id.path.dgid;
+  if (id.id->stage() < cm::Id::Stage::route_resolved) return {};
+  face.route.path_rec = &id.path;
+  face.route.num_paths = 1;
+  return {};
+}
+
+Status create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context, rdma_port_space space, ibv_qp_type type, Lock& held) {
+  const std::uint32_t number = verbs::raw_value(space);
+  if (number != RDMA_PS_TCP && number != RDMA_PS_UDP && number != RDMA_PS_IB && number != RDMA_PS_IPOIB) {
+    return refuse(EINVAL, "rdma_create_id: {:#x} is not a port space", number);
+  }
+  WEFT_TRY(events, channel == nullptr ? open_channel(held) : handle_of<EventChannelHandle>(channel));
+  IdHandle& handle = publish(library.session->adapter->connections().create(events->events, space, type), *events, context);
+  if (channel == nullptr) events->closed = handle.synchronous = true;
+  *id = handle.face();
+  return {};
+}
+
+int create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context, rdma_port_space space) {
+  const bool datagram = verbs::raw_value(space) == RDMA_PS_UDP || verbs::raw_value(space) == RDMA_PS_IPOIB;
+  return minus_one_or_zero(locked([&](Lock& held) { return create_id(channel, id, context, space, datagram ? IBV_QPT_UD : IBV_QPT_RC, held); }));
+}
+
+int destroy_id(rdma_cm_id* id) {
+  return minus_one_or_zero(locked([&](Lock& held) -> Status {
+    WEFT_CHECK(handle_of<IdHandle>(id));
+    if (id->event != nullptr) (void)acknowledge(std::exchange(id->event, nullptr));
+    WEFT_TRY(handle, settled(id, held));
+    library.session->adapter->connections().destroy(*handle->id);
+    use_channel(*handle, nullptr);
+    library.session->handles.remove(id);
+    return {};
+  }));
+}
+
+int migrate_id(rdma_cm_id* id, rdma_event_channel* channel) {
+  return minus_one_or_zero(locked([&](Lock& held) -> Status {
+    WEFT_TRY(handle, handle_of<IdHandle>(id));
+    if (handle->synchronous && channel == nullptr) return refuse(EINVAL, "rdma_migrate_id: the id is synchronous already");
+    WEFT_TRY(events, channel == nullptr ? open_channel(held) : handle_of<EventChannelHandle>(channel));
+    if (handle->synchronous && id->event != nullptr) (void)acknowledge(std::exchange(id->event, nullptr));
+    handle->synchronous = channel == nullptr;
+    if (handle->synchronous) events->closed = true;
+    use_channel(*handle, events);
+    WEFT_CHECK(settled(id, held));
+    return {};
+  }));
+}
+
+int set_option(rdma_cm_id* id, int level, int name, void* value, size_t size) {
+  return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {
+    if (level != RDMA_OPTION_ID) return refuse(ENOSYS, "rdma_set_option: only the level RDMA_OPTION_ID has options here");
+    return handle.id->set_option(name, value, size);
+  }));
+}
+
+int bind_addr(rdma_cm_id* id, sockaddr* address) {
+  return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {
+    WEFT_TRY(local, parse_address(address, "rdma_bind_addr"));
+    WEFT_CHECK(handle.id->bind(local));
+    return refresh(handle);
+  }));
+}
+
+int listen(rdma_cm_id* id, int backlog) {
+  return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {
+    WEFT_CHECK(handle.id->listen(backlog));
+    return refresh(handle);
+  }));
+}
+
+// Neither step takes time, so the timeouts go unused.
+int resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int /*timeout_ms*/) {
+  return start_and_complete(id, [&](IdHandle& handle) -> Status {
+    WEFT_TRY(remote, parse_address(destination, "rdma_resolve_addr"));
+    if (source != nullptr && source->sa_family != AF_UNSPEC) WEFT_CHECK(parse_address(source, "rdma_resolve_addr"));
+    WEFT_CHECK(handle.id->resolve_address(SocketAddress::from(source), remote));
+    remote.store(id->route.addr.dst_storage);
+    return {};
+  });
+}
+
+int resolve_route(rdma_cm_id* id, int /*timeout_ms*/) {
+  return start_and_complete(id, [](IdHandle& handle) { return handle.id->resolve_route(); });
+}
+
+__be16 get_src_port(rdma_cm_id* id) { return port_of(id->route.addr.src_addr); }
+__be16 get_dst_port(rdma_cm_id* id) { return port_of(id->route.addr.dst_addr); }
+
+ibv_context** get_devices(int* count) {
+  if (count != nullptr) *count = 0;
+  return pointer_or_null(locked([&](Lock& held) -> Result<ibv_context**> {
+    WEFT_TRY(context, shared_context(held));
+    auto** const list = new ibv_context*[2]{context, nullptr};
+    if (count != nullptr) *count = 1;
+    return list;
+  }));
+}
+
+void free_devices(ibv_context** list) { delete[] list; }
+
+}  // namespace weft::abi::rdma

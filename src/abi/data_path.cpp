@@ -1,0 +1,203 @@
+// Posting and polling. On the local link these neither allocate nor make a system call.
+#include <sched.h>
+
+#include "abi/verbs_handles.hpp"
+
+namespace weft::abi {
+namespace {
+
+using verbs::CompletionQueue;
+
+template <class H>
+H* quick_handle(const typename H::FaceType* face) {
+  H* const handle = library.session == nullptr ? nullptr : library.session->handles.find_quickly<H>(face);
+  if (handle == nullptr) [[unlikely]] {
+    refuse_handle(face, H::name);
+  }
+  return handle;
+}
+
+/// Runs `body` on a handle's object under the lock. Both give 0 or an errno.
+template <class H, class Body>
+int with_object(const typename H::FaceType* face, Body body) noexcept try {
+  const std::lock_guard held(library.mutex);
+  H* const handle = quick_handle<H>(face);
+  if (handle == nullptr) return EINVAL;
+  const int error = body(handle->object());
+  handle->object().device().agenda.run_all();
+  return error;
+} catch (const std::exception&) {
+  return ENOMEM;
+}
+
+Status queue_send(verbs::QueuePair& qp, const ibv_send_wr& request) {
+  if (qp.type() != IBV_QPT_UD) [[likely]] {
+    return qp.post_send(request, nullptr);
+  }
+  if (request.wr.ud.ah == nullptr) return inspect::refuse(EINVAL, "ibv_post_send: a UD request needs wr.ud.ah");
+  const AhHandle* const address = quick_handle<AhHandle>(request.wr.ud.ah);
+  if (address == nullptr) return fail(EINVAL);
+  return qp.post_send(request, &address->object().route());
+}
+
+/// Offers each request of a list to `post`, and leaves `rest` at the first that is refused.
+template <class Request, class Post>
+int post_each(Request*& rest, Post post) {
+  for (; rest != nullptr; rest = rest->next) {
+    if (const Status posted = post(*rest); !posted) [[unlikely]] {
+      return posted.error().value;
+    }
+  }
+  return 0;
+}
+
+template <class Request>
+int report(int error, Request* refused, Request** bad) {
+  if (error != 0) [[unlikely]] {
+    if (bad != nullptr) *bad = refused;
+    errno = error;
+  }
+  return error;
+}
+
+int post_send(ibv_qp* face, ibv_send_wr* requests, ibv_send_wr** bad) noexcept {
+  const int error = with_object<QpHandle>(face, [&](verbs::QueuePair& qp) {
+    const int refusal = post_each(requests, [&](const ibv_send_wr& request) { return queue_send(qp, request); });
+    qp.ring_doorbell();
+    return refusal;
+  });
+  return report(error, requests, bad);
+}
+
+int post_recv(ibv_qp* face, ibv_recv_wr* requests, ibv_recv_wr** bad) noexcept {
+  const int error = with_object<QpHandle>(face, [&](verbs::QueuePair& qp) {
+    return post_each(requests, [&](const ibv_recv_wr& request) { return qp.post_receive(request); });
+  });
+  return report(error, requests, bad);
+}
+
+int post_srq_recv(ibv_srq* face, ibv_recv_wr* requests, ibv_recv_wr** bad) noexcept {
+  const int error = with_object<SrqHandle>(face, [&](verbs::SharedReceiveQueue& srq) {
+    return post_each(requests, [&](const ibv_recv_wr& request) { return srq.queue().post(request); });
+  });
+  return report(error, requests, bad);
+}
+
+int req_notify_cq(ibv_cq* face, int solicited_only) noexcept {
+  return with_object<CqHandle>(face, [&](CompletionQueue& cq) {
+    cq.arm(solicited_only != 0);
+    return 0;
+  });
+}
+
+/// Hands up to `wanted` completions to `deliver`. Gives their number, or a negated errno.
+template <class Deliver>
+int poll(ibv_cq* face, std::uint32_t wanted, Deliver deliver) noexcept try {
+  Lock held(library.mutex, std::try_to_lock);
+  if (!held) [[unlikely]] {
+    // Whoever has the lock is taking in packets too, so there is no need to wait for it unless
+    // completions are there already.
+    const CqStorage& storage = *reinterpret_cast<CqStorage*>(face);
+    if (!storage.queue->has_news()) {
+      if (storage.progress->note_locked_out()) sched_yield();
+      return 0;
+    }
+    held.lock();
+  }
+  const CqHandle* const handle = quick_handle<CqHandle>(face);
+  if (handle == nullptr) return -EINVAL;
+  CompletionQueue& cq = handle->object();
+  adapter::Progress& progress = *handle->storage.progress;
+
+  // Taking in more than was asked for would use up receives that the program has yet to replace.
+  const bool idle = cq.size() < wanted && progress.poll(wanted - cq.size());
+  const std::uint32_t count = std::min(cq.size(), wanted);
+  for (std::uint32_t index = 0; index < count; ++index) deliver(index, cq.pop());
+  if (count != 0) {
+    progress.note_busy();
+    return static_cast<int>(count);
+  }
+  if (cq.overrun()) return -EIO;
+  held.unlock();
+  if (idle) sched_yield();
+  return 0;
+} catch (const std::exception&) {
+  return -ENOMEM;
+}
+
+int poll_cq(ibv_cq* face, int wanted, ibv_wc* into) noexcept {
+  return poll(face, std::max(wanted, 0), [&](std::uint32_t index, const verbs::Completion& completion) { into[index] = completion.wc; });
+}
+
+CqStorage& storage_of(ibv_cq_ex* cq) { return *reinterpret_cast<CqStorage*>(cq); }
+
+int next_poll(ibv_cq_ex* cq) noexcept {
+  const int count = poll(ibv_cq_ex_to_cq(cq), 1, [&](std::uint32_t /*index*/, const verbs::Completion& completion) {
+    storage_of(cq).current = completion;
+    cq->wr_id = completion.wc.wr_id;
+    cq->status = completion.wc.status;
+  });
+  return count == 1 ? 0 : count == 0 ? ENOENT : -count;
+}
+
+int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr* attributes) noexcept {
+  if (attributes != nullptr && attributes->comp_mask != 0) return EINVAL;
+  storage_of(cq).polling.lock();
+  const int error = next_poll(cq);
+  if (error != 0) storage_of(cq).polling.unlock();
+  return error;
+}
+
+template <class Result, auto field>
+Result read_field(ibv_cq_ex* cq) {
+  return storage_of(cq).current.wc.*field;
+}
+
+std::uint64_t read_wallclock(ibv_cq_ex* cq) {
+  const std::uint64_t age = CompletionQueue::clock_now() - storage_of(cq).current.timestamp;
+  return Duration{std::chrono::system_clock::now().time_since_epoch()}.count() - age;
+}
+
+}  // namespace
+
+int post_together(ibv_qp* qp, ibv_send_wr* requests) noexcept {
+  return with_object<QpHandle>(qp, [&](verbs::QueuePair& object) {
+    const std::uint32_t before = object.sends().end();
+    const int error = post_each(requests, [&](const ibv_send_wr& request) { return queue_send(object, request); });
+    if (error != 0) {
+      object.sends().retract(object.sends().end() - before);
+    } else {
+      object.ring_doorbell();
+    }
+    return error;
+  });
+}
+
+void install_data_path(verbs_context& context) {
+  ibv_context_ops& operations = context.context.ops;
+  operations.post_send = post_send;
+  operations.post_recv = post_recv;
+  operations.post_srq_recv = post_srq_recv;
+  operations.poll_cq = poll_cq;
+  operations.req_notify_cq = req_notify_cq;
+}
+
+void install_extended_polling(ibv_cq_ex& cq) {
+  cq.start_poll = start_poll;
+  cq.next_poll = next_poll;
+  cq.end_poll = [](ibv_cq_ex* self) { storage_of(self).polling.unlock(); };
+  cq.read_opcode = read_field<ibv_wc_opcode, &ibv_wc::opcode>;
+  cq.read_vendor_err = read_field<std::uint32_t, &ibv_wc::vendor_err>;
+  cq.read_byte_len = read_field<std::uint32_t, &ibv_wc::byte_len>;
+  cq.read_imm_data = [](ibv_cq_ex* self) { return storage_of(self).current.wc.imm_data; };
+  cq.read_qp_num = read_field<std::uint32_t, &ibv_wc::qp_num>;
+  cq.read_src_qp = read_field<std::uint32_t, &ibv_wc::src_qp>;
+  cq.read_wc_flags = read_field<unsigned, &ibv_wc::wc_flags>;
+  cq.read_slid = read_field<std::uint32_t, &ibv_wc::slid>;
+  cq.read_sl = read_field<std::uint8_t, &ibv_wc::sl>;
+  cq.read_dlid_path_bits = read_field<std::uint8_t, &ibv_wc::dlid_path_bits>;
+  cq.read_completion_ts = [](ibv_cq_ex* self) { return storage_of(self).current.timestamp; };
+  cq.read_completion_wallclock_ns = read_wallclock;
+}
+
+}  // namespace weft::abi

@@ -1,0 +1,44 @@
+#include "abi/handles.hpp"
+
+#include "verbs/limits.hpp"
+
+namespace weft::abi {
+
+const std::uint32_t HandleTable::most_of_a_kind = verbs::limits::objects;
+
+// Whatever can throw comes before the first change that would need undoing.
+void HandleTable::insert(const void* face, std::unique_ptr<HandleBase> handle) {
+  std::uint32_t& count = counts_[handle->kind];
+  if (free_numbers_.empty()) {
+    if (free_numbers_.capacity() <= by_number_.size()) free_numbers_.reserve(2 * by_number_.size() + 1);
+    by_number_.emplace_back();
+    free_numbers_.push_back(by_number_.size() - 1);
+  }
+  HandleBase& added = *by_face_.emplace(face, std::move(handle)).first->second;
+  added.number = free_numbers_.back();
+  free_numbers_.pop_back();
+  by_number_[added.number] = {face, &added};
+  ++count;
+}
+
+void HandleTable::remove(const void* face) {
+  const auto node = by_face_.extract(face);
+  const HandleBase& handle = *node.mapped();
+  by_number_[handle.number] = {};
+  free_numbers_.push_back(handle.number);
+  --counts_[handle.kind];
+}
+
+void HandleTable::remove_all_in(const verbs::Context& context) {
+  for (bool removed = true; std::exchange(removed, false);) {
+    for (const Numbered& entry : by_number_) {
+      verbs::Object* const object = entry.handle == nullptr ? nullptr : entry.handle->owned.get();
+      if (object == nullptr || &object->context() != &context || object->users() != 0) continue;
+      object->withdraw_events();
+      remove(entry.face);
+      removed = true;
+    }
+  }
+}
+
+}  // namespace weft::abi

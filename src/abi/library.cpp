@@ -1,0 +1,69 @@
+#include "abi/library.hpp"
+
+namespace weft::abi {
+
+constinit Library library;
+
+namespace {
+
+// Reachable for a leak checker's sake. Its threads and mappings did not come along, so it can
+// never be destroyed.
+Session* volatile inherited_session = nullptr;
+
+void start_afresh_in_child() {
+  Descriptor::close_all_after_fork();
+  if (library.session != nullptr) inherited_session = std::exchange(library.session, nullptr);
+  library.mutex.reset();
+}
+
+}  // namespace
+
+Result<Settings> load_settings() {
+  Result<Settings, std::string> settings = read_settings();
+  if (!settings) return inspect::refuse(EINVAL, "{}", settings.error());
+  inspect::set_quiet(settings->quiet);
+  return std::move(*settings);
+}
+
+Result<Session*> open_session() {
+  if (library.session != nullptr) return library.session;
+  WEFT_TRY(settings, load_settings());
+  if (!library.watches_forks) {
+    const int error = pthread_atfork([] { library.mutex.lock(); }, [] { library.mutex.unlock(); }, start_afresh_in_child);
+    if (error != 0) return fail(error);
+    library.watches_forks = true;
+  }
+  auto session = std::make_unique<Session>();
+  Result<std::unique_ptr<adapter::Adapter>> adapter = adapter::Adapter::open(library.mutex, settings);
+  if (!adapter) {
+    return inspect::refuse(adapter.error().value, "the device cannot be opened: {}", errno_text(adapter.error().value));
+  }
+  session->adapter = std::move(*adapter);
+  return library.session = session.release();
+}
+
+void close_session_if_unused(Lock& held) {
+  if (library.session == nullptr || !library.session->adapter->device().contexts.empty()) return;
+  const std::unique_ptr<Session> session(std::exchange(library.session, nullptr));
+  session->adapter->stop(held);
+}
+
+Failure<Errno> refuse_handle(const void* face, const char* kind) {
+  return inspect::refuse(face == nullptr ? EINVAL : ENOENT, "{} is not a live {}: it was {}", face, kind,
+                         inherited_session != nullptr ? "never made, or destroyed, or made before a fork"
+                                                      : "never made by this device, or has been destroyed");
+}
+
+void await_acknowledgements(Lock& held, const char* kind, const std::function<bool()>& settled) {
+  // Another thread is usually just about to acknowledge, and that deserves no line.
+  const Instant overdue = Clock::now() + std::chrono::seconds{1};
+  for (bool explained = false; !settled();) {
+    if (!explained && Clock::now() >= overdue) {
+      explained = true;
+      inspect::explain("destroying a {} blocks until the program acknowledges the events that it has read about it", kind);
+    }
+    library.acknowledged.wait(held, !explained);
+  }
+}
+
+}  // namespace weft::abi

@@ -1,0 +1,97 @@
+// The one instance of everything, and the ways in from C.
+#pragma once
+
+#include "abi/handles.hpp"
+#include "adapter/adapter.hpp"
+#include "base/no_cancel.hpp"
+
+#define WEFT_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace weft::abi {
+
+/// What exists while the device is open.
+struct Session {
+  std::unique_ptr<adapter::Adapter> adapter;
+  HandleTable handles;
+  /// The context and default domain that all rdma_cm ids share. As with librdmacm, programs keep
+  /// using the context after their last id has gone, so it is never closed.
+  ibv_context* cm_context = nullptr;
+  ibv_pd* cm_domain = nullptr;
+};
+
+/// Needs no construction or destruction, so that loading does no work and exit cannot race.
+struct Library {
+  Mutex mutex;
+  Session* session = nullptr;
+  Condition acknowledged;
+  bool watches_forks = false;
+};
+extern constinit Library library;
+
+/// The settings, or EINVAL with an explanation.
+Result<Settings> load_settings();
+Result<Session*> open_session();
+/// Ends the session if no context is left. Releases the lock for a while.
+void close_session_if_unused(Lock& held);
+
+Failure<Errno> refuse_handle(const void* face, const char* kind);
+
+/// The handle behind what the program passed.
+template <class H>
+Result<H*> handle_of(const typename H::FaceType* face) {
+  H* const handle = library.session == nullptr ? nullptr : library.session->handles.find<H>(face);
+  if (handle == nullptr) return refuse_handle(face, H::name);
+  return handle;
+}
+
+/// Runs a call of the control path under the lock. `body` may take the Lock, to wait.
+template <class Body>
+auto locked(Body&& body) noexcept {
+  const NoCancel guard;
+  Lock held(library.mutex);
+  const auto run = [&] {
+    if constexpr (std::is_invocable_v<Body, Lock&>) {
+      return body(held);
+    } else {
+      return body();
+    }
+  };
+  using Outcome = decltype(run());
+  try {
+    Outcome outcome = run();
+    if (library.session != nullptr) library.session->adapter->device().agenda.run_all();
+    return outcome;
+  } catch (const std::exception&) {
+    return Outcome(fail(ENOMEM));
+  }
+}
+
+// The three ways in which the C API reports failure. All of them set errno.
+
+inline int errno_or_zero(const Status& status) { return status ? 0 : (errno = status.error().value); }
+inline int minus_one_or_zero(const Status& status) { return errno_or_zero(status) == 0 ? 0 : -1; }
+template <class T>
+T* pointer_or_null(const Result<T*>& result) {
+  if (result) return *result;
+  errno = result.error().value;
+  return nullptr;
+}
+
+/// For the calls that block in a cancellation point, which therefore are not noexcept. Waits for
+/// tokens on the descriptor that `locate` gives until `take` finds an event. Both run locked.
+template <class Locate, class Take>
+Status await_event(Locate locate, Take take) {
+  for (;;) {
+    const Result<int> descriptor = locked(locate);
+    if (!descriptor) return fail(descriptor.error());
+    WEFT_CHECK(EventTokens::await(*descriptor));
+    const Result<bool> taken = locked(take);
+    if (!taken) return fail(taken.error());
+    if (*taken) return {};
+  }
+}
+
+/// Waits until `settled` is true, and says so if that takes long.
+void await_acknowledgements(Lock& held, const char* kind, const std::function<bool()>& settled);
+
+}  // namespace weft::abi

@@ -1,0 +1,46 @@
+// One process's adapter: every room below, wired together.
+#pragma once
+
+#include "adapter/progress.hpp"
+#include "adapter/router.hpp"
+#include "cm/manager.hpp"
+#include "transport/ib/endpoint.hpp"
+
+namespace weft::adapter {
+
+/// Every call needs `mutex`.
+class Adapter final : Pinned, verbs::Backend {
+ public:
+  static Result<std::unique_ptr<Adapter>> open(Mutex& mutex, const Settings& settings);
+  /// Call before destroying an adapter that open() gave. Releases the lock for a while.
+  void stop(Lock& held) { progress_.stop(held); }
+
+  Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor, link::local::SlotClaim slot);
+
+  const Settings& settings() const { return settings_; }
+  verbs::Device& device() { return device_; }
+  cm::Manager& connections() { return connections_; }
+  Progress& progress() { return progress_; }
+
+ private:
+  Result<std::unique_ptr<verbs::Transport>> make_transport(verbs::QueuePair& qp) override {
+    return engine_.make_endpoint(qp);
+  }
+  void revoke(std::uint32_t key) override { local_.revoke(key); }
+  Status join_group(const IpAddress& group) override { return local_.groups().join(group); }
+  void leave_group(const IpAddress& group) override { local_.groups().leave(group); }
+  void expect_sleep() override { progress_.expect_sleep(); }
+
+  Settings settings_;
+  std::unique_ptr<Reactor> reactor_;
+  std::vector<HostAddress> addresses_;
+  verbs::Device device_;
+  transport::ib::Engine engine_;
+  link::Host host_;
+  link::local::Link local_;
+  Router router_;
+  cm::Manager connections_;
+  Progress progress_;
+};
+
+}  // namespace weft::adapter

@@ -1,0 +1,33 @@
+// The port as this host's network interfaces shape it.
+#pragma once
+
+#include <vector>
+
+#include "base/settings.hpp"
+#include "verbs/port.hpp"
+
+namespace weft::adapter {
+
+struct HostAddress {
+  IpAddress ip;
+  std::uint32_t interface_index;
+  std::string interface;
+  std::uint32_t mtu;
+};
+
+/// The same for all processes that can reach each other locally, and different between hosts.
+std::uint64_t host_guid();
+
+/// The addresses of the interfaces that are up, the one that peers would most likely use first.
+/// Never empty: with no interface up, it has 127.0.0.1.
+std::vector<HostAddress> read_host_addresses();
+
+/// The largest path MTU whose RoCE v2 packets fit a link's MTU.
+ibv_mtu path_mtu_within(std::uint32_t link_mtu);
+
+/// Programs hard-code GID index 0, 1 or 3, so the first four all hold the first address.
+/// An address that `previous` has keeps its index.
+verbs::Port describe_port(const Settings& settings, const std::vector<HostAddress>& addresses,
+                          const verbs::Port* previous = nullptr);
+
+}  // namespace weft::adapter

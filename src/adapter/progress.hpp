@@ -1,0 +1,81 @@
+// Who takes in packets: the program while it polls, and otherwise the progress thread.
+#pragma once
+
+#include <pthread.h>
+
+#include "adapter/links.hpp"
+#include "base/mutex.hpp"
+
+namespace weft::adapter {
+
+/// The thread has three modes.
+///
+/// - Standing by: the program polls. The thread looks at the poll count every millisecond,
+///   without the lock, and senders ring only for what a poller might never notice.
+/// - Asleep: nobody polls, and every sender rings.
+/// - Serving: it has been rung, and takes in packets until they stop or the program is back.
+class Progress : Pinned {
+ public:
+  Progress(Mutex& mutex, Reactor& reactor, TaskList& agenda, Links links)
+      : mutex_(mutex), reactor_(reactor), agenda_(agenda), links_(links) {}
+
+  Status start();
+  /// Releases the lock while it waits for the thread.
+  void stop(Lock& held);
+
+  /// A poll did not get the lock. True now and then, when the caller should yield its core in
+  /// case the holder needs it. Needs no lock.
+  bool note_locked_out() { return count_poll() % polls_between_checks == 0; }
+
+  /// The program polls for `wanted` more completions. True if it has polled in vain for so long
+  /// that it should yield its core, after releasing the lock.
+  bool poll(std::size_t wanted) {
+    count_poll();
+    if (links_.take_in(wanted, link::Taker::program) != 0) {
+      empty_polls_ = 0;
+      return false;
+    }
+    return ++empty_polls_ % polls_between_checks == 0 && on_idle();
+  }
+  /// A poll has found completions.
+  void note_busy() { empty_polls_ = 0; }
+
+  /// The program is about to wait for an event.
+  void expect_sleep();
+  /// Senders are waiting for room, and may never call again.
+  void on_backlog();
+
+ private:
+  static constexpr std::uint32_t polls_between_checks = 64;
+
+  // Not an atomic increment: a count lost between two pollers does no harm.
+  std::uint32_t count_poll() {
+    const std::uint32_t polls = polls_.load(std::memory_order_relaxed) + 1;
+    polls_.store(polls, std::memory_order_relaxed);
+    return polls;
+  }
+  bool on_idle();
+  void run();
+  std::optional<int> step(const Reactor::Ready& ready);
+  std::size_t serve();
+  bool linger(Lock& held, std::size_t served);
+  bool program_polls();
+  void announce(link::Attention attention);
+
+  Mutex& mutex_;
+  Reactor& reactor_;
+  TaskList& agenda_;
+  Links links_;
+  std::uint32_t empty_polls_ = 0;
+  std::uint32_t checks_since_served_ = 0;
+  std::atomic<std::uint32_t> polls_{0};
+
+  alignas(64) std::atomic<std::uint32_t> polls_seen_{0};
+  std::atomic<link::Attention> attention_{link::Attention::asleep};
+  std::uint32_t wakes_without_linger_ = 0;
+  std::uint32_t linger_backoff_ = 0;
+  bool stopping_ = false;
+  pthread_t thread_{};
+};
+
+}  // namespace weft::adapter

@@ -1,0 +1,101 @@
+#include "base/mapping.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <string_view>
+
+namespace weft {
+namespace {
+
+// Linux 5.14 has these; older C libraries do not name them.
+constexpr int populate_read = 22;
+constexpr int populate_write = 23;
+
+std::uintptr_t page_size() { return static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE)); }
+
+Status check_against_maps(std::uintptr_t start, std::uintptr_t end, bool writable) {
+  WEFT_TRY(maps, read_file("/proc/self/maps"));
+  std::string_view rest = maps;
+  while (!rest.empty() && start < end) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    std::uintptr_t low = 0;
+    std::uintptr_t high = 0;
+    const char* const dash = std::from_chars(line.begin(), line.end(), low, 16).ptr;
+    const char* const rights = std::from_chars(dash + 1, line.end(), high, 16).ptr + 1;
+    if (high <= start) continue;
+    if (low > start || rights[0] != 'r' || (writable && rights[1] != 'w')) break;
+    start = high;
+  }
+  if (start < end) return fail(EFAULT);
+  return {};
+}
+
+}  // namespace
+
+void Mapping::Unmap::operator()(std::byte* pages) const { munmap(pages, size); }
+
+Result<Mapping> Mapping::adopt(void* pages, std::size_t size) {
+  if (pages == MAP_FAILED) return fail_with_errno();
+  Mapping mapping;
+  mapping.pages_ = {static_cast<std::byte*>(pages), Unmap{size}};
+  if (madvise(pages, size, MADV_DONTFORK) != 0) return fail_with_errno();
+  return mapping;
+}
+
+Result<Mapping> Mapping::of_shared(const Descriptor& memfd, std::size_t size) {
+  const int seals = fcntl(memfd.number(), F_GET_SEALS);
+  struct stat file {};
+  struct statfs system {};
+  // Huge pages are refused too: touching one raises SIGBUS when the pool is empty.
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(memfd.number(), &file) != 0 ||
+      std::cmp_less(file.st_size, size) || fstatfs(memfd.number(), &system) != 0 ||
+      system.f_type == HUGETLBFS_MAGIC) {
+    return fail(EPROTO);
+  }
+  return adopt(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memfd.number(), 0), size);
+}
+
+Result<Mapping> Mapping::page_at_random_address(std::uint64_t entropy) {
+  // Between the sanitizers' shadow and the program's own mappings. Where the hint is out of
+  // range, the kernel's own randomised choice serves.
+  constexpr std::uint64_t span = std::uint64_t{1} << 45;
+  void* const hint = reinterpret_cast<void*>((span + entropy % span) & ~(page_size() - 1));
+  return adopt(mmap(hint, page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+               page_size());
+}
+
+Result<Descriptor> make_sealed_memfd(const char* name, std::size_t size) {
+  WEFT_TRY(memfd, Descriptor::adopt(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)));
+  if (ftruncate(memfd.number(), static_cast<off_t>(size)) != 0 ||
+      fcntl(memfd.number(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    return fail_with_errno();
+  }
+  return std::move(memfd);
+}
+
+int populate(const void* start, std::size_t length, bool writable) {
+  const auto first = reinterpret_cast<std::uintptr_t>(start);
+  const std::uintptr_t page = first & ~(page_size() - 1);
+  const int advice = writable ? populate_write : populate_read;
+  return madvise(reinterpret_cast<void*>(page), first - page + length, advice) == 0 ? 0 : errno;
+}
+
+Status fault_in(const void* start, std::size_t length, bool writable) {
+  if (length == 0) return {};
+  const auto first = reinterpret_cast<std::uintptr_t>(start);
+  if (first + length < first) return fail(EFAULT);
+  const int error = populate(start, length, writable);
+  if (error == 0) return {};
+  if (error == ENOMEM || error == EFAULT) return fail(EFAULT);
+  // EINVAL means a missing right, or a kernel without the advice; a filter may refuse it too.
+  return check_against_maps(first, first + length, writable);
+}
+
+}  // namespace weft

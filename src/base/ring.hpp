@@ -1,0 +1,110 @@
+// A queue of variable-length frames in memory shared by one writer and one reader.
+//
+// A frame starts on a cache line with a stamp that holds its position and size, so a small frame
+// crosses between cores as a single line. Neither side trusts the other: each keeps its own
+// position, and the worst that scribbling can do is deliver nonsense or stall the ring.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace weft {
+
+struct Ring {
+  static constexpr std::uint32_t cell_size = 64;
+  static constexpr std::uint32_t cell_count = 4096;
+  static constexpr std::uint32_t stamp_size = 8;
+  static constexpr std::uint32_t largest_frame = 32 * 1024 + 256;
+
+  static constexpr std::uint32_t cells_for(std::uint32_t size) {
+    return (stamp_size + size + cell_size - 1) / cell_size;
+  }
+  std::byte* cell(std::uint32_t position) { return &cells[position % cell_count * cell_size]; }
+  std::atomic_ref<std::uint64_t> stamp(std::uint32_t position) {
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(cell(position)));
+  }
+  /// Inverted, so that fresh zeroed memory holds no frame.
+  static bool stamped_for(std::uint64_t stamp, std::uint32_t position) {
+    return static_cast<std::uint32_t>(stamp >> 32) == ~position;
+  }
+
+  alignas(128) std::atomic<std::uint32_t> consumed;
+  // A frame that starts near the end runs on into the spare cells, so it is always contiguous.
+  alignas(128) std::byte cells[cell_count * cell_size + largest_frame + cell_size];
+};
+
+class RingWriter {
+ public:
+  explicit RingWriter(Ring& ring) : ring_(ring) {}
+
+  /// Room for a frame of `size` bytes, at most Ring::largest_frame, or null if the ring is full.
+  std::byte* reserve(std::uint32_t size) {
+    // One cell stays free, for publish() to clear.
+    const std::uint32_t needed = Ring::cells_for(size) + 1;
+    if (free_cells() < needed) [[unlikely]] {
+      refresh();
+      if (free_cells() < needed) return nullptr;
+    }
+    return ring_.cell(position_) + Ring::stamp_size;
+  }
+
+  void publish(std::uint32_t size) {
+    const std::uint32_t next = position_ + Ring::cells_for(size);
+    // Payload from the last lap could pass for the next stamp.
+    if (Ring::stamped_for(ring_.stamp(next).load(std::memory_order_relaxed), next)) [[unlikely]] {
+      ring_.stamp(next).store(std::uint64_t{next} << 32, std::memory_order_relaxed);
+    }
+    // Pairs with the acquire load in RingReader::peek.
+    ring_.stamp(position_).store(std::uint64_t{~position_} << 32 | size, std::memory_order_release);
+    position_ = next;
+  }
+
+  /// Where the next frame will start.
+  std::uint32_t position() const { return position_; }
+
+  /// How far the reader says it has come. A claim outside what was written is ignored.
+  std::uint32_t refresh() {
+    const std::uint32_t claimed = ring_.consumed.load(std::memory_order_acquire);
+    if (claimed - consumed_ <= position_ - consumed_) consumed_ = claimed;
+    return consumed_;
+  }
+
+  /// Whether the reader is done with every frame before `position`.
+  bool passed(std::uint32_t position) {
+    const std::uint32_t behind = position_ - position;
+    return position_ - consumed_ <= behind || position_ - refresh() <= behind;
+  }
+
+ private:
+  std::uint32_t free_cells() const { return Ring::cell_count - (position_ - consumed_); }
+
+  Ring& ring_;
+  std::uint32_t position_ = 0;
+  std::uint32_t consumed_ = 0;
+};
+
+class RingReader {
+ public:
+  explicit RingReader(Ring& ring) : ring_(ring) {}
+
+  /// The next frame, or an empty span. The writer can still change its bytes.
+  std::span<const std::byte> peek() const {
+    const std::uint64_t stamp = ring_.stamp(position_).load(std::memory_order_acquire);
+    const auto size = static_cast<std::uint32_t>(stamp);
+    if (!Ring::stamped_for(stamp, position_) || size > Ring::largest_frame) return {};
+    return {ring_.cell(position_) + Ring::stamp_size, size};
+  }
+
+  void pop(std::span<const std::byte> frame) { position_ += Ring::cells_for(frame.size()); }
+
+  /// Gives the popped frames' cells back to the writer.
+  void release() { ring_.consumed.store(position_, std::memory_order_release); }
+
+ private:
+  Ring& ring_;
+  std::uint32_t position_ = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,217 @@
+// What the program asks of a connection.
+#include "cm/connection.hpp"
+#include "cm/id.hpp"
+#include "cm/timing.hpp"
+#include "inspect/explain.hpp"
+
+namespace weft::cm {
+namespace {
+
+using inspect::refuse;
+using wire::CmKind;
+using wire::CmMessage;
+
+constexpr std::uint8_t most_retries = 7;
+constexpr std::uint16_t permissive_lid = 0xFFFF;
+
+std::span<const std::byte> private_data_of(const rdma_conn_param& parameters) {
+  return {static_cast<const std::byte*>(parameters.private_data),
+          parameters.private_data == nullptr ? std::size_t{0} : parameters.private_data_len};
+}
+
+Status check_room(std::span<const std::byte> private_data, std::size_t room, const char* call) {
+  if (private_data.size() <= room) return {};
+  return refuse(EINVAL, "{}: the private data has {} bytes, and there is room for {}", call, private_data.size(), room);
+}
+
+std::uint64_t service_id(rdma_port_space space, std::uint16_t port) {
+  return std::uint64_t{space} << 16 | port;
+}
+
+void describe_queue_pair(CmMessage& message, const rdma_conn_param& parameters) {
+  message.qpn = parameters.qp_num;
+  message.responder_resources = parameters.responder_resources;
+  message.initiator_depth = parameters.initiator_depth;
+  message.flow_control = parameters.flow_control;
+  message.rnr_retry_count = std::min(parameters.rnr_retry_count, most_retries);
+  message.srq = parameters.srq;
+}
+
+}  // namespace
+
+Status Connection::connect(const rdma_conn_param& parameters) {
+  const CmKind kind = is_lookup() ? CmKind::lookup_request : CmKind::request;
+  const std::span<const std::byte> private_data = private_data_of(parameters);
+  WEFT_CHECK(check_room(private_data, wire::private_data_size(kind) - wire::CmAddresses::size, "rdma_connect"));
+
+  verbs::Device& device = id_.manager().device();
+  transaction_ = device.random.next64();
+  own_qpn_ = parameters.qp_num;
+  path_.route.traffic_class = id_.options().type_of_service;
+  terms_.receive_psn = device.random.next() & wire::mask24;
+  terms_.responder_resources = parameters.responder_resources;
+  terms_.retry_count = std::min(parameters.retry_count, most_retries);
+  terms_.ack_timeout = id_.options().ack_timeout.value_or(timing::ack_timeout);
+
+  CmMessage request = make(kind);
+  wire::CmAddresses{id_.local(), id_.remote().ip}.store(request);
+  std::copy(private_data.begin(), private_data.end(), request.private_data.begin() + wire::CmAddresses::size);
+  describe_queue_pair(request, parameters);
+  request.service_id = service_id(id_.space(), id_.remote().port);
+  request.psn = terms_.receive_psn;
+  request.remote_timeout = request.local_timeout = timing::response_timeout;
+  request.cm_retries = timing::retries;
+  request.transport = id_.type() == IBV_QPT_UC ? 1 : 0;
+  request.retry_count = terms_.retry_count;
+  request.mtu = path_.mtu;
+  request.sender_lid = request.receiver_lid = device.port.infiniband ? device.port.lid : permissive_lid;
+  request.sender_gid = path_.route.source;
+  request.receiver_gid = path_.route.destination;
+  request.traffic_class = path_.route.traffic_class;
+  request.hop_limit = path_.route.hop_limit;
+  request.ack_timeout = terms_.ack_timeout;
+
+  Network& network = id_.manager().network();
+  if (network.uses_local_link(path_.route)) {
+    // With no listener anywhere, this process is as good as any to say so.
+    path_.slot = network.find_listener(Bindings::name_of(id_.space()), id_.remote()).value_or(device.slot);
+  }
+  send_until_answered(request, State::request_sent);
+  return {};
+}
+
+Status Connection::check_accept(const rdma_conn_param& parameters) const {
+  if (state_ != State::request_received) {
+    return refuse(EINVAL, "rdma_accept: the id has no connect request waiting; the peer may have given up");
+  }
+  return check_room(private_data_of(parameters),
+                    wire::private_data_size(is_lookup() ? CmKind::lookup_reply : CmKind::reply), "rdma_accept");
+}
+
+Status Connection::accept(const rdma_conn_param& parameters) {
+  WEFT_CHECK(check_accept(parameters));
+  CmMessage reply = make(is_lookup() ? CmKind::lookup_reply : CmKind::reply, private_data_of(parameters));
+  describe_queue_pair(reply, parameters);
+  if (is_lookup()) {
+    reply.service_id = service_id(id_.space(), id_.local().port);
+    reply.qkey = RDMA_UDP_QKEY;
+    enter(State::closed);
+    send(reply);
+    return {};
+  }
+  own_qpn_ = parameters.qp_num;
+  terms_.responder_resources = parameters.responder_resources;
+  terms_.initiator_depth = parameters.initiator_depth;
+  reply.psn = terms_.receive_psn;
+  send_until_answered(reply, State::reply_sent);
+  return {};
+}
+
+Status Connection::confirm() {
+  if (state_ != State::reply_received) return fail(EINVAL);
+  enter(State::established);
+  send(make(CmKind::ready));
+  return {};
+}
+
+Status Connection::reject(std::span<const std::byte> private_data, std::uint16_t reason) {
+  if (state_ != State::request_received && state_ != State::reply_received && state_ != State::reply_sent) {
+    return refuse(EINVAL, "rdma_reject: the id has no connect request waiting");
+  }
+  const CmKind kind = is_lookup() ? CmKind::lookup_reply : CmKind::reject;
+  WEFT_CHECK(check_room(private_data, wire::private_data_size(kind), "rdma_reject"));
+  CmMessage message = make(kind, private_data);
+  message.service_id = service_id(id_.space(), id_.local().port);
+  message.about = state_ == State::request_received ? CmMessage::about_request
+                  : state_ == State::reply_received ? CmMessage::about_reply
+                                                    : CmMessage::about_other;
+  message.reason = is_lookup() ? std::uint16_t{wire::lookup_rejected} : reason;
+  enter(State::closed);
+  send(message);
+  return {};
+}
+
+Status Connection::assume_established() {
+  if (state_ == State::established) return fail(EISCONN);
+  if (state_ != State::reply_sent) return fail(EINVAL);
+  enter(State::established);
+  report(RDMA_CM_EVENT_ESTABLISHED);
+  return {};
+}
+
+Status Connection::disconnect() {
+  if (state_ == State::unused) return fail(EINVAL);
+  if (state_ == State::established) {
+    transaction_ = id_.manager().device().random.next64();
+    CmMessage request = make(CmKind::disconnect_request);
+    request.qpn = terms_.remote_qpn;
+    send_until_answered(request, State::disconnect_sent);
+  } else if (state_ == State::disconnect_received) {
+    enter(State::time_wait);
+    send(make(CmKind::disconnect_reply));
+  }
+  return {};
+}
+
+void Connection::abandon() {
+  if (state_ == State::request_sent && !is_lookup()) {
+    CmMessage message = make(CmKind::reject);
+    message.about = CmMessage::about_other;
+    message.reason = wire::reject_timeout;
+    send(message);
+  } else if (state_ == State::request_received || state_ == State::reply_received || state_ == State::reply_sent) {
+    (void)reject({}, wire::reject_by_program);
+  } else {
+    (void)disconnect();
+  }
+}
+
+ibv_ah_attr Connection::address_of(const wire::Route& route) const {
+  const verbs::Port& port = id_.manager().device().port;
+  return {.grh = {.dgid = verbs::to_gid(route.destination),
+                  .flow_label = route.flow_label,
+                  // The table may be too small for all of the host's addresses.
+                  .sgid_index = static_cast<std::uint8_t>(port.index_of(route.source).value_or(0)),
+                  .hop_limit = route.hop_limit,
+                  .traffic_class = route.traffic_class},
+          .dlid = route.lid,
+          .is_global = route.global,
+          .port_num = verbs::port_number};
+}
+
+Result<int> Connection::queue_pair_attributes(ibv_qp_attr& attributes) const {
+  const ibv_qp_state state = attributes.qp_state;
+  const bool reliable = id_.type() == IBV_QPT_RC;
+  attributes = {.qp_state = state, .port_num = verbs::port_number};
+  if (!id_.has_device()) return refuse(EINVAL, "rdma_init_qp_attr: the id is not bound to a device yet");
+  if (is_lookup()) {
+    attributes.qkey = RDMA_UDP_QKEY;
+    return IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
+  }
+  if (state == IBV_QPS_INIT) {
+    if (state_ != State::unused) attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
+    if (terms_.responder_resources != 0) attributes.qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+    return IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+  }
+  if (state_ < State::request_received || state_ > State::established || (state != IBV_QPS_RTR && state != IBV_QPS_RTS)) {
+    return fail(EINVAL);
+  }
+  if (state == IBV_QPS_RTR) {
+    attributes.ah_attr = address_of(path_.route);
+    attributes.path_mtu = path_.mtu;
+    attributes.dest_qp_num = terms_.remote_qpn;
+    attributes.rq_psn = terms_.receive_psn;
+    attributes.max_dest_rd_atomic = terms_.responder_resources;
+    return IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+           (reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
+  }
+  attributes.sq_psn = terms_.send_psn;
+  attributes.timeout = id_.options().ack_timeout.value_or(terms_.ack_timeout);
+  attributes.retry_cnt = terms_.retry_count;
+  attributes.rnr_retry = terms_.rnr_retry_count;
+  attributes.max_rd_atomic = terms_.initiator_depth;
+  return IBV_QP_STATE | IBV_QP_SQ_PSN |
+         (reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC : 0);
+}
+
+}  // namespace weft::cm

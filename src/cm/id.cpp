@@ -1,0 +1,161 @@
+#include "cm/id.hpp"
+
+#include <cstring>
+
+#include "inspect/explain.hpp"
+
+namespace weft::cm {
+namespace {
+
+using inspect::refuse;
+
+constexpr int largest_backlog = 1024;
+
+const char* describe(Id::Stage stage) {
+  constexpr std::array names{"is not bound", "is bound", "is listening", "has its address resolved",
+                             "has its route resolved", "has begun to connect"};
+  return names[static_cast<std::size_t>(stage)];
+}
+
+template <class T>
+Result<T> option_value(const void* value, std::size_t size) {
+  if (value == nullptr || size != sizeof(T)) {
+    return refuse(EINVAL, "rdma_set_option: this option takes {} bytes, not {}", sizeof(T), size);
+  }
+  T copy{};
+  std::memcpy(&copy, value, size);
+  return copy;
+}
+
+}  // namespace
+
+Id::Id(Manager& manager, Channel& channel, rdma_port_space space, ibv_qp_type type, std::uint32_t number)
+    : manager_(manager), channel_(&channel), space_(space), type_(type), number_(number), connection_(*this) {}
+
+Status Id::require(Stage stage, const char* call) const {
+  if (stage_ == stage) return {};
+  return refuse(EINVAL, "{} needs an id that {}, and this one {}", call, describe(stage), describe(stage_));
+}
+
+Status Id::set_option(int name, const void* value, std::size_t size) {
+  if (name == RDMA_OPTION_ID_TOS) {
+    WEFT_TRY(type_of_service, option_value<std::uint8_t>(value, size));
+    options_.type_of_service = type_of_service;
+  } else if (name == RDMA_OPTION_ID_ACK_TIMEOUT) {
+    WEFT_TRY(timeout, option_value<std::uint8_t>(value, size));
+    if (type_ != IBV_QPT_RC || timeout > 31) {
+      return refuse(EINVAL, "rdma_set_option: the ACK timeout is from 0 to 31, and for RC only");
+    }
+    options_.ack_timeout = timeout;
+  } else if (name == RDMA_OPTION_ID_REUSEADDR) {
+    WEFT_TRY(reuse, option_value<int>(value, size));
+    if (reuse == 0 || stage_ == Stage::listening) WEFT_CHECK(require(Stage::idle, "RDMA_OPTION_ID_REUSEADDR"));
+    options_.reuse_address = reuse != 0;
+  } else if (name == RDMA_OPTION_ID_AFONLY) {
+    WEFT_TRY(only_family, option_value<int>(value, size));
+    if (stage_ != Stage::bound) WEFT_CHECK(require(Stage::idle, "RDMA_OPTION_ID_AFONLY"));
+    const bool before = std::exchange(options_.only_family, only_family != 0);
+    if (stage_ == Stage::bound && before != options_.only_family) {
+      // What the binding excludes has changed, so it is made again.
+      manager_.bindings().remove(*this);
+      stage_ = Stage::idle;
+      return bind(local_);
+    }
+  } else {
+    return refuse(ENOSYS, "rdma_set_option: option {} is unknown", name);
+  }
+  return {};
+}
+
+Status Id::bind(const SocketAddress& address, Bindings::Purpose purpose) {
+  WEFT_CHECK(require(Stage::idle, "rdma_bind_addr"));
+  if (!address.ip.is_any() && !manager_.network().has_address(address.ip)) {
+    // Middleware tries every address that it has heard of, so this needs no explanation.
+    return fail(EADDRNOTAVAIL);
+  }
+  WEFT_TRY(port, manager_.bindings().add(*this, address, purpose));
+  local_ = address;
+  local_.port = port;
+  stage_ = Stage::bound;
+  if (has_device()) connection_.set_path(manager_.network().path_between(local_.ip, local_.ip));
+  return {};
+}
+
+Status Id::listen(int backlog) {
+  if (stage_ == Stage::idle) WEFT_CHECK(bind({any_address(AF_INET)}));
+  WEFT_CHECK(require(Stage::bound, "rdma_listen"));
+  WEFT_CHECK(manager_.bindings().listen(*this));
+  backlog_ = backlog > 0 && backlog < largest_backlog ? backlog : largest_backlog;
+  stage_ = Stage::listening;
+  return {};
+}
+
+Status Id::resolve_address(const std::optional<SocketAddress>& source, SocketAddress destination) {
+  if (stage_ == Stage::idle) {
+    WEFT_CHECK(bind(source.value_or(SocketAddress{any_address(destination.family())}), Bindings::Purpose::connect));
+  }
+  WEFT_CHECK(require(Stage::bound, "rdma_resolve_addr"));
+  if (local_.family() != destination.family()) {
+    return refuse(EINVAL, "rdma_resolve_addr: {} and {} are of different families", local_.to_string(),
+                  destination.to_string());
+  }
+  if (destination.ip.is_any()) destination.ip = local_.ip.is_any() ? loopback_address(local_.family()) : local_.ip;
+
+  const Result<IpAddress> usual_source = manager_.network().source_for(destination);
+  if (!usual_source) {
+    report({.type = RDMA_CM_EVENT_ADDR_ERROR, .status = -usual_source.error().value});
+    return {};
+  }
+  manager_.bindings().release_claim(*this);
+  if (local_.ip.is_any()) local_.ip = *usual_source;
+  remote_ = destination;
+  connection_.set_path(manager_.network().path_between(local_.ip, remote_.ip));
+  stage_ = Stage::address_resolved;
+  report({.type = RDMA_CM_EVENT_ADDR_RESOLVED});
+  return {};
+}
+
+Status Id::resolve_route() {
+  WEFT_CHECK(require(Stage::address_resolved, "rdma_resolve_route"));
+  stage_ = Stage::route_resolved;
+  report({.type = RDMA_CM_EVENT_ROUTE_RESOLVED});
+  return {};
+}
+
+Status Id::connect(const rdma_conn_param& parameters) {
+  WEFT_CHECK(require(Stage::route_resolved, "rdma_connect"));
+  WEFT_CHECK(connection_.connect(parameters));
+  stage_ = Stage::connecting;
+  return {};
+}
+
+void Id::migrate(Channel& channel) {
+  if (&channel == channel_) return;
+  Channel& old = *std::exchange(channel_, &channel);
+  old.remove_if([&](const Event& event) {
+    // A request that the program has not seen goes with its listener, and so do its later events.
+    if (event.listener == this) event.id->channel_ = &channel;
+    if (event.id->channel_ != &channel) return false;
+    channel.push(event);
+    return true;
+  });
+}
+
+void Id::adopt_request(Id& listener, const SocketAddress& local, const SocketAddress& remote,
+                       const wire::CmMessage& request, const Path& back) {
+  local_ = local;
+  remote_ = remote;
+  options_ = listener.options_;
+  stage_ = Stage::connecting;
+  ++listener.unseen_requests_;
+  Event event = connection_.on_request(request, back);
+  event.listener = &listener;
+  report(std::move(event));
+}
+
+void Id::report(Event event) {
+  event.id = this;
+  channel_->push(std::move(event));
+}
+
+}  // namespace weft::cm

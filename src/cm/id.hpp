@@ -1,0 +1,74 @@
+// An rdma_cm id: its addresses, its options and its events. This room does what the kernel does
+// for librdmacm, and never touches a queue pair.
+#pragma once
+
+#include "cm/connection.hpp"
+#include "cm/manager.hpp"
+
+namespace weft::cm {
+
+class Id : Pinned {
+ public:
+  enum class Stage { idle, bound, listening, address_resolved, route_resolved, connecting };
+
+  struct Options {
+    bool reuse_address = false;
+    bool only_family = false;
+    std::uint8_t type_of_service = 0;
+    std::optional<std::uint8_t> ack_timeout;
+  };
+
+  Id(Manager& manager, Channel& channel, rdma_port_space space, ibv_qp_type type, std::uint32_t number);
+
+  Manager& manager() const { return manager_; }
+  Channel& channel() const { return *channel_; }
+  rdma_port_space space() const { return space_; }
+  ibv_qp_type type() const { return type_; }
+  std::uint32_t number() const { return number_; }
+  Stage stage() const { return stage_; }
+  const SocketAddress& local() const { return local_; }
+  const SocketAddress& remote() const { return remote_; }
+  const Options& options() const { return options_; }
+  Connection& connection() { return connection_; }
+  /// An id that is bound to a wildcard belongs to no device yet.
+  bool has_device() const { return stage_ != Stage::idle && !local_.ip.is_any(); }
+
+  Status set_option(int name, const void* value, std::size_t size);
+  Status bind(const SocketAddress& address) { return bind(address, Bindings::Purpose::unknown); }
+  Status listen(int backlog);
+  Status resolve_address(const std::optional<SocketAddress>& source, SocketAddress destination);
+  Status resolve_route();
+  Status connect(const rdma_conn_param& parameters);
+  /// Takes the unread events along.
+  void migrate(Channel& channel);
+
+  /// Makes this new id the passive end of `request`.
+  void adopt_request(Id& listener, const SocketAddress& local, const SocketAddress& remote,
+                     const wire::CmMessage& request, const Path& back);
+  bool backlog_full() const { return unseen_requests_ >= backlog_; }
+  void note_request_seen() { --unseen_requests_; }
+
+  void report(Event event);
+
+  /// The C structure by which the program knows this id, once it does.
+  void* face = nullptr;
+
+ private:
+  Status bind(const SocketAddress& address, Bindings::Purpose purpose);
+  Status require(Stage stage, const char* call) const;
+
+  Manager& manager_;
+  Channel* channel_;
+  rdma_port_space space_;
+  ibv_qp_type type_;
+  std::uint32_t number_;
+  Stage stage_ = Stage::idle;
+  SocketAddress local_;
+  SocketAddress remote_;
+  Options options_;
+  int backlog_ = 0;
+  int unseen_requests_ = 0;
+  Connection connection_;
+};
+
+}  // namespace weft::cm

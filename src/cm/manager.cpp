@@ -1,0 +1,113 @@
+#include "cm/manager.hpp"
+
+#include "cm/id.hpp"
+#include "inspect/explain.hpp"
+
+namespace weft::cm {
+
+using wire::CmKind;
+using wire::CmMessage;
+
+Manager::Manager(verbs::Device& device, Timers& timers, Network& network)
+    : device_(device), timers_(timers), network_(network), bindings_(network, device.random) {}
+
+Manager::~Manager() = default;
+
+Id& Manager::create(Channel& channel, rdma_port_space space, ibv_qp_type type) {
+  std::uint32_t number = 0;
+  do {
+    number = static_cast<std::uint32_t>(device_.slot) << id_bits | device_.random.next() >> (32 - id_bits);
+  } while (ids_.contains(number));
+  return *ids_.emplace(number, std::make_unique<Id>(*this, channel, space, type, number)).first->second;
+}
+
+void Manager::destroy(Id& id) {
+  std::vector<Id*> unseen;
+  id.channel().remove_if([&](const Event& event) {
+    if (event.listener == &id) unseen.push_back(event.id);
+    return event.id == &id || event.listener == &id;
+  });
+  for (Id* const request : unseen) destroy(*request);
+
+  Connection& connection = id.connection();
+  connection.abandon();
+  if (connection.passive()) accepted_.erase({connection.path().route.destination, connection.remote_id()});
+  bindings_.remove(id);
+  ids_.erase(id.number());
+}
+
+void Manager::receive(std::span<const std::byte> mad, const wire::Route& route) {
+  const Result<CmMessage, wire::MadError> message = wire::parse_mad(mad);
+  if (!message) {
+    ++device_.counters.malformed;
+    return;
+  }
+  Path back{.route = route};
+  std::swap(back.route.source, back.route.destination);
+  if (network_.uses_local_link(back.route)) back.slot = slot_of(message->sender_id);
+
+  const bool opening = message->kind == CmKind::request || message->kind == CmKind::lookup_request;
+  if (opening || (message->kind == CmKind::reject && message->receiver_id == 0)) {
+    if (const auto known = accepted_.find({route.source, message->sender_id}); known != accepted_.end()) {
+      return known->second->connection().on_message(*message);
+    }
+    if (opening) on_request(*message, back);
+    return;
+  }
+  if (const auto found = ids_.find(message->receiver_id);
+      found != ids_.end() && found->second->connection().is_from_peer(*message, route)) {
+    return found->second->connection().on_message(*message);
+  }
+  if (message->kind == CmKind::disconnect_request) {
+    network_.send({.kind = CmKind::disconnect_reply,
+                   .transaction = message->transaction,
+                   .sender_id = message->receiver_id,
+                   .receiver_id = message->sender_id},
+                  back);
+  } else if (message->kind == CmKind::reply) {
+    turn_down(*message, back, wire::reject_invalid_id);
+  }
+}
+
+void Manager::on_request(const CmMessage& request, const Path& back) {
+  const bool lookup = request.kind == CmKind::lookup_request;
+  const std::optional<wire::CmAddresses> addresses = wire::CmAddresses::from(request);
+  if (!addresses) return turn_down(request, back, wire::reject_no_listener);
+  const SocketAddress local{addresses->destination, static_cast<std::uint16_t>(request.service_id)};
+  Id* const listener = bindings_.find_listener(request.service_id >> 16, local);
+  if (listener == nullptr || (listener->space() != RDMA_PS_IB && lookup != (listener->type() == IBV_QPT_UD))) {
+    return turn_down(request, back, wire::reject_no_listener);
+  }
+  if (!lookup && request.transport > 1) return turn_down(request, back, wire::reject_invalid_transport);
+  if (!lookup && (request.mtu < IBV_MTU_256 || request.mtu > IBV_MTU_4096)) {
+    return turn_down(request, back, wire::reject_invalid_mtu);
+  }
+  // As in Linux, there is no answer, so that the requester tries again.
+  if (listener->backlog_full()) {
+    return inspect::explain("a connect request to {} must wait: the backlog of rdma_listen is full", local.to_string());
+  }
+  const ibv_qp_type type = lookup ? IBV_QPT_UD : request.transport == 0 ? IBV_QPT_RC : IBV_QPT_UC;
+  Id& id = create(listener->channel(), listener->space(), type);
+  accepted_[{back.route.destination, request.sender_id}] = &id;
+  id.adopt_request(*listener, local, addresses->source, request, back);
+}
+
+void Manager::turn_down(const CmMessage& message, const Path& back, wire::RejectReason reason) {
+  const bool lookup = message.kind == CmKind::lookup_request;
+  network_.send({.kind = lookup ? CmKind::lookup_reply : CmKind::reject,
+                 .transaction = message.transaction,
+                 .sender_id = message.receiver_id,
+                 .receiver_id = message.sender_id,
+                 .service_id = message.service_id,
+                 .about = message.kind == CmKind::reply ? CmMessage::about_reply : CmMessage::about_request,
+                 .reason = lookup ? std::uint16_t{wire::lookup_unsupported} : std::uint16_t{reason}},
+                back);
+}
+
+void Manager::on_peer_gone(wire::Slot slot) {
+  for (const auto& [number, id] : ids_) {
+    if (id->connection().path().slot == slot) id->connection().on_peer_gone();
+  }
+}
+
+}  // namespace weft::cm

@@ -1,0 +1,53 @@
+// Owns a process's rdma_cm ids, and finds the one that an incoming message is for.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <unordered_map>
+
+#include "base/timers.hpp"
+#include "cm/bindings.hpp"
+#include "cm/event.hpp"
+#include "verbs/device.hpp"
+
+namespace weft::cm {
+
+class Manager : Pinned {
+ public:
+  Manager(verbs::Device& device, Timers& timers, Network& network);
+  ~Manager();
+
+  Id& create(Channel& channel, rdma_port_space space, ibv_qp_type type);
+  /// Tells the peer, and takes with it the requests that the program has not seen.
+  void destroy(Id& id);
+
+  void receive(std::span<const std::byte> mad, const wire::Route& route);
+  /// Does what the kernel would have done on behalf of the dead process.
+  void on_peer_gone(wire::Slot slot);
+
+  verbs::Device& device() const { return device_; }
+  Timers& timers() const { return timers_; }
+  Network& network() const { return network_; }
+  Bindings& bindings() { return bindings_; }
+
+  /// The process that issued a communication id.
+  static wire::Slot slot_of(std::uint32_t id) { return wire::Slot{id >> id_bits}; }
+
+ private:
+  static constexpr int id_bits = 22;
+  static_assert(std::uint64_t{wire::slot_count} << id_bits == std::uint64_t{1} << 32);
+  /// A requester's address and its communication id.
+  using Requester = std::pair<IpAddress, std::uint32_t>;
+
+  void on_request(const wire::CmMessage& request, const Path& back);
+  void turn_down(const wire::CmMessage& message, const Path& back, wire::RejectReason reason);
+
+  verbs::Device& device_;
+  Timers& timers_;
+  Network& network_;
+  Bindings bindings_;
+  std::map<Requester, Id*> accepted_;
+  std::unordered_map<std::uint32_t, std::unique_ptr<Id>> ids_;
+};
+
+}  // namespace weft::cm

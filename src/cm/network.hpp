@@ -1,0 +1,39 @@
+// What the connection manager needs from the adapter.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "link/local/ports.hpp"
+#include "wire/mad.hpp"
+#include "wire/run.hpp"
+
+namespace weft::cm {
+
+struct Path {
+  wire::Route route{};
+  ibv_mtu mtu = IBV_MTU_1024;
+  /// The peer's process, if the local link leads to it.
+  std::optional<wire::Slot> slot;
+};
+
+class Network {
+ public:
+  virtual bool has_address(const IpAddress& address) = 0;
+  /// The address from which this host reaches `destination`. Explains its failures.
+  virtual Result<IpAddress> source_for(const SocketAddress& destination) = 0;
+  /// Leaves the slot empty.
+  virtual Path path_between(const IpAddress& source, const IpAddress& destination) = 0;
+  virtual bool uses_local_link(const wire::Route& route) = 0;
+
+  virtual Result<link::local::PortClaim> claim(const link::local::Service& service) = 0;
+  virtual Result<link::local::PortClaim> advertise(const link::local::Service& service) = 0;
+  virtual std::optional<wire::Slot> find_listener(std::string_view space, const SocketAddress& address) = 0;
+
+  /// Never waits, and may lose the message.
+  virtual void send(const wire::CmMessage& message, const Path& path) = 0;
+
+ protected:
+  ~Network() = default;
+};
+
+}  // namespace weft::cm

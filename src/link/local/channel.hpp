@@ -1,0 +1,48 @@
+// A channel carries frames one way between two processes. The sender makes it, connects to the
+// receiver's slot and passes it over. That socket then serves as the doorbell, and as the sign
+// that the other side lives. Every word here may hold anything that the other side likes.
+#pragma once
+
+#include <atomic>
+
+#include "base/ring.hpp"
+#include "link/host.hpp"
+
+namespace weft::link::local {
+
+struct Channel {
+  // Written by the receiver; the sender only turns `attention` to alerted when it rings.
+  alignas(128) std::atomic<Attention> attention;
+  /// The progress thread took the last requests, so the program is not to be relied on.
+  std::atomic<std::uint32_t> unattended;
+  /// The last request that got no answer: its QP number, and the Drop above that.
+  alignas(128) std::atomic<std::uint32_t> last_drop;
+
+  // Written by the sender; the receiver only clears `wants_room` when it rings back.
+  alignas(128) std::atomic<std::uint32_t> wants_room;
+  /// The sender has responses that wait for their turn.
+  std::atomic<std::uint32_t> owes_responses;
+
+  Ring requests;
+  Ring responses;
+};
+
+/// What goes over a channel's socket.
+struct Message {
+  /// Goes up whenever a layout or a meaning in this folder changes.
+  static constexpr std::uint32_t current_version = 1;
+
+  enum Kind : std::uint32_t {
+    doorbell,
+    hello,  // with the channel's memfd
+    grant,  // with the direct page's memfd, and /proc/self/mem if it could be opened
+  };
+
+  std::uint32_t version = current_version;
+  std::uint32_t kind = doorbell;
+  std::uint32_t slot = 0;
+  std::int32_t pid = 0;      // as the sender sees it
+  std::uint64_t canary = 0;  // see DirectAccess
+};
+
+}  // namespace weft::link::local

@@ -1,0 +1,177 @@
+#include "link/local/direct_access.hpp"
+
+#include <infiniband/verbs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/unix_socket.hpp"
+
+namespace weft::link::local {
+namespace {
+
+using transport::Placed;
+
+pid_t thread_id(pid_t process) {
+  // The process is part of the cache, because a fork leaves the old value behind.
+  thread_local pid_t cached_process = 0;
+  thread_local pid_t cached_thread = 0;
+  if (cached_process != process) {
+    cached_process = process;
+    cached_thread = gettid();
+  }
+  return cached_thread;
+}
+
+iovec at(std::uint64_t address, std::size_t length) { return {reinterpret_cast<void*>(address), length}; }
+
+// Raw calls: these are no cancellation points, and no sanitizer reads the shared iovec again.
+template <std::size_t count>
+long process_vm(long call, pid_t owner, const iovec* local, const std::array<iovec, count>& remote) {
+  return syscall(call, owner, local, 2, remote.data(), count, 0);
+}
+long positioned(long call, const Descriptor& memory, const iovec* data, std::uint64_t address) {
+  return syscall(call, memory.number(), data, 1, address, 0);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<DirectAccess>> DirectAccess::accept(const Descriptor& socket,
+                                                           const Message& grant,
+                                                           std::vector<Descriptor> descriptors) {
+  WEFT_TRY(owner, unix_socket::credentials(socket));
+  // Differing PIDs mean differing namespaces, where the owner could not watch our threads.
+  if (owner.uid != geteuid() || owner.pid != grant.pid || descriptors.empty()) return fail(EPERM);
+  WEFT_TRY(page, Mapping::of_shared(descriptors[0], sizeof(DirectPage)));
+  return std::make_unique<DirectAccess>(owner.pid, grant.canary, std::move(page),
+                                        descriptors.size() > 1 ? std::move(descriptors[1]) : Descriptor{});
+}
+
+DirectAccess::DirectAccess(pid_t owner, std::uint64_t canary, Mapping page, Descriptor memory)
+    : owner_(owner),
+      self_(getpid()),
+      canary_(canary),
+      mapping_(std::move(page)),
+      page_(mapping_.as<DirectPage>()),
+      memory_(std::move(memory)) {}
+
+void DirectAccess::enable() {
+  if (std::exchange(enabled_, true)) return;
+  std::byte probe{};
+  const std::array local{iovec{&probe, 1}, iovec{}};
+  const std::array remote{at(canary_, 1)};
+  bulk_ = process_vm(SYS_process_vm_readv, owner_, local.data(), remote) == 1 &&
+          process_vm(SYS_process_vm_writev, owner_, local.data(), remote) == 1;
+  if (memory_ && positioned(SYS_pwritev, memory_, local.data(), canary_) != 1) memory_ = {};
+  page_.holder_can_fetch.store(bulk_ ? 1 : 0);
+}
+
+std::optional<DirectAccess::Permit> DirectAccess::find(const transport::LeasedAccess& access) const {
+  if (!bulk_ && !(enabled_ && memory_ && access.length <= small_access)) return std::nullopt;
+  const DirectPage::PublishedLease& published = page_.leases[DirectPage::place_of(access.responder, access.key)];
+  const std::uint64_t serial = published.serial.load(std::memory_order_acquire);
+  // A copy that is torn by a new lease is caught when the serial is checked in the gate.
+  const transport::Lease lease = published.lease;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  const std::uint64_t offset = access.address - lease.start;
+  if (serial == 0 || lease.responder != access.responder || lease.requester != access.requester ||
+      lease.key != access.key || (lease.rights & access.right) == 0 || offset > lease.length ||
+      access.length > lease.length - offset) {
+    return std::nullopt;
+  }
+  return Permit{&published.serial, serial, lease.memory + offset};
+}
+
+bool DirectAccess::use_lease(const transport::LeasedAccess& access, const Segments& local) {
+  std::optional<Permit> permit = find(access);
+  const auto plain = [](const Segment& segment) { return segment.backing == Backing::mapped; };
+  if (!permit || !std::all_of(local.begin(), local.end(), plain)) return false;
+  std::uint32_t left = access.length;
+  for (const Segment& segment : local) {
+    left -= segment.length;
+    const Placed placed = access.right == IBV_ACCESS_REMOTE_READ ? read(*permit, segment)
+                                                                 : write(*permit, segment, left == 0);
+    if (placed != Placed::done) return false;
+    permit->address += segment.length;
+  }
+  return true;
+}
+
+Placed DirectAccess::fetch(const Reference& reference, std::uint32_t offset, const Segment& into) {
+  if (!bulk_ || reference.serial == 0) return Placed::withdrawn;
+  return read({&page_.claim_for(reference.serial), reference.serial, reference.address + offset}, into);
+}
+
+// The tail goes by way of our own memory, so that it lands last.
+Placed DirectAccess::read(const Permit& permit, const Segment& into) {
+  std::array<std::byte, 1 + small_access> buffer;
+  std::byte* const tail = &buffer[1];
+  const bool small = memory_ && into.length <= small_access;
+  const std::uint32_t tail_length = small ? into.length : std::min(into.length, 8U);
+  const std::uint32_t body = into.length - tail_length;
+  const Placed placed =
+      small ? through_gate(permit, {}, {tail, tail_length},
+                           [&](const iovec* local) { return positioned(SYS_preadv, memory_, local + 1, permit.address); })
+            : through_gate(permit, {buffer.data(), 1 + tail_length}, {into.data, body}, [&](const iovec* local) {
+                return process_vm(SYS_process_vm_readv, owner_, local,
+                                  std::array{at(canary_, 1), at(permit.address + body, tail_length),
+                                             at(permit.address, body)});
+              });
+  if (placed != Placed::done) return placed;
+  return fill({into.data + body, tail_length, into.key, into.backing}, tail) ? Placed::done : Placed::fault;
+}
+
+Placed DirectAccess::write(const Permit& permit, const Segment& from, bool ends_message) {
+  constexpr std::size_t word = 8;
+  const std::uint64_t end = permit.address + from.length;
+  const std::size_t tail = !ends_message || is_one_word(permit.address, from.length) ? 0
+                           : end % word == 0 && from.length > word                   ? word
+                                                                                     : 1;
+  const std::size_t body = from.length - tail;
+  if (bulk_ && (!memory_ || tail != 0 || from.length > small_access)) {
+    std::byte scratch{};
+    return through_gate(permit, {&scratch, 1}, {from.data, from.length}, [&](const iovec* local) {
+      return process_vm(SYS_process_vm_writev, owner_, local,
+                        std::array{at(canary_, 1), at(permit.address, body), at(end - tail, tail)});
+    });
+  }
+  const Placed placed = write_through_descriptor(permit, from.data, body);
+  if (placed != Placed::done || tail == 0) return placed;
+  return write_through_descriptor({permit.word, permit.serial, end - tail}, from.data + body, tail);
+}
+
+Placed DirectAccess::write_through_descriptor(const Permit& permit, std::byte* from, std::size_t length) {
+  return through_gate(permit, {}, {from, length}, [&](const iovec* local) {
+    return positioned(SYS_pwritev, memory_, local + 1, permit.address);
+  });
+}
+
+template <class Call>
+Placed DirectAccess::through_gate(const Permit& permit, iovec scratch, iovec data, Call call) {
+  DirectPage::Gate& gate = page_.gate;
+  // The revocation of something else can spoil an attempt, but hardly this many.
+  constexpr int attempts = 16;
+  for (int attempt = 0; attempt < attempts; ++attempt) {
+    gate.local[0] = scratch;
+    gate.local[1].iov_base = data.iov_base;
+    gate.length().store(data.iov_len, std::memory_order_relaxed);
+    gate.occupant.store(std::uint64_t{++entries_} << 32 | thread_id(self_));
+    const bool permitted = permit.word->load() == permit.serial;
+    const long count = permitted ? call(gate.local.data()) : 0;
+    const bool spoiled = gate.length().load() != data.iov_len;
+    gate.occupant.store(0, std::memory_order_release);
+
+    if (!permitted) break;
+    if (std::cmp_equal(count, scratch.iov_len + data.iov_len)) return Placed::done;
+    if (spoiled) continue;
+    if (count > 0) return Placed::fault;
+    // Not even the canary: the owner has gone, or has put itself out of reach.
+    if (scratch.iov_len != 0) {
+      bulk_ = false;
+      page_.holder_can_fetch.store(0);
+    }
+    break;
+  }
+  return Placed::withdrawn;
+}
+
+}  // namespace weft::link::local

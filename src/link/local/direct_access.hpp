@@ -1,0 +1,61 @@
+// The holder's side of direct access: copies to and from a peer's memory, as far as it allows.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/mapping.hpp"
+#include "link/local/channel.hpp"
+#include "link/local/direct_page.hpp"
+#include "link/local/frame.hpp"
+
+namespace weft::link::local {
+
+/// A PID is not an address space: after exec or reuse it names another program. So each
+/// process_vm call starts with a byte of the owner's canary page, which lies at a random address
+/// that no other program has mapped. The call then fails before it reaches the data.
+/// A /proc/PID/mem descriptor is bound to the address space, and needs no such care.
+class DirectAccess : Pinned {
+ public:
+  /// The most that goes through /proc/PID/mem, which is slow in bulk.
+  static constexpr std::uint32_t small_access = 4096;
+
+  static Result<std::unique_ptr<DirectAccess>> accept(const Descriptor& socket, const Message& grant,
+                                                      std::vector<Descriptor> descriptors);
+  DirectAccess(pid_t owner, std::uint64_t canary, Mapping page, Descriptor memory);
+
+  pid_t owner() const { return owner_; }
+  /// The gate holds our own pointers in memory that the owner can write. So nothing is used
+  /// until we have granted the owner the same trust.
+  void enable();
+
+  bool covers(const transport::LeasedAccess& access) const { return find(access).has_value(); }
+  bool use_lease(const transport::LeasedAccess& access, const Segments& local);
+  transport::Placed fetch(const Reference& reference, std::uint32_t offset, const Segment& into);
+
+ private:
+  struct Permit {
+    const std::atomic<std::uint64_t>* word;
+    std::uint64_t serial;
+    std::uint64_t address;
+  };
+
+  std::optional<Permit> find(const transport::LeasedAccess& access) const;
+  transport::Placed read(const Permit& permit, const Segment& into);
+  transport::Placed write(const Permit& permit, const Segment& from, bool ends_message);
+  transport::Placed write_through_descriptor(const Permit& permit, std::byte* from, std::size_t length);
+  template <class Call>
+  transport::Placed through_gate(const Permit& permit, iovec scratch, iovec data, Call call);
+
+  pid_t owner_;
+  pid_t self_;
+  std::uint64_t canary_;
+  Mapping mapping_;
+  DirectPage& page_;
+  Descriptor memory_;
+  bool enabled_ = false;
+  bool bulk_ = false;  // process_vm calls work
+  std::uint32_t entries_ = 0;
+};
+
+}  // namespace weft::link::local

@@ -1,0 +1,93 @@
+// A run as it lies in a ring: as much of wire::Run as its operation needs, a UD run's route, and
+// then the payload or a reference to it.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <span>
+
+#include "wire/run.hpp"
+
+namespace weft::link::local {
+
+/// Small enough that writer and reader copy different parts of a message at the same time.
+inline constexpr std::uint32_t largest_copied_payload = 16 * 1024;
+/// Bounds how long the receiver holds its lock for one frame.
+inline constexpr std::uint32_t largest_referenced_payload = 1024 * 1024;
+
+/// A flag beside those of wire::Run.
+inline constexpr std::uint8_t by_reference = 128;
+
+/// Where a payload lies in the sender. It is valid while its claim word holds `serial`.
+struct Reference {
+  std::uint64_t address;
+  std::uint64_t serial;
+};
+
+inline constexpr std::uint32_t short_header = offsetof(wire::Run, reth);
+inline constexpr std::uint32_t header_with_reth = offsetof(wire::Run, operand);
+inline constexpr std::uint32_t datagram_header = sizeof(wire::Run) + sizeof(wire::Route);
+static_assert(header_with_reth == 48, "an 8-byte WRITE fits one cache line with its stamp");
+
+inline std::uint32_t header_size(const wire::Run& run) {
+  using wire::Operation;
+  if (run.service == wire::Service::ud) return datagram_header;
+  switch (run.operation) {
+    case Operation::send:
+    case Operation::read_response:
+    case Operation::acknowledge:
+      return short_header;
+    case Operation::write:
+    case Operation::read:
+    case Operation::atomic_write:
+      return header_with_reth;
+    case Operation::compare_swap:
+    case Operation::fetch_add:
+    case Operation::atomic_acknowledge:
+      break;
+  }
+  return sizeof(wire::Run);
+}
+
+/// Copies a header in pieces of fixed size, which compile to a few moves.
+inline void copy_header_tail(std::byte* to, const std::byte* from, std::uint32_t size) {
+  if (size == short_header) return;
+  std::memcpy(to + short_header, from + short_header, header_with_reth - short_header);
+  if (size == header_with_reth) return;
+  std::memcpy(to + header_with_reth, from + header_with_reth, sizeof(wire::Run) - header_with_reth);
+}
+
+inline void write_header(std::byte* frame, const wire::Run& run, std::uint32_t size) {
+  std::memcpy(frame, &run, short_header);
+  copy_header_tail(frame, reinterpret_cast<const std::byte*>(&run), size);
+}
+
+/// Copies a frame's header out and checks the copy. Returns its size, or 0 if it is malformed.
+inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& run) {
+  using wire::Operation;
+  using wire::Service;
+  if (frame.size() < short_header) return 0;
+  std::memcpy(static_cast<void*>(&run), frame.data(), short_header);
+  // The compiler must not read the frame again where the code reads the copy.
+  asm volatile("" : : "r"(&run) : "memory");
+
+  const bool referenced = (run.flags & by_reference) != 0;
+  const Operation highest = run.service == Service::ud   ? Operation::send
+                            : run.service == Service::uc || referenced ? Operation::write
+                                                         : Operation::atomic_acknowledge;
+  if (run.service > Service::xrc || run.operation > highest || run.psn.value > wire::mask24 ||
+      !std::has_single_bit(run.mtu) || run.mtu < wire::mtu_bytes(1) || run.mtu > wire::largest_mtu ||
+      (!run.has(wire::Run::last) && (run.flags & (wire::Run::with_immediate | wire::Run::with_invalidate)) != 0)) {
+    return 0;
+  }
+  const std::uint32_t size = header_size(run);
+  const bool sound = referenced ? wire::is_reliable(run.service) && run.length <= largest_referenced_payload &&
+                                      frame.size() == size + sizeof(Reference)
+                                : frame.size() == std::size_t{size} + run.length;
+  if (!sound) return 0;
+  copy_header_tail(reinterpret_cast<std::byte*>(&run), frame.data(), size);
+  asm volatile("" : : "r"(&run) : "memory");
+  return size;
+}
+
+}  // namespace weft::link::local

@@ -1,0 +1,41 @@
+// Which processes on this host take part in a multicast group.
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "base/ip_address.hpp"
+#include "link/local/names.hpp"
+
+namespace weft::link::local {
+
+/// Each process that listens or sends to a group holds a name for it. A newcomer pokes all the
+/// others, and a sender that has been poked takes a new roll call. So whoever joined before a
+/// send began gets that datagram.
+class Groups {
+ public:
+  Groups(const Names& names, wire::Slot slot) : names_(names), slot_(slot) {}
+
+  Status join(const IpAddress& address);
+  void leave(const IpAddress& address) { groups_.erase(address); }
+  /// Valid until the next call. Includes other senders, which drop what they get.
+  std::span<const wire::Slot> members(const IpAddress& address);
+
+ private:
+  struct Group {
+    Descriptor socket;
+    std::vector<wire::Slot> members;
+    bool joined = false;
+  };
+
+  Result<Group*> enter(const IpAddress& address);
+  void call_roll(const IpAddress& address, Group& group) const;
+  std::string name_of(const IpAddress& address, wire::Slot slot) const;
+
+  const Names& names_;
+  wire::Slot slot_;
+  std::map<IpAddress, Group> groups_;
+};
+
+}  // namespace weft::link::local

@@ -1,0 +1,167 @@
+#include "link/local/inbox.hpp"
+
+#include "base/unix_socket.hpp"
+#include "inspect/explain.hpp"
+#include "link/local/names.hpp"
+
+namespace weft::link::local {
+namespace {
+
+using transport::Drop;
+using transport::Payload;
+
+class ReferencedBytes final : public transport::RemoteBytes {
+ public:
+  ReferencedBytes(DirectAccess& direct, const Reference& reference)
+      : direct_(direct), reference_(reference) {}
+
+  transport::Placed fetch(std::uint32_t offset, const Segment& into) override {
+    return direct_.fetch(reference_, offset, into);
+  }
+
+ private:
+  DirectAccess& direct_;
+  Reference reference_;
+};
+
+// Budgets count small frames; a large one costs in proportion.
+constexpr std::uint32_t bytes_per_unit = 8192;
+constexpr std::size_t response_budget = 32;
+
+}  // namespace
+
+Inbox::Inbox(Host& host, Owner& owner, Descriptor socket)
+    : host_(host),
+      owner_(owner),
+      socket_(std::move(socket)),
+      watch_(host.reactor, [this] { on_readable(); }) {}
+
+void Inbox::on_readable() {
+  Message message;
+  Result<unix_socket::Received> received =
+      unix_socket::receive(socket_, unix_socket::writable_bytes_of(message));
+  if (!received && received.error().value == EAGAIN) return;
+  if (!received && received.error().value == EMFILE) {
+    if (is_open()) return;  // a lost grant only costs speed
+    inspect::explain("a peer cannot be heard: this process is out of file descriptors");
+  }
+  if (!received || received->size == 0) return owner_.on_closed(*this);
+
+  if (message.version != Message::current_version || received->size != sizeof message) {
+    inspect::explain("a peer on this host runs another version of Weft, and cannot be heard");
+    return owner_.on_closed(*this);
+  }
+  if (!is_open()) {
+    if (!open(message, std::move(received->descriptors))) return owner_.on_closed(*this);
+    return owner_.on_opened(*this);
+  }
+  if (message.kind == Message::grant && !direct_ && !host_.settings.rings_only) {
+    if (auto direct = DirectAccess::accept(socket_, message, std::move(received->descriptors))) {
+      direct_ = std::move(*direct);
+      owner_.on_granted(*this);
+    }
+  }
+}
+
+bool Inbox::open(const Message& hello, std::vector<Descriptor> descriptors) {
+  if (hello.kind != Message::hello || hello.slot < first_slot || hello.slot > last_slot ||
+      descriptors.size() != 1) {
+    return false;
+  }
+  Result<Mapping> mapping = Mapping::of_shared(descriptors[0], sizeof(Channel));
+  if (!mapping) return false;
+  mapping_ = std::move(*mapping);
+  channel_ = &mapping_.as<Channel>();
+  requests_.emplace(channel_->requests);
+  responses_.emplace(channel_->responses);
+  sender_ = wire::Slot{hello.slot};
+  return true;
+}
+
+std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
+  std::size_t requests = 0;
+  std::size_t responses = 0;
+  for (std::size_t spent = 0, spent_on_responses = 0;
+       spent < budget && spent_on_responses < response_budget;) {
+    // The request is looked at first and delivered second, so that it never overtakes a response
+    // that was sent before it.
+    const std::span<const std::byte> request = requests_->peek();
+    if (const std::span<const std::byte> response = responses_->peek(); !response.empty()) {
+      responses_->pop(response);
+      spent_on_responses += deliver(response);
+      ++responses;
+    } else if (!request.empty()) {
+      requests_->pop(request);
+      spent += deliver(request);
+      ++requests;
+    } else {
+      break;
+    }
+  }
+  if (requests != 0) set_unattended(taker == Taker::progress_thread);
+  // Answers go first: a request that is released and unanswered will never be answered.
+  host_.agenda.run_all();
+  if (requests != 0) requests_->release();
+  if (responses != 0) responses_->release();
+  if (channel_->wants_room.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+    channel_->wants_room.store(0, std::memory_order_relaxed);
+    (void)unix_socket::send(socket_, unix_socket::bytes_of(Message{}));
+  }
+  return requests + responses;
+}
+
+void Inbox::drain() {
+  // Bounded, in case the sender is not as gone as it seems.
+  for (std::size_t taken = 0; taken < 2 * Ring::cell_count && has_frames(); ++taken) {
+    take_in(1, Taker::progress_thread);
+  }
+}
+
+std::size_t Inbox::deliver(std::span<const std::byte> frame) {
+  wire::Run run;
+  const std::uint32_t header = read_header(frame, run);
+  if (header == 0) [[unlikely]] {
+    ++host_.counters.malformed;
+    return 1;
+  }
+  const std::byte* const body = frame.data() + header;
+  Drop drop = Drop::none;
+  if (run.service == wire::Service::ud) {
+    wire::Route route;
+    std::memcpy(&route, frame.data() + sizeof run, sizeof route);
+    host_.sink.receive(run, Payload(body), &route);
+  } else if ((run.flags & by_reference) == 0) [[likely]] {
+    drop = host_.sink.receive(run, Payload(body), nullptr);
+  } else {
+    drop = deliver_reference(run, body);
+  }
+  if (drop != Drop::none) [[unlikely]] {
+    channel_->last_drop.store(static_cast<std::uint32_t>(drop) << 24 | (run.dest_qp.value & wire::mask24),
+                              std::memory_order_relaxed);
+  }
+  return 1 + run.length / bytes_per_unit;
+}
+
+Drop Inbox::deliver_reference(wire::Run& run, const std::byte* body) {
+  if (!direct_) {
+    ++host_.counters.malformed;
+    return Drop::none;
+  }
+  Reference reference{};
+  std::memcpy(&reference, body, sizeof reference);
+  ReferencedBytes bytes(*direct_, reference);
+  run.flags &= ~by_reference;
+  return host_.sink.receive(run, Payload(bytes), nullptr);
+}
+
+bool Inbox::expects_responses() const {
+  return channel_->owes_responses.load(std::memory_order_acquire) != 0 || !responses_->peek().empty();
+}
+
+void Inbox::set_unattended(bool unattended) {
+  if (std::exchange(unattended_, unattended) != unattended) {
+    channel_->unattended.store(unattended ? 1 : 0, std::memory_order_relaxed);
+  }
+}
+
+}  // namespace weft::link::local

@@ -1,0 +1,66 @@
+// The receiving end of a channel.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "link/local/direct_access.hpp"
+
+namespace weft::link::local {
+
+class Inbox : Pinned {
+ public:
+  /// What the link hears of this inbox. on_closed may destroy it.
+  class Owner {
+   public:
+    virtual void on_opened(Inbox& inbox) = 0;
+    virtual void on_granted(Inbox& inbox) = 0;
+    virtual void on_closed(Inbox& inbox) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  /// The inbox is not open until the sender's hello has come over `socket`.
+  Inbox(Host& host, Owner& owner, Descriptor socket);
+  Status watch() { return watch_.start(socket_); }
+
+  /// Handles one message from the socket, if there is one. May destroy the inbox.
+  void on_readable();
+
+  bool is_open() const { return channel_ != nullptr; }
+  wire::Slot sender() const { return sender_; }
+  DirectAccess* direct() const { return direct_.get(); }
+
+  // The rest needs an open inbox.
+
+  bool has_frames() const { return !responses_->peek().empty() || !requests_->peek().empty(); }
+  /// Delivers about `budget` small requests, and any responses. Returns the frames taken.
+  std::size_t take_in(std::size_t budget, Taker taker);
+  /// Delivers what a sender left behind.
+  void drain();
+  /// Whether a response is in the ring, or waits in the sender.
+  bool expects_responses() const;
+
+  void announce(Attention attention) { channel_->attention.store(attention, std::memory_order_relaxed); }
+  void set_unattended(bool unattended);
+
+ private:
+  bool open(const Message& hello, std::vector<Descriptor> descriptors);
+  std::size_t deliver(std::span<const std::byte> frame);
+  transport::Drop deliver_reference(wire::Run& run, const std::byte* body);
+
+  Host& host_;
+  Channel* channel_ = nullptr;
+  std::optional<RingReader> requests_;
+  std::optional<RingReader> responses_;
+  bool unattended_ = false;
+  Owner& owner_;
+  wire::Slot sender_{};
+  Mapping mapping_;
+  std::unique_ptr<DirectAccess> direct_;
+  Descriptor socket_;
+  Reactor::Watch watch_;
+};
+
+}  // namespace weft::link::local

@@ -1,0 +1,57 @@
+// The sending end of a channel.
+#pragma once
+
+#include <memory>
+
+#include "link/local/channel.hpp"
+#include "link/local/grantor.hpp"
+
+namespace weft::link::local {
+
+class Outbox : Pinned {
+ public:
+  /// Frames can be written at once; the receiver finds them when it has accepted.
+  /// ECONNREFUSED if nobody has the slot. `on_closed` may destroy the outbox.
+  static Result<std::unique_ptr<Outbox>> connect(Host& host, std::string_view slot_name,
+                                                 wire::Slot own_slot, std::function<void()> on_closed);
+  Outbox(Host& host, Descriptor socket, Mapping mapping, std::function<void()> on_closed);
+
+  /// `route` is for a UD run. Nothing is enlisted when the outcome is blocked.
+  transport::Sent send(const wire::Run& run, const Segments& payload, const wire::Route* route);
+  bool has_room_for(const wire::Run& datagram) {
+    return requests_.reserve(datagram_header + datagram.length) != nullptr;
+  }
+
+  /// Rings if a request that needs no help from the peer's program has lain unread too long.
+  void watch_for_stall(Instant now);
+
+  void grant_direct_access();
+  Grantor* grantor() const { return grantor_.get(); }
+
+  Channel& channel() const { return channel_; }
+  RingWriter& requests() { return requests_; }
+  std::uint32_t frames_position() const { return requests_.position() + responses_.position(); }
+
+ private:
+  transport::Sent send_reference(const wire::Run& run, const Segment& payload);
+  void announce_request(const wire::Run& run);
+  void ring();
+  void on_readable();
+
+  Channel& channel_;
+  RingWriter requests_;
+  RingWriter responses_;
+  std::unique_ptr<Grantor> grantor_;
+  std::optional<std::uint32_t> one_sided_end_;  // just past the newest WRITE, READ or atomic
+  std::optional<Instant> unread_since_;
+  std::uint32_t unread_at_ = 0;
+  bool grant_tried_ = false;
+
+  Host& host_;
+  std::function<void()> on_closed_;
+  Mapping mapping_;
+  Descriptor socket_;
+  Reactor::Watch watch_;
+};
+
+}  // namespace weft::link::local

@@ -1,0 +1,192 @@
+#include "link/local/peer.hpp"
+
+#include "base/text.hpp"
+
+namespace weft::link::local {
+namespace {
+
+using namespace std::chrono_literals;
+using transport::Drop;
+using transport::Sent;
+
+constexpr Duration patience_for_full_ring = 250ms;
+
+// A leased access costs a system call, which is quicker than waking the peer but far slower than
+// a ring that is being read. So a stream of small ones is better off waking it.
+constexpr Duration gap_within_stream = 500ns;
+constexpr int accesses_that_make_a_stream = 4;
+constexpr std::uint32_t largest_streamed_access = 64 * 1024;
+
+}  // namespace
+
+Peer::Peer(Host& host, Exchange& exchange, std::string slot_name, wire::Slot slot, wire::Slot own_slot)
+    : patience_(host.reactor, [this] { on_patience_over(); }),
+      host_(host),
+      exchange_(exchange),
+      slot_name_(std::move(slot_name)),
+      slot_(slot),
+      own_slot_(own_slot) {}
+
+bool Peer::connect() {
+  auto outbox = Outbox::connect(host_, slot_name_, own_slot_, [this] { on_closed(); });
+  if (!outbox) {
+    last_failure_ = outbox.error();
+    return false;
+  }
+  outbox_ = std::move(*outbox);
+  ++connections_;
+  return true;
+}
+
+void Peer::on_closed() {
+  // What the peer sent before it went still counts, and comes first.
+  exchange_.accept_waiting();
+  if (inbox_ != nullptr) inbox_->drain();
+  outbox_.reset();
+  last_failure_ = {ECONNREFUSED};
+  given_up_ = false;
+  host_.on_peer_gone(slot_);
+}
+
+void Peer::trust() {
+  if (!outbox_ && !connect()) return;
+  outbox_->grant_direct_access();
+  check_mutual_trust();
+}
+
+void Peer::check_mutual_trust() {
+  const Grantor* const grantor = outbox_ ? outbox_->grantor() : nullptr;
+  DirectAccess* const direct = inbox_ != nullptr ? inbox_->direct() : nullptr;
+  if (grantor != nullptr && direct != nullptr && grantor->holder() == direct->owner()) direct->enable();
+}
+
+Sent Peer::send(const wire::Run& run, const Segments& payload, const wire::Route* route, Task& retry) {
+  // As on a wire with nobody at the far end, the packets just go.
+  if (!outbox_ && !connect()) [[unlikely]] {
+    return {Sent::taken, run.length};
+  }
+  const Sent sent = outbox_->send(run, payload, route);
+  if (sent.outcome == Sent::blocked) [[unlikely]] {
+    return on_full(run, retry);
+  }
+  return sent;
+}
+
+bool Peer::admit(const wire::Run& datagram, Task& retry) {
+  return !outbox_ || outbox_->has_room_for(datagram) || on_full(datagram, retry).outcome != Sent::blocked;
+}
+
+Sent Peer::on_full(const wire::Run& run, Task& retry) {
+  if (!wire::is_reliable(run.service)) {
+    const std::uint32_t read = outbox_->requests().refresh();
+    if (given_up_ && read == read_when_full_) {
+      ++host_.counters.send_discards;
+      return {Sent::taken, run.length};
+    }
+    if (!patience_.running()) {
+      given_up_ = false;
+      read_when_full_ = read;
+      patience_.start(patience_for_full_ring);
+    }
+  }
+  yield(wire::is_response(run.operation), retry);
+  return {Sent::blocked};
+}
+
+void Peer::on_patience_over() {
+  given_up_ = outbox_ && outbox_->requests().refresh() == read_when_full_;
+}
+
+void Peer::yield(bool responses, Task& retry) {
+  Lane& lane = lanes_[responses ? 1 : 0];
+  if (responses && outbox_ && lane.waiters.empty()) {
+    outbox_->channel().owes_responses.store(1, std::memory_order_relaxed);
+  }
+  lane.waiters.add(retry);
+  lane.blocked = true;
+  if (!std::exchange(listed_, true)) exchange_.on_congested(*this);
+}
+
+bool Peer::serve_waiters() {
+  const auto position = [this] { return outbox_ ? outbox_->frames_position() : 0; };
+  const std::uint32_t before = position();
+  const Instant leased_before = last_leased_access_;
+  for (Lane& lane : lanes_) {
+    lane.blocked = false;
+    while (!lane.waiters.empty() && !lane.blocked) lane.waiters.run_first();
+  }
+  listed_ = !lanes_[0].waiters.empty() || !lanes_[1].waiters.empty();
+  if (!outbox_) return true;
+  std::atomic<std::uint32_t>& owes = outbox_->channel().owes_responses;
+  if (lanes_[1].waiters.empty() && owes.load(std::memory_order_relaxed) != 0) {
+    owes.store(0, std::memory_order_release);
+  }
+  return position() != before || last_leased_access_ != leased_before;
+}
+
+std::uint64_t Peer::mark() {
+  return outbox_ ? std::uint64_t{connections_} << 32 | outbox_->requests().position() : 0;
+}
+
+bool Peer::may_still_answer(std::uint64_t mark) {
+  if (!outbox_ || mark >> 32 != connections_) return false;
+  if (!outbox_->requests().passed(static_cast<std::uint32_t>(mark))) return true;
+  // The answer may lie in a channel that has not been accepted yet.
+  if (inbox_ == nullptr) exchange_.accept_waiting();
+  return inbox_ != nullptr && inbox_->expects_responses();
+}
+
+std::string Peer::explain_silence(wire::Qpn peer) {
+  if (!outbox_) {
+    if (last_failure_.value != ECONNREFUSED) {
+      return text("its process cannot be reached: {}", errno_text(last_failure_.value));
+    }
+    if (connections_ != 0) return "its process has exited, or closed the device";
+    return "no process on this host and fabric has that QP number; check dest_qp_num and --fabric";
+  }
+  const std::uint32_t drop = outbox_->channel().last_drop.load(std::memory_order_relaxed);
+  switch ((drop & wire::mask24) == peer.value ? static_cast<Drop>(drop >> 24) : Drop::none) {
+    case Drop::no_such_qp:
+      return "its process has no QP of that number; dest_qp_num is wrong, or the QP was destroyed";
+    case Drop::not_ready:
+      return "it is not in RTR yet";
+    case Drop::in_error:
+      return "it is in the error state";
+    case Drop::wrong_type:
+      return "it is a QP of another type";
+    case Drop::none:
+      break;
+  }
+  return "it took the request, so its own dest_qp_num or GID must be wrong";
+}
+
+void Peer::offer(const transport::Lease& lease) {
+  if (outbox_ && outbox_->grantor() != nullptr) outbox_->grantor()->offer(lease);
+}
+
+bool Peer::prefers_lease(const transport::LeasedAccess& access) {
+  if (!outbox_ || inbox_ == nullptr || inbox_->direct() == nullptr) return false;
+  const Channel& channel = outbox_->channel();
+  if (channel.unattended.load(std::memory_order_relaxed) == 0 || !inbox_->direct()->covers(access)) return false;
+  if (access.length > largest_streamed_access) return true;
+  if (channel.attention.load(std::memory_order_relaxed) == Attention::serving) return false;
+  const bool back_to_back = Clock::now() - last_leased_access_ < gap_within_stream;
+  leased_back_to_back_ = back_to_back ? leased_back_to_back_ + 1 : 0;
+  return leased_back_to_back_ < accesses_that_make_a_stream;
+}
+
+bool Peer::use_lease(const transport::LeasedAccess& access, const Segments& local) {
+  const bool done = inbox_ != nullptr && inbox_->direct() != nullptr && inbox_->direct()->use_lease(access, local);
+  last_leased_access_ = Clock::now();
+  return done;
+}
+
+void Peer::recall(wire::Qpn owner, transport::Recall what) {
+  if (outbox_ && outbox_->grantor() != nullptr) outbox_->grantor()->recall(owner, what);
+}
+
+void Peer::revoke(std::uint32_t key) {
+  if (outbox_ && outbox_->grantor() != nullptr) outbox_->grantor()->revoke(key);
+}
+
+}  // namespace weft::link::local

@@ -1,0 +1,87 @@
+// The path to one slot on this host. It outlives the processes that come and go there.
+#pragma once
+
+#include "link/local/inbox.hpp"
+#include "link/local/outbox.hpp"
+
+namespace weft::link::local {
+
+class Peer final : public transport::Path {
+ public:
+  /// What a peer needs from the link.
+  class Exchange {
+   public:
+    /// Call serve_waiters() until the peer is no longer congested.
+    virtual void on_congested(Peer& peer) = 0;
+    /// Opens the channels that peers have offered, without waiting for the reactor.
+    virtual void accept_waiting() = 0;
+
+   protected:
+    ~Exchange() = default;
+  };
+
+  Peer(Host& host, Exchange& exchange, std::string slot_name, wire::Slot slot, wire::Slot own_slot);
+
+  /// The program has connected a queue pair to this slot, which shows that it trusts the peer.
+  void trust();
+
+  transport::Sent send(const wire::Run& run, const Segments& payload, Task& retry) override {
+    return send(run, payload, nullptr, retry);
+  }
+  transport::Sent send(const wire::Run& run, const Segments& payload, const wire::Route* route, Task& retry);
+  /// False if `datagram` must wait, in which case `retry` has been enlisted.
+  bool admit(const wire::Run& datagram, Task& retry);
+  void yield(bool responses, Task& retry) override;
+  std::string explain_silence(wire::Qpn peer) override;
+  std::uint64_t mark() override;
+  bool may_still_answer(std::uint64_t mark) override;
+  void offer(const transport::Lease& lease) override;
+  bool prefers_lease(const transport::LeasedAccess& access) override;
+  bool use_lease(const transport::LeasedAccess& access, const Segments& local) override;
+  void recall(wire::Qpn owner, transport::Recall what) override;
+
+  void revoke(std::uint32_t key);
+  /// True if that sent anything.
+  bool serve_waiters();
+  /// As of the last serve_waiters().
+  bool congested() const { return listed_; }
+  Outbox* outbox() const { return outbox_.get(); }
+  Inbox* inbox() const { return inbox_; }
+  void set_inbox(Inbox* inbox) { inbox_ = inbox; }
+  /// Turns direct access on, once each side has granted it to the other.
+  void check_mutual_trust();
+
+ private:
+  struct Lane {
+    TaskList waiters;
+    bool blocked = false;
+  };
+
+  bool connect();
+  void on_closed();
+  transport::Sent on_full(const wire::Run& run, Task& retry);
+  void on_patience_over();
+
+  std::unique_ptr<Outbox> outbox_;
+  Inbox* inbox_ = nullptr;
+  std::array<Lane, 2> lanes_;  // requests, responses
+  bool listed_ = false;
+
+  // Unreliable traffic waits for a full ring, but not for a peer that has stopped reading.
+  Timer patience_;
+  std::uint32_t read_when_full_ = 0;
+  bool given_up_ = false;
+
+  Instant last_leased_access_;
+  int leased_back_to_back_ = 0;
+
+  std::uint32_t connections_ = 0;
+  Errno last_failure_;
+  Host& host_;
+  Exchange& exchange_;
+  std::string slot_name_;
+  wire::Slot slot_;
+  wire::Slot own_slot_;
+};
+
+}  // namespace weft::link::local

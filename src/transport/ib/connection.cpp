@@ -1,0 +1,55 @@
+#include "transport/ib/connection.hpp"
+
+namespace weft::transport::ib {
+namespace {
+
+wire::Service service_of(ibv_qp_type type) {
+  if (type == IBV_QPT_RC) return wire::Service::rc;
+  return type == IBV_QPT_UC ? wire::Service::uc : wire::Service::xrc;
+}
+
+}  // namespace
+
+Connection::Connection(verbs::QueuePair& qp, Timers& timers, Network& network,
+                       std::shared_ptr<Path> path)
+    : qp_(qp),
+      network_(network),
+      peer_{std::move(path), service_of(qp.type()), qp.number(), {qp.attributes().dest_qp_num},
+            wire::mtu_bytes(qp.attributes().path_mtu)},
+      requester_(qp, peer_, timers),
+      responder_(qp, peer_) {}
+
+void Connection::on_modified(int mask) {
+  if ((mask & IBV_QP_SQ_PSN) != 0) requester_.start_at({qp_.attributes().sq_psn});
+  if (qp_.state() == IBV_QPS_SQE) requester_.restart();
+  if (qp_.state() == IBV_QPS_RTR) return;
+  if ((mask & (IBV_QP_ACCESS_FLAGS | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_AV)) != 0) {
+    peer_.path->recall(qp_.number(), Recall::leases);
+  }
+  if ((mask & IBV_QP_AV) != 0) {
+    if (auto path = network_.connect(qp_.route(), peer_.qp)) peer_.path = std::move(*path);
+  }
+}
+
+void Connection::stop() {
+  requester_.stop();
+  responder_.stop();
+  peer_.path->recall(qp_.number(), Recall::leases_and_requests);
+}
+
+Drop Connection::receive(const wire::Run& run, Payload payload, const wire::Route* /*route*/) {
+  if (run.service != peer_.service) [[unlikely]] {
+    return Drop::wrong_type;
+  }
+  if (wire::is_response(run.operation)) {
+    requester_.on_response(run, payload);
+    return Drop::none;
+  }
+  if (qp_.type() == IBV_QPT_XRC_SEND) [[unlikely]] {
+    return Drop::wrong_type;
+  }
+  responder_.on_request(run, payload);
+  return Drop::none;
+}
+
+}  // namespace weft::transport::ib

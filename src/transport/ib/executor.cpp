@@ -1,0 +1,248 @@
+#include "transport/ib/executor.hpp"
+
+namespace weft::transport::ib {
+namespace {
+
+using verbs::Grant;
+using verbs::KeyTable;
+using wire::Operation;
+using wire::Run;
+
+constexpr std::uint32_t word_size = 8;
+
+const char* request_for(std::uint32_t right) {
+  if (right == IBV_ACCESS_REMOTE_READ) return "READ";
+  return right == IBV_ACCESS_REMOTE_WRITE ? "WRITE" : "atomic";
+}
+
+std::uint64_t apply(const Run& run, std::uint64_t original) {
+  if (run.operation == Operation::fetch_add) return original + run.operand;
+  return run.operation == Operation::atomic_write || original == run.compare ? run.operand : original;
+}
+
+}  // namespace
+
+Result<void, Refusal> Executor::place(const Run& run, Payload payload) {
+  WEFT_CHECK(check_shape(run));
+  const bool first = run.has(Run::first);
+  if (peer_.service == wire::Service::xrc) [[unlikely]] {
+    WEFT_CHECK(select_xrc_queue(run));
+  }
+  const std::uint32_t offset = first ? 0 : offset_;
+  if (run.operation == Operation::send) {
+    WEFT_CHECK(place_send(run, payload, offset));
+  } else {
+    if (first) target_ = run.reth;
+    WEFT_CHECK(place_write(run, payload, offset));
+  }
+  in_message_ = !run.has(Run::last);
+  operation_ = run.operation;
+  offset_ = offset + run.length;
+  qp_.device().counters.note_traffic();
+  return {};
+}
+
+Result<void, Refusal> Executor::check_shape(const Run& run) {
+  const bool first = run.has(Run::first);
+  if (first == in_message_ || (!first && run.operation != operation_)) [[unlikely]] {
+    if (peer_.reliable()) {
+      return refuse(Refusal::invalid_request, "a packet's opcode does not follow the one before");
+    }
+    if (!first) return fail(Refusal::out_of_order_tail);
+  }
+  const bool whole_packets = run.mtu == peer_.mtu && (run.length & (run.mtu - 1)) == 0 && run.length != 0;
+  const bool fits = run.length <= std::min(run.mtu, peer_.mtu) || run.mtu == peer_.mtu;
+  if (run.has(Run::last) ? !fits : !whole_packets) [[unlikely]] {
+    return refuse(Refusal::invalid_request,
+                  "a packet has {} bytes, and path_mtu is {}; both ends must set the same",
+                  std::min(run.length, run.mtu), peer_.mtu);
+  }
+  return {};
+}
+
+Result<void, Refusal> Executor::select_xrc_queue(const Run& run) {
+  const wire::Qpn number{run.srq};
+  verbs::SharedReceiveQueue* const queue = qp_.device().shared_queues.find(number);
+  if (queue == nullptr || queue->xrc_domain() == nullptr ||
+      !queue->xrc_domain()->same_as(*qp_.xrc_domain())) {
+    return refuse(Refusal::invalid_request, "a request names SRQ {:#x}, which {}", run.srq,
+                  number.slot() == qp_.device().slot
+                      ? "is not in this XRC domain"
+                      : "is not in this process; Weft cannot share an XRC domain between processes");
+  }
+  verbs::Receiver& receiver = qp_.receiver();
+  if (receiver.shared() != queue) {
+    if (in_message_ || receiver.holding()) {
+      return refuse(Refusal::invalid_request, "a message changed its SRQ half way");
+    }
+    receiver.draw_from(*queue);
+  }
+  domain_ = queue->domain().protection();
+  return {};
+}
+
+Result<void, Refusal> Executor::place_send(const Run& run, Payload payload, std::uint32_t offset) {
+  verbs::Receiver& receiver = qp_.receiver();
+  if (!receiver.claim()) return fail(Refusal::no_receive);
+  const std::uint32_t room = receiver.held().length;
+  if (run.length > room - offset) [[unlikely]] {
+    return refuse(Refusal::receive_too_short, "it holds {} bytes, and the message has {}{}", room,
+                  offset + run.length, run.has(Run::last) ? "" : " or more");
+  }
+  Segments memory;
+  if (const auto resolved = receiver.resolve(keys_, offset, run.length, memory); !resolved) {
+    return refuse(Refusal::receive_unusable, "{}", keys_.describe(resolved.error()));
+  }
+  switch (payload.place(memory)) {
+    case Placed::withdrawn:
+      return fail(Refusal::lost);
+    case Placed::fault:
+      return refuse(Refusal::receive_unusable, "a page of its memory, or of the sender's, is not mapped");
+    case Placed::done:
+      break;
+  }
+  if (!run.has(Run::last)) return {};
+  return complete(run, IBV_WC_RECV, offset + run.length);
+}
+
+Result<void, Refusal> Executor::place_write(const Run& run, Payload payload, std::uint32_t offset) {
+  const std::uint32_t left = target_.length - offset;
+  if (run.has(Run::last) ? run.length != left : run.length >= left) [[unlikely]] {
+    return refuse(Refusal::invalid_request, "a WRITE's packets do not add up to its {} bytes",
+                  target_.length);
+  }
+  // The whole range is checked each time, so a WRITE that overruns places nothing.
+  WEFT_TRY(grant, check_target(target_, IBV_ACCESS_REMOTE_WRITE));
+  const bool notifies = run.has(Run::with_immediate);
+  if (notifies && !qp_.receiver().claim()) return fail(Refusal::no_receive);
+  if (grant != nullptr) {
+    const Segments memory(KeyTable::segment_of(*grant, target_.address + offset, run.length));
+    switch (payload.place(memory)) {
+      case Placed::withdrawn:
+        return fail(Refusal::lost);
+      case Placed::fault:
+        return refuse(Refusal::access, "a WRITE at {:#x} with rkey {:#x} met a page that is not mapped",
+                      target_.address, target_.key);
+      case Placed::done:
+        break;
+    }
+    if (!notifies && offset == 0) offer_lease(*grant);
+  }
+  if (!notifies) return {};
+  return complete(run, IBV_WC_RECV_RDMA_WITH_IMM, target_.length);
+}
+
+Result<void, Refusal> Executor::complete(const Run& run, ibv_wc_opcode opcode, std::uint32_t length) {
+  ibv_wc wc{.opcode = opcode, .byte_len = length, .src_qp = peer_.qp.value};
+  if (run.has(Run::with_immediate)) {
+    wc.imm_data = run.immediate;
+    wc.wc_flags = IBV_WC_WITH_IMM;
+  } else if (run.has(Run::with_invalidate)) {
+    if (const auto done = verbs::Window::invalidate(run.immediate, *domain_); !done) {
+      return refuse(Refusal::invalid_request, "a SEND asked for an invalidation, but {}", done.error());
+    }
+    wc.invalidated_rkey = run.immediate;
+    wc.wc_flags = IBV_WC_WITH_INV;
+  }
+  qp_.complete_receive(wc, run.has(Run::solicited));
+  return {};
+}
+
+// Null for an empty target, whose key is not looked at.
+Result<const Grant*, Refusal> Executor::check_target(const wire::Reth& target, std::uint32_t right) {
+  if ((qp_.attributes().qp_access_flags & right) == 0) [[unlikely]] {
+    return refuse(Refusal::invalid_request, "a {} arrived, and qp_access_flags lacks {}",
+                  request_for(right), verbs::describe_rights(right));
+  }
+  if (target.length == 0) return nullptr;
+  if (target.length > wire::largest_message) [[unlikely]] {
+    return refuse(Refusal::invalid_request, "a {} of {} bytes is above the limit of 1 GiB",
+                  request_for(right), target.length);
+  }
+  const verbs::Access want{target.key, right, target.address, target.length, domain_, qp_.number()};
+  const Result<const Grant*, verbs::Fault> grant = keys_.check(want);
+  if (!grant) [[unlikely]] {
+    return refuse(Refusal::access, "a {} from QP {:#x} was refused: {}", request_for(right),
+                  peer_.qp.value, keys_.describe(want));
+  }
+  return *grant;
+}
+
+void Executor::offer_lease(const Grant& grant) {
+  if (peer_.service != wire::Service::rc || grant.backing != Backing::mapped) return;
+  const ibv_qp_attr& attributes = qp_.attributes();
+  const std::uint32_t rights =
+      IBV_ACCESS_REMOTE_WRITE | (attributes.max_dest_rd_atomic != 0 ? IBV_ACCESS_REMOTE_READ : 0);
+  peer_.path->offer({qp_.number(), peer_.qp, grant.key,
+                     rights & grant.rights & attributes.qp_access_flags, grant.start, grant.length,
+                     grant.memory});
+}
+
+Result<void, Refusal> Executor::check_depth(std::uint32_t outstanding) {
+  if (in_message_) {
+    return refuse(Refusal::invalid_request, "a READ or atomic arrived in the middle of a message");
+  }
+  const std::uint32_t depth = qp_.attributes().max_dest_rd_atomic;
+  if (outstanding < depth) return {};
+  return refuse(Refusal::invalid_request,
+                "the peer has {} READs or atomics outstanding, and max_dest_rd_atomic is {}",
+                outstanding + 1, depth);
+}
+
+Result<ReadSource, Refusal> Executor::check_read(const Run& run) {
+  if (peer_.service == wire::Service::xrc && !in_message_) WEFT_CHECK(select_xrc_queue(run));
+  WEFT_TRY(grant, check_target(run.reth, IBV_ACCESS_REMOTE_READ));
+  if (grant != nullptr) offer_lease(*grant);
+  qp_.device().counters.note_traffic();
+  return ReadSource{run.reth.address, run.reth.length, run.reth.key, domain_};
+}
+
+verbs::Access Executor::access_to(const ReadSource& source) const {
+  return {source.key, IBV_ACCESS_REMOTE_READ, source.address, source.length, source.domain, qp_.number()};
+}
+
+Result<Segments, Refusal> Executor::resolve(const ReadSource& source) const {
+  if (source.length == 0) return Segments{};
+  const Result<const Grant*, verbs::Fault> grant = keys_.check(access_to(source));
+  if (!grant) return fail(Refusal::access);
+  return Segments(KeyTable::segment_of(**grant, source.address, source.length));
+}
+
+void Executor::blame(const ReadSource& source) {
+  cause_ = text("a READ from QP {:#x} was cut short: {}", peer_.qp.value, keys_.describe(access_to(source)));
+}
+
+Result<std::uint64_t, Refusal> Executor::run_atomic(const Run& request, Payload payload) {
+  Run run = request;
+  const bool store = run.operation == Operation::atomic_write;
+  if (peer_.service == wire::Service::xrc) WEFT_CHECK(select_xrc_queue(run));
+  if (run.reth.address % word_size != 0) {
+    return refuse(Refusal::invalid_request, "an atomic at {:#x} is not aligned to 8 bytes", run.reth.address);
+  }
+  if (store && (run.length != word_size ||
+                payload.place(Segments(plain_segment(&run.operand, word_size))) != Placed::done)) {
+    return refuse(Refusal::invalid_request, "an atomic write has {} bytes, not 8", run.length);
+  }
+  run.reth.length = word_size;
+  WEFT_TRY(grant, check_target(run.reth, store ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_ATOMIC));
+  const Segment word = KeyTable::segment_of(*grant, run.reth.address, word_size);
+  qp_.device().counters.note_traffic();
+
+  if (word.backing == Backing::mapped && is_one_word(reinterpret_cast<std::uintptr_t>(word.data), word_size)) {
+    std::atomic_ref target(*reinterpret_cast<std::uint64_t*>(word.data));
+    std::uint64_t original = target.load();
+    while (!target.compare_exchange_weak(original, apply(run, original))) {
+    }
+    return original;
+  }
+  // The adapter's lock still makes this atomic against every other RDMA atomic.
+  std::uint64_t original = 0;
+  if (gather(reinterpret_cast<std::byte*>(&original), Segments(word), word_size)) {
+    const std::uint64_t updated = apply(run, original);
+    if (updated == original || fill(word, reinterpret_cast<const std::byte*>(&updated))) return original;
+  }
+  return refuse(Refusal::access, "an atomic at {:#x} with rkey {:#x} met a page that is not mapped",
+                run.reth.address, run.reth.key);
+}
+
+}  // namespace weft::transport::ib

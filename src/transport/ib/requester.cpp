@@ -1,0 +1,219 @@
+// The requester's way back: responses, timeouts and retries.
+#include "transport/ib/requester.hpp"
+
+#include "base/text.hpp"
+
+namespace weft::transport::ib {
+namespace {
+
+using namespace std::chrono_literals;
+using verbs::SendRequest;
+using wire::Operation;
+using wire::Psn;
+using wire::Run;
+
+constexpr std::uint8_t endless_rnr_retries = 7;
+// How often, at most, to look whether a slow peer has come round.
+constexpr Duration shortest_patience = 10ms;
+
+std::string describe_target(const SendRequest& request) {
+  if (request.opcode == IBV_WR_SEND || request.opcode == IBV_WR_SEND_WITH_IMM ||
+      request.opcode == IBV_WR_SEND_WITH_INV) {
+    return text("a message of {} bytes", request.length);
+  }
+  return text("{} bytes at {:#x} with rkey {:#x}", request.length, request.remote_address,
+              request.remote_key);
+}
+
+}  // namespace
+
+Requester::Requester(verbs::QueuePair& qp, const Peer& peer, Timers& timers)
+    : qp_(qp),
+      queue_(qp.sends()),
+      peer_(peer),
+      timer_(timers, [this] { on_timer(); }),
+      retry_([this] { transmit(); }) {}
+
+void Requester::start_at(Psn psn) {
+  next_ = numbered_ = queue_.oldest();
+  unacknowledged_ = sending_ = sent_ = unassigned_ = psn;
+}
+
+void Requester::stop() {
+  timer_.cancel();
+  retry_.unlink();
+}
+
+void Requester::on_response(const Run& run, Payload payload) {
+  const bool answer = run.operation != Operation::acknowledge;
+  const Psn last = run.psn + (run.packets() - 1);
+  if (last - unacknowledged_ < 0 || last - sent_ >= 0) [[unlikely]] {
+    // A duplicate, unless the two ends never agreed on the PSN.
+    if (!answered_once_ && !answer) peer_expects_ = run.syndrome.is_ack() ? run.psn + 1 : run.psn;
+    return;
+  }
+  if (answer) {
+    on_answer(run, payload);
+  } else if (!run.syndrome.is_ack()) [[unlikely]] {
+    on_nak(run);
+  } else if (!acknowledge_before(run.psn + 1)) [[unlikely]] {
+    on_loss("the responses to it keep getting lost");
+  }
+  if (next_ != queue_.end() && qp_.state() != IBV_QPS_ERR) transmit();
+}
+
+// Completes what lies before `end`. False if a request in there still lacks its answer.
+bool Requester::acknowledge_before(Psn end) {
+  const Psn before = unacknowledged_;
+  while (end - unacknowledged_ > 0) {
+    const SendRequest& request = queue_[queue_.oldest()];
+    if (needs_answer(request)) break;
+    const Psn past = request.first_psn + request.packets;
+    if (past - end > 0) {
+      unacknowledged_ = end;
+    } else {
+      unacknowledged_ = past;
+      qp_.complete_send();
+    }
+  }
+  if (unacknowledged_ != before) note_progress();
+  return end - unacknowledged_ <= 0;
+}
+
+void Requester::note_progress() {
+  progressed_ = true;
+  answered_once_ = peer_.reliable();
+  recovering_ = false;
+  retries_ = rnr_retries_ = 0;
+  while (!questions_.empty() && questions_.front() - unacknowledged_ <= 0) questions_.pop_front();
+  // After a rewind, answers to the first attempt can overtake the second.
+  if (sending_ - unacknowledged_ < 0) [[unlikely]] {
+    rewind();
+  }
+  if (qp_.state() == IBV_QPS_SQD) [[unlikely]] {
+    qp_.check_drained();
+  }
+}
+
+void Requester::on_answer(Run run, Payload payload) {
+  if (!acknowledge_before(run.psn)) return on_loss("the responses to it keep getting lost");
+  if (const std::int32_t seen = unacknowledged_ - run.psn; seen > 0) {
+    run.skip(seen);
+    payload.skip(seen * run.mtu);
+  }
+  const SendRequest& request = queue_[queue_.oldest()];
+  const bool atomic = verbs::is_atomic(request.opcode);
+  const std::uint32_t offset = offset_of(run.psn, request);
+  const std::uint32_t left = verbs::fetches(request.opcode) ? request.length - offset : 0;
+  if (!needs_answer(request) || atomic != (run.operation == Operation::atomic_acknowledge)) {
+    return fail(IBV_WC_BAD_RESP_ERR, "the peer's response is for another kind of request");
+  }
+  const std::uint32_t packets = run.packets();
+  if (atomic) {
+    payload = Payload(reinterpret_cast<const std::byte*>(&run.operand));
+    run.length = left;
+  } else if (run.length != std::min<std::uint64_t>(left, std::uint64_t{packets} * peer_.mtu) ||
+             packets != peer_.packets_for(run.length)) {
+    return fail(IBV_WC_BAD_RESP_ERR,
+                text("the peer's response has the wrong length; is its path_mtu {} too?", peer_.mtu));
+  }
+
+  Segments memory;
+  if (const auto resolved = qp_.resolve(request, offset, run.length, memory); !resolved) {
+    return fail(IBV_WC_LOC_PROT_ERR, qp_.device().keys.describe(resolved.error()));
+  }
+  if (payload.place(memory) != Placed::done) {
+    return fail(IBV_WC_LOC_PROT_ERR, "a page of its on-demand region is not mapped");
+  }
+  unacknowledged_ = unacknowledged_ + packets;
+  if (run.length == left) qp_.complete_send();
+  note_progress();
+}
+
+void Requester::on_nak(const Run& run) {
+  if (!acknowledge_before(run.psn)) return on_loss("the responses to it keep getting lost");
+  if (run.syndrome == wire::nak_sequence) {
+    ++qp_.device().counters.sequence_naks;
+    return on_loss("the peer keeps missing its packets");
+  }
+  const std::uint32_t peer = peer_.qp.value;
+  if (run.syndrome.is_rnr()) {
+    if (waiting_for_receiver_) return;
+    ++qp_.device().counters.rnr_naks;
+    const std::uint8_t allowed = qp_.attributes().rnr_retry;
+    if (allowed != endless_rnr_retries && rnr_retries_++ >= allowed) {
+      return fail(IBV_WC_RNR_RETRY_EXC_ERR,
+                  text("QP {:#x} had no receive posted, through rnr_retry {} retries. Post "
+                       "receives sooner, or set rnr_retry to 7 to wait for ever",
+                       peer, allowed));
+    }
+    // The peer is alive, so earlier timeouts no longer count against it.
+    retries_ = 0;
+    recovering_ = false;
+    waiting_for_receiver_ = true;
+    rewind();
+    return timer_.start(wire::rnr_delay_for(run.syndrome.rnr_timer()));
+  }
+
+  const std::string target = describe_target(queue_[queue_.oldest()]);
+  if (run.syndrome == wire::nak_access) {
+    fail(IBV_WC_REM_ACCESS_ERR,
+         text("QP {:#x} refused {}; the key, its range or its rights are wrong", peer, target));
+  } else if (run.syndrome == wire::nak_invalid_request) {
+    fail(IBV_WC_REM_INV_REQ_ERR,
+         text("QP {:#x} refused {}; look at its receive's length, its qp_access_flags, its "
+              "max_dest_rd_atomic and its path_mtu",
+              peer, target));
+  } else if (run.syndrome == wire::nak_operation) {
+    fail(IBV_WC_REM_OP_ERR,
+         text("QP {:#x} could not take {}; its receive names bad memory", peer, target));
+  }
+}
+
+void Requester::on_loss(const char* cause) {
+  if (waiting_for_receiver_ || std::exchange(recovering_, true)) return;
+  if (retries_++ >= qp_.attributes().retry_cnt) return fail(IBV_WC_RETRY_EXC_ERR, cause);
+  progressed_ = true;  // the new attempt gets a full period
+  rewind();
+}
+
+void Requester::rewind() {
+  next_ = queue_.oldest();
+  sending_ = unacknowledged_;
+  questions_.clear();
+}
+
+void Requester::start_ack_timer() {
+  progressed_ = false;
+  mark_.reset();
+  const std::uint8_t timeout = qp_.attributes().timeout;
+  if (timeout != 0) timer_.start(wire::timeout_for(timeout));
+}
+
+void Requester::on_timer() {
+  if (std::exchange(waiting_for_receiver_, false)) return transmit();
+  if (unacknowledged_ == sending_) return;
+  if (progressed_) return start_ack_timer();
+
+  const ibv_qp_attr& attributes = qp_.attributes();
+  if (!mark_) mark_ = peer_.path->mark();
+  if (peer_.path->may_still_answer(*mark_)) {
+    return timer_.start(std::max(wire::timeout_for(attributes.timeout), shortest_patience));
+  }
+  ++qp_.device().counters.ack_timeouts;
+  if (retries_++ >= attributes.retry_cnt) return fail(IBV_WC_RETRY_EXC_ERR, explain_silence());
+  rewind();
+  transmit();
+}
+
+std::string Requester::explain_silence() const {
+  const std::string cause =
+      peer_expects_
+          ? text("it expects PSN {:#x}, and we sent {:#x}; its rq_psn must equal our sq_psn",
+                 peer_expects_->value, unacknowledged_.value)
+          : peer_.path->explain_silence(peer_.qp);
+  return text("no answer from QP {:#x} after {} retries: {}", peer_.qp.value,
+              qp_.attributes().retry_cnt, cause);
+}
+
+}  // namespace weft::transport::ib

@@ -1,0 +1,90 @@
+// The sending half of a connection: it numbers requests, sends them, and sends them again from
+// the first unacknowledged PSN when the responder or the timer says so.
+#pragma once
+
+#include <optional>
+
+#include "base/fixed_queue.hpp"
+#include "base/timers.hpp"
+#include "transport/ib/peer.hpp"
+
+namespace weft::transport::ib {
+
+class Requester : Pinned {
+ public:
+  Requester(verbs::QueuePair& qp, const Peer& peer, Timers& timers);
+
+  void start_at(wire::Psn psn);
+  /// Forgets the requests that a flush has taken away.
+  void restart() { start_at(sent_); }
+  void stop();
+  bool busy() const { return numbered_ != queue_.oldest() || leased_bytes_ != 0; }
+
+  void transmit();
+  void on_response(const wire::Run& run, Payload payload);
+
+ private:
+  enum class Step { more, wait };
+
+  // Sending, in requester_send.cpp.
+  std::optional<Step> begin(verbs::SendRequest& request);
+  std::optional<Step> try_lease(const verbs::SendRequest& request);
+  Step send_data(const verbs::SendRequest& request);
+  Step send_question(const verbs::SendRequest& request);
+  void advance(const verbs::SendRequest& request, std::uint32_t packets);
+  Step fail_in_turn(ibv_wc_status status, std::string_view cause);
+  wire::Run run_for(const verbs::SendRequest& request) const;
+
+  // Responses and recovery, in requester.cpp.
+  bool acknowledge_before(wire::Psn end);
+  void on_nak(const wire::Run& run);
+  void on_answer(wire::Run run, Payload payload);
+  void note_progress();
+  void on_loss(const char* cause);
+  void on_timer();
+  void start_ack_timer();
+  void rewind();
+  std::string explain_silence() const;
+  void fail(ibv_wc_status status, std::string_view cause) { qp_.fail_send(status, cause); }
+
+  /// Whether the request is completed by a response of its own, never by an ACK.
+  static bool needs_answer(const verbs::SendRequest& request) {
+    return verbs::fetches(request.opcode) || request.opcode == IBV_WR_ATOMIC_WRITE;
+  }
+  std::uint32_t offset_of(wire::Psn psn, const verbs::SendRequest& request) const {
+    return (psn - request.first_psn) * peer_.mtu;
+  }
+
+  verbs::QueuePair& qp_;
+  verbs::SendQueue& queue_;
+  const Peer& peer_;
+
+  // In queue order: queue_.oldest(), next_, numbered_, queue_.end().
+  std::uint32_t next_ = 0;      // the request that sending_ lies in
+  std::uint32_t numbered_ = 0;  // the first request without PSNs
+  // In PSN order:
+  wire::Psn unacknowledged_{};
+  wire::Psn sending_{};
+  wire::Psn sent_{};  // just past the highest ever sent
+  wire::Psn unassigned_{};
+
+  /// Where each outstanding READ or atomic request ends.
+  FixedQueue<wire::Psn, verbs::limits::read_depth> questions_;
+  std::uint32_t burst_ = 0;
+  std::uint32_t leased_bytes_ = 0;  // done of the oldest request, while it goes by lease
+  bool answered_once_ = false;      // leases wait for this, so that they cannot hide a wrong PSN
+  bool progressed_ = false;         // since the timer started
+  bool recovering_ = false;         // a loss has been acted on, and its echoes are to be ignored
+  bool waiting_for_receiver_ = false;
+  std::uint8_t retries_ = 0;
+  std::uint8_t rnr_retries_ = 0;
+  std::optional<std::uint64_t> mark_;
+  std::optional<wire::Psn> peer_expects_;  // from a response that fits nothing we sent
+
+  // It is not stopped by ACKs, so that no post reads the clock. A timeout therefore comes after
+  // one to two periods, and the specification allows up to four.
+  Timer timer_;
+  Task retry_;
+};
+
+}  // namespace weft::transport::ib

@@ -1,0 +1,200 @@
+// The requester's way out: from the send queue to the path.
+#include "base/text.hpp"
+#include "transport/ib/requester.hpp"
+
+namespace weft::transport::ib {
+namespace {
+
+using verbs::SendRequest;
+using wire::Operation;
+using wire::Run;
+
+// With the largest message on top, the PSNs in flight stay within half of the number space.
+constexpr std::int32_t most_packets_before_a_request = 1 << 21;
+constexpr std::uint32_t word_size = 8;
+constexpr std::string_view unmapped_page = "a page of its on-demand region is not mapped";
+
+struct Shape {
+  Operation operation;
+  std::uint8_t flags;
+};
+
+constexpr auto shapes = [] {
+  std::array<Shape, IBV_WR_ATOMIC_WRITE + 1> table{};
+  table[IBV_WR_SEND] = {Operation::send, 0};
+  table[IBV_WR_SEND_WITH_IMM] = {Operation::send, Run::with_immediate};
+  table[IBV_WR_SEND_WITH_INV] = {Operation::send, Run::with_invalidate};
+  table[IBV_WR_RDMA_WRITE] = {Operation::write, 0};
+  table[IBV_WR_RDMA_WRITE_WITH_IMM] = {Operation::write, Run::with_immediate};
+  table[IBV_WR_RDMA_READ] = {Operation::read, 0};
+  table[IBV_WR_ATOMIC_CMP_AND_SWP] = {Operation::compare_swap, 0};
+  table[IBV_WR_ATOMIC_FETCH_AND_ADD] = {Operation::fetch_add, 0};
+  table[IBV_WR_ATOMIC_WRITE] = {Operation::atomic_write, 0};
+  return table;
+}();
+
+}  // namespace
+
+void Requester::transmit() {
+  if (waiting_for_receiver_ || retry_.linked()) return;
+  burst_ = 0;
+  for (Step step = Step::more; step == Step::more && next_ != queue_.end();) {
+    if (burst_ >= burst_bytes) [[unlikely]] {
+      return peer_.path->yield(false, retry_);
+    }
+    SendRequest& request = queue_[next_];
+    if (const std::optional<Step> instead = next_ == numbered_ ? begin(request) : std::nullopt) {
+      step = *instead;
+    } else {
+      step = needs_answer(request) ? send_question(request) : send_data(request);
+    }
+  }
+}
+
+// Gives the request its PSNs, unless it has to wait, or needs no packets, or fails.
+std::optional<Requester::Step> Requester::begin(SendRequest& request) {
+  const bool drained = next_ == queue_.oldest();
+  if (qp_.state() != IBV_QPS_RTS && leased_bytes_ == 0) return Step::wait;
+  if (request.has(IBV_SEND_FENCE) && !questions_.empty()) return Step::wait;
+  if (unassigned_ - unacknowledged_ >= most_packets_before_a_request) return Step::wait;
+
+  if (verbs::is_local(request.opcode)) [[unlikely]] {
+    if (!drained || !qp_.run_local_request()) return Step::wait;
+    numbered_ = ++next_;
+    return Step::more;
+  }
+  if (request.length > wire::largest_message) [[unlikely]] {
+    return fail_in_turn(IBV_WC_LOC_LEN_ERR, "the message is above the limit of 1 GiB");
+  }
+  if (request.opcode == IBV_WR_RDMA_WRITE || request.opcode == IBV_WR_RDMA_READ) {
+    if (drained && answered_once_ && request.length != 0) {
+      if (const std::optional<Step> step = try_lease(request)) return step;
+    }
+  } else if (needs_answer(request) && request.length != word_size) {
+    return fail_in_turn(IBV_WC_LOC_LEN_ERR,
+                        text("an atomic takes 8 bytes, and its list has {}", request.length));
+  }
+  request.first_psn = unassigned_;
+  request.packets = peer_.packets_for(request.length);
+  unassigned_ = unassigned_ + request.packets;
+  ++numbered_;
+  return std::nullopt;
+}
+
+// Whatever goes wrong here, the request starts again by packets, which report it properly.
+std::optional<Requester::Step> Requester::try_lease(const SendRequest& request) {
+  const std::uint32_t done = std::exchange(leased_bytes_, 0);
+  const bool reading = request.opcode == IBV_WR_RDMA_READ;
+  const LeasedAccess access{peer_.qp,
+                            qp_.number(),
+                            request.remote_key,
+                            reading ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE,
+                            request.remote_address + done,
+                            request.length - done};
+  if (done == 0 && !peer_.path->prefers_lease(access)) return std::nullopt;
+  const std::uint32_t length = std::min(access.length, burst_bytes);
+  Segments whole;
+  Segments local;
+  if ((length != access.length && !qp_.resolve(request, done, access.length, whole)) ||
+      !qp_.resolve(request, done, length, local) || !peer_.path->use_lease(access, local)) {
+    return std::nullopt;
+  }
+  burst_ += length;
+  inspect::Counters& counters = qp_.device().counters;
+  if (reading) {
+    counters.count_received(length, peer_.packets_for(length));
+  } else {
+    counters.count_sent(length, peer_.packets_for(length));
+  }
+  if (length == access.length) {
+    numbered_ = ++next_;
+    qp_.complete_send();
+    qp_.check_drained();
+  } else {
+    leased_bytes_ = done + length;
+  }
+  return Step::more;
+}
+
+Run Requester::run_for(const SendRequest& request) const {
+  const Shape shape = shapes[request.opcode];
+  Run run = peer_.run(shape.operation, sending_);
+  run.flags = shape.flags | Run::last | (peer_.reliable() ? Run::ack_request : 0);
+  run.immediate = request.immediate;
+  run.srq = request.srq;
+  run.reth = {request.remote_address, request.remote_key, request.length};
+  return run;
+}
+
+Requester::Step Requester::send_data(const SendRequest& request) {
+  const std::uint32_t offset = offset_of(sending_, request);
+  Run run = run_for(request);
+  run.length = request.length - offset;
+  if (offset == 0) run.flags |= Run::first;
+  if (request.has(IBV_SEND_SOLICITED) && request.opcode != IBV_WR_RDMA_WRITE) {
+    run.flags |= Run::solicited;
+  }
+  Segments payload;
+  if (const auto resolved = qp_.resolve(request, offset, run.length, payload); !resolved) {
+    return fail_in_turn(IBV_WC_LOC_PROT_ERR, qp_.device().keys.describe(resolved.error()));
+  }
+  const Sent sent = peer_.path->send(run, payload, retry_);
+  if (sent.outcome == Sent::blocked) return Step::wait;
+  if (sent.outcome == Sent::fault) return fail_in_turn(IBV_WC_LOC_PROT_ERR, unmapped_page);
+  const std::uint32_t packets = peer_.packets_for(sent.length);
+  qp_.device().counters.count_sent(sent.length, packets);
+  burst_ += sent.length;
+  advance(request, packets);
+  return Step::more;
+}
+
+Requester::Step Requester::send_question(const SendRequest& request) {
+  // Adapters take a depth of 0 as 1.
+  if (questions_.size() >= std::max<std::uint32_t>(qp_.attributes().max_rd_atomic, 1)) {
+    return Step::wait;
+  }
+  const std::uint32_t offset = offset_of(sending_, request);
+  Segments memory;
+  if (const auto resolved = qp_.resolve(request, offset, request.length - offset, memory); !resolved) {
+    return fail_in_turn(IBV_WC_LOC_PROT_ERR, qp_.device().keys.describe(resolved.error()));
+  }
+  Run run = run_for(request);
+  run.flags |= Run::first;
+  run.reth.address += offset;
+  run.reth.length -= offset;
+  if (request.opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
+    run.operand = request.atomic.swap;
+    run.compare = request.atomic.compare_add;
+  } else if (request.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+    run.operand = request.atomic.compare_add;
+  } else if (request.opcode == IBV_WR_ATOMIC_WRITE) {
+    run.length = word_size;
+  }
+  const Sent sent = peer_.path->send(run, memory, retry_);
+  if (sent.outcome == Sent::blocked) return Step::wait;
+  if (sent.outcome == Sent::fault) return fail_in_turn(IBV_WC_LOC_PROT_ERR, unmapped_page);
+  const std::uint32_t packets = peer_.packets_for(run.reth.length);
+  questions_.push_back(sending_ + packets);
+  qp_.device().counters.count_sent(run.length, 1);
+  advance(request, packets);
+  return Step::more;
+}
+
+void Requester::advance(const SendRequest& request, std::uint32_t packets) {
+  sending_ = sending_ + packets;
+  if (sending_ - sent_ > 0) sent_ = sending_;
+  if (sending_ == request.first_psn + request.packets) ++next_;
+  if (!peer_.reliable()) {
+    acknowledge_before(sending_);
+  } else if (!timer_.running()) [[unlikely]] {
+    start_ack_timer();
+  }
+}
+
+// Completions keep their order, so a request fails only once those before it have ended.
+Requester::Step Requester::fail_in_turn(ibv_wc_status status, std::string_view cause) {
+  if (next_ == queue_.oldest()) fail(status, cause);
+  return Step::wait;
+}
+
+}  // namespace weft::transport::ib

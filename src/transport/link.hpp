@@ -1,0 +1,149 @@
+// What the InfiniBand engine needs from a link, and what a link hands to the engine.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/result.hpp"
+#include "base/segments.hpp"
+#include "base/task.hpp"
+#include "wire/run.hpp"
+
+namespace weft::transport {
+
+enum class Placed {
+  done,
+  withdrawn,  // the sender took its memory back, or died: as if the run were lost
+  fault,      // a page on either side is not there
+};
+
+/// A payload that still lies in the sender's memory.
+class RemoteBytes {
+ public:
+  /// The final byte of `into` lands after all the others.
+  virtual Placed fetch(std::uint32_t offset, const Segment& into) = 0;
+
+ protected:
+  ~RemoteBytes() = default;
+};
+
+/// The bytes of an incoming run, valid for the length of one call.
+class Payload {
+ public:
+  explicit Payload(const std::byte* data) : data_(data) {}
+  explicit Payload(RemoteBytes& remote) : remote_(&remote) {}
+
+  /// Null if the bytes are remote.
+  const std::byte* data() const { return data_ == nullptr ? nullptr : data_ + skipped_; }
+  void skip(std::uint32_t bytes) { skipped_ += bytes; }
+
+  /// Fills `into` in order, so that its last byte lands last.
+  Placed place(const Segments& into) const {
+    std::uint32_t offset = skipped_;
+    for (const Segment& segment : into) {
+      if (remote_ == nullptr) [[likely]] {
+        if (!fill(segment, data_ + offset)) return Placed::fault;
+      } else if (segment.backing != Backing::null) {
+        const Placed placed = remote_->fetch(offset, segment);
+        if (placed != Placed::done) return placed;
+      }
+      offset += segment.length;
+    }
+    return Placed::done;
+  }
+
+ private:
+  const std::byte* data_ = nullptr;
+  RemoteBytes* remote_ = nullptr;
+  std::uint32_t skipped_ = 0;
+};
+
+/// Why a request got no answer. A link that can tell the sender does, for its explanation.
+enum class Drop : std::uint8_t { none, no_such_qp, not_ready, in_error, wrong_type };
+
+/// Takes the runs that links receive. It never waits.
+class Sink {
+ public:
+  /// `route` is needed for UD only.
+  virtual Drop receive(const wire::Run& run, Payload payload, const wire::Route* route) = 0;
+
+ protected:
+  ~Sink() = default;
+};
+
+struct Sent {
+  enum Outcome : std::uint32_t {
+    taken,    // which includes "lost on the way"
+    blocked,  // the link will run the retry task when it has room
+    fault,    // an on-demand page is not there
+  };
+  Outcome outcome;
+  std::uint32_t length = 0;  // the whole payload, or a whole number of packets
+};
+
+/// A region that the responder has checked once, for the requester to use directly from now on.
+struct Lease {
+  wire::Qpn responder;
+  wire::Qpn requester;
+  std::uint32_t key;
+  std::uint32_t rights;
+  std::uint64_t start;
+  std::uint64_t length;
+  std::uint64_t memory;
+
+  friend bool operator==(const Lease&, const Lease&) = default;
+};
+
+struct LeasedAccess {
+  wire::Qpn responder;
+  wire::Qpn requester;
+  std::uint32_t key;
+  std::uint32_t right;  // IBV_ACCESS_REMOTE_READ or IBV_ACCESS_REMOTE_WRITE
+  std::uint64_t address;
+  std::uint32_t length;  // to the end of the message
+};
+
+enum class Recall { leases, leases_and_requests };
+
+/// The way to one peer.
+class Path : Pinned {
+ public:
+  virtual ~Path() = default;
+
+  /// Sends as much of `run` as fits. Responses never wait behind requests.
+  virtual Sent send(const wire::Run& run, const Segments& payload, Task& retry) = 0;
+  /// Runs `retry` soon, once the others who wait have had a turn.
+  virtual void yield(bool responses, Task& retry) = 0;
+  /// Why nothing has come back from the queue pair `peer`, as far as the link knows.
+  virtual std::string explain_silence(wire::Qpn peer) = 0;
+
+  // A link that loses nothing knows when the peer is merely slow.
+
+  /// A point behind every request sent so far.
+  virtual std::uint64_t mark() { return 0; }
+  /// Whether an answer to a request before `mark` can still come.
+  virtual bool may_still_answer(std::uint64_t /*mark*/) { return false; }
+
+  // A link that shares a host with the peer can reach its memory.
+
+  virtual void offer(const Lease& /*lease*/) {}
+  /// Whether a lease covers the access, and using it is better than sending packets.
+  virtual bool prefers_lease(const LeasedAccess& /*access*/) { return false; }
+  /// Does the first part of the access, which `local` covers. False if it must go by packets.
+  virtual bool use_lease(const LeasedAccess& /*access*/, const Segments& /*local*/) { return false; }
+  /// Returns once the peer cannot reach memory through these grants of our QP `owner`.
+  virtual void recall(wire::Qpn /*owner*/, Recall /*what*/) {}
+};
+
+/// Chooses the link for each peer.
+class Network {
+ public:
+  virtual Result<std::shared_ptr<Path>> connect(const wire::Route& route, wire::Qpn peer) = 0;
+  virtual Sent send_datagram(const wire::Route& route, const wire::Run& run,
+                             const Segments& payload, Task& retry) = 0;
+
+ protected:
+  ~Network() = default;
+};
+
+}  // namespace weft::transport

@@ -1,0 +1,122 @@
+// Completion queues and their channels.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "base/mapping.hpp"
+#include "verbs/domains.hpp"
+
+namespace weft::verbs {
+
+/// A work queue's occupied entries. As on hardware, an entry stays occupied until a completion
+/// that covers it is polled.
+struct Occupancy {
+  std::uint32_t used = 0;
+};
+
+struct Completion {
+  ibv_wc wc;
+  std::uint64_t timestamp;  // nanoseconds of CLOCK_MONOTONIC, if the queue keeps them
+  Occupancy* queue;
+  std::uint32_t covers;
+};
+
+class CompletionQueue;
+
+class CompletionChannel : public Object {
+ public:
+  CompletionChannel(Context& context, EventTokens tokens)
+      : Object(context), events_(std::move(tokens)) {}
+
+  EventQueue<CompletionQueue*>& events() { return events_; }
+
+ private:
+  EventQueue<CompletionQueue*> events_;
+};
+
+class CompletionQueue : public Object {
+ public:
+  struct Options {
+    std::int64_t entries;
+    std::int64_t vector;
+    CompletionChannel* channel;
+    Domain* parent = nullptr;
+    bool timestamps = false;
+  };
+
+  static Result<std::unique_ptr<CompletionQueue>> create(Context& context, const Options& options);
+  CompletionQueue(Context& context, const Options& options);
+
+  std::uint32_t capacity() const { return capacity_; }
+  Status resize(std::int64_t entries);
+  void arm(bool solicited_only);
+  void withdraw_events() override;
+
+  std::uint32_t size() const { return size_.load(std::memory_order_relaxed); }
+  /// Needs no lock.
+  bool has_news() const { return size() != 0 || overrun(); }
+  bool overrun() const { return overrun_.load(std::memory_order_relaxed); }
+
+  /// False if the queue has overrun, now or earlier.
+  bool push(const ibv_wc& wc, Occupancy& queue, std::uint32_t covers, bool solicited) {
+    const std::uint32_t count = size();
+    if (count == capacity_ || overrun()) [[unlikely]] {
+      on_overrun();
+      return false;
+    }
+    entries_[(oldest_ + count) & mask_] = {wc, timestamps_ ? clock_now() : 0, &queue, covers};
+    size_.store(count + 1, std::memory_order_relaxed);
+    if (armed_ != Armed::no) [[unlikely]] {
+      notify(solicited || wc.status != IBV_WC_SUCCESS);
+    }
+    return true;
+  }
+
+  /// The queue must not be empty. The result is valid until the next push.
+  const Completion& pop() {
+    const Completion& completion = entries_[oldest_];
+    completion.queue->used -= completion.covers;
+    const std::uint32_t count = size() - 1;
+    size_.store(count, std::memory_order_relaxed);
+    // Starting over keeps a large, lightly used queue within a few cache lines.
+    oldest_ = count == 0 ? 0 : (oldest_ + 1) & mask_;
+    return completion;
+  }
+
+  /// Removes the completions for which `doomed` is true, freeing their work queue entries.
+  template <class Doomed>
+  void purge(Doomed doomed) {
+    std::uint32_t kept = 0;
+    for (std::uint32_t index = 0; index < size(); ++index) {
+      const Completion completion = entries_[(oldest_ + index) & mask_];
+      if (doomed(completion)) {
+        completion.queue->used -= completion.covers;
+      } else {
+        entries_[(oldest_ + kept++) & mask_] = completion;
+      }
+    }
+    size_.store(kept, std::memory_order_relaxed);
+  }
+
+  /// The clock behind timestamps.
+  static std::uint64_t clock_now();
+
+ private:
+  enum class Armed : std::uint8_t { no, for_solicited, for_any };
+  void notify(bool solicited);
+  void on_overrun();
+
+  std::atomic<std::uint32_t> size_{0};
+  std::atomic<bool> overrun_{false};
+  Armed armed_ = Armed::no;
+  bool timestamps_;
+  std::uint32_t oldest_ = 0;
+  std::uint32_t capacity_;
+  std::uint32_t mask_;
+  LazyArray<Completion> entries_;
+  Use<CompletionChannel> channel_;
+  Use<Domain> parent_;
+};
+
+}  // namespace weft::verbs

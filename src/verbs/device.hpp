@@ -1,0 +1,83 @@
+// The state that all contexts of a process share. The adapter's lock guards all of this room.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "base/mapping.hpp"
+#include "base/task.hpp"
+#include "inspect/counters.hpp"
+#include "verbs/domains.hpp"
+#include "verbs/keys.hpp"
+#include "verbs/port.hpp"
+#include "verbs/transport.hpp"
+
+namespace weft::verbs {
+
+class SharedReceiveQueue;
+
+/// Finds objects by a 24-bit number whose high bits are this process's slot.
+template <class T>
+class NumberTable {
+ public:
+  NumberTable(wire::Slot slot, std::uint32_t start) : slot_(slot), cursor_(start) {}
+
+  bool full() const { return count_ == wire::qps_per_slot; }
+
+  /// Goes round the table, so that a number is reused as late as possible. Must not be full.
+  wire::Qpn add(T& item) {
+    do {
+      cursor_ = (cursor_ + 1) % wire::qps_per_slot;
+    } while (items_[cursor_] != nullptr);
+    items_[cursor_] = &item;
+    ++count_;
+    return wire::Qpn::in(slot_, cursor_);
+  }
+
+  void remove(wire::Qpn number) {
+    items_[number.index()] = nullptr;
+    --count_;
+  }
+
+  T* find(wire::Qpn number) const {
+    return number == wire::Qpn::in(slot_, number.index()) ? items_[number.index()] : nullptr;
+  }
+
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (std::uint32_t index = 0; index < wire::qps_per_slot; ++index) {
+      if (items_[index] != nullptr) visit(*items_[index]);
+    }
+  }
+
+ private:
+  wire::Slot slot_;
+  std::uint32_t cursor_;
+  std::uint32_t count_ = 0;
+  LazyArray<T*> items_{wire::qps_per_slot};
+};
+
+struct Device : Pinned {
+  Device(Backend& backend, Port port, wire::Slot slot);
+
+  /// Tells every context about an event of the port.
+  void announce(ibv_event_type type);
+
+  Backend& backend;
+  Port port;
+  const wire::Slot slot;
+  Random random;
+  KeyTable keys{random};
+  NumberTable<QueuePair> queue_pairs{slot, random.next()};
+  NumberTable<SharedReceiveQueue> shared_queues{slot, random.next()};
+  /// Work put off to the end of the current call or batch, and done before the lock is released.
+  TaskList agenda;
+  inspect::Counters counters;
+
+  std::vector<Context*> contexts;
+  std::map<IpAddress, std::vector<QueuePair*>> groups;
+  std::vector<std::weak_ptr<const XrcDomain::Identity>> xrc_files;
+  std::size_t device_memory_used = 0;
+};
+
+}  // namespace weft::verbs

@@ -1,0 +1,79 @@
+#include "verbs/keys.hpp"
+
+#include <array>
+
+#include "base/text.hpp"
+
+namespace weft::verbs {
+namespace {
+
+std::string describe_overrun(const Grant& grant, const Access& want) {
+  const std::string range = text("[{:#x}, {:#x})", grant.start, grant.start + grant.length);
+  if (want.address < grant.start) {
+    return text("covers {}, and the {} bytes at {:#x} start {} bytes before it", range, want.length,
+                want.address, grant.start - want.address);
+  }
+  return text("covers {}, and the {} bytes at {:#x} overrun it by {} bytes", range, want.length,
+              want.address, want.address - grant.start + want.length - grant.length);
+}
+
+}  // namespace
+
+void KeyTable::add(Grant& grant) {
+  if (2 * (count_ + 1) > grants_.size()) {
+    // Indices that differ in their low bits still do with one more bit, so nothing collides.
+    const std::vector<Grant*> old = std::exchange(grants_, std::vector<Grant*>(2 * grants_.size()));
+    for (Grant* const existing : old) {
+      if (existing != nullptr) grants_[place_of(existing->key)] = existing;
+    }
+  }
+  // Programs use 0 and -1 to mean "no key".
+  do {
+    grant.key = random_.next();
+  } while (grant.key >> 8 == 0 || grant.key >> 8 == wire::mask24 ||
+           grants_[place_of(grant.key)] != nullptr);
+  grants_[place_of(grant.key)] = &grant;
+  ++count_;
+}
+
+void KeyTable::remove(const Grant& grant) {
+  grants_[place_of(grant.key)] = nullptr;
+  --count_;
+}
+
+std::string KeyTable::describe(const Access& want) const {
+  const bool local = (want.rights & remote_rights) == 0;
+  const std::string key = text("{} {:#x}", local ? "lkey" : "rkey", want.key);
+  const Result<const Grant*, Fault> outcome = check(want);
+  if (outcome) return text("{} covers a page near {:#x} that is not mapped", key, want.address);
+  const Grant* const grant = find_by_index(want.key);
+  switch (outcome.error()) {
+    case Fault::unknown_key:
+      if (grant != nullptr) return text("{} is not valid; the nearest is {:#x}", key, grant->key);
+      return text("{} names no region; it was never issued, or has been deregistered", key);
+    case Fault::wrong_domain:
+      return text("{} belongs to another protection domain", key);
+    case Fault::wrong_qp:
+      return text("{} is a window that is bound to QP {:#x}", key, grant->only_qp.value);
+    case Fault::not_permitted:
+      if ((grant->rights & local_read) == 0 && (local || grant->length == 0)) {
+        return text("{} is a memory window{}", key, local ? "" : " that is not bound");
+      }
+      return text("{} lacks {}", key, describe_rights(want.rights & ~grant->rights));
+    case Fault::out_of_bounds:
+      return text("{} {}", key, describe_overrun(*grant, want));
+  }
+  return {};
+}
+
+std::string describe_rights(std::uint32_t rights) {
+  constexpr std::array names{"LOCAL_WRITE", "REMOTE_WRITE", "REMOTE_READ", "REMOTE_ATOMIC",
+                             "MW_BIND"};
+  std::string list;
+  for (std::size_t bit = 0; bit < names.size(); ++bit) {
+    if ((rights >> bit & 1) != 0) list += text("{}IBV_ACCESS_{}", list.empty() ? "" : "|", names[bit]);
+  }
+  return list;
+}
+
+}  // namespace weft::verbs

@@ -1,0 +1,120 @@
+// Memory keys: what each one grants, and the checks on every access.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/random.hpp"
+#include "base/result.hpp"
+#include "base/segments.hpp"
+#include "wire/numbers.hpp"
+
+namespace weft::verbs {
+
+class Domain;
+class Window;
+
+/// A right beside the IBV_ACCESS_* ones. Regions have it and windows do not, which is what makes
+/// a window's key useless as an lkey.
+inline constexpr std::uint32_t local_read = 1U << 31;
+inline constexpr std::uint32_t local_write = IBV_ACCESS_LOCAL_WRITE;
+inline constexpr std::uint32_t remote_rights =
+    IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+
+struct Grant {
+  std::uint32_t key = 0;  // 24 bits of index, then 8 that a window changes when it is bound
+  std::uint32_t rights = 0;
+  const Domain* domain = nullptr;
+  std::uint64_t start = 0;  // the address by which requests name the first byte
+  std::uint64_t length = 0;
+  std::uintptr_t memory = 0;
+  Backing backing = Backing::mapped;
+  wire::Qpn only_qp{};  // a bound type 2 window serves one queue pair
+  void* owner = nullptr;  // a Region if `rights` has local_read, otherwise a Window
+};
+
+struct Access {
+  std::uint32_t key;
+  std::uint32_t rights;
+  std::uint64_t address;
+  std::uint64_t length;
+  const Domain* domain;
+  wire::Qpn qp{};
+};
+
+enum class Fault { unknown_key, wrong_domain, wrong_qp, not_permitted, out_of_bounds };
+
+class KeyTable {
+ public:
+  explicit KeyTable(Random& random) : random_(random), grants_(64) {}
+
+  /// Gives `grant` an unpredictable key.
+  void add(Grant& grant);
+  void remove(const Grant& grant);
+
+  /// Ignores the key's low 8 bits.
+  Grant* find_by_index(std::uint32_t key) const {
+    Grant* const grant = grants_[place_of(key)];
+    return grant != nullptr && grant->key >> 8 == key >> 8 ? grant : nullptr;
+  }
+
+  Result<const Grant*, Fault> check(const Access& want) const {
+    const Grant* const grant = grants_[place_of(want.key)];
+    if (grant == nullptr || grant->key != want.key) return fail(Fault::unknown_key);
+    if (grant->domain != want.domain) return fail(Fault::wrong_domain);
+    if (grant->only_qp != wire::Qpn{} && grant->only_qp != want.qp) return fail(Fault::wrong_qp);
+    if ((grant->rights & want.rights) != want.rights) return fail(Fault::not_permitted);
+    const std::uint64_t offset = want.address - grant->start;
+    if (offset > grant->length || want.length > grant->length - offset) {
+      return fail(Fault::out_of_bounds);
+    }
+    return grant;
+  }
+
+  /// Checks the part of a work request's list that starts `offset` bytes in, and adds it to
+  /// `into`. The list must be long enough. The error is the access that was refused.
+  Result<void, Access> resolve(std::span<const ibv_sge> list, std::uint32_t offset,
+                               std::uint32_t length, const Domain* domain, std::uint32_t rights,
+                               Segments& into) const {
+    for (const ibv_sge* sge = list.data(); length > 0; ++sge) {
+      if (offset >= sge->length) {
+        offset -= sge->length;
+        continue;
+      }
+      const std::uint32_t count = std::min(sge->length - offset, length);
+      const Access want{sge->lkey, rights, sge->addr + offset, count, domain};
+      const Result<const Grant*, Fault> grant = check(want);
+      if (!grant) [[unlikely]] {
+        return fail(want);
+      }
+      into.add(segment_of(**grant, want.address, count));
+      offset = 0;
+      length -= count;
+    }
+    return {};
+  }
+
+  static Segment segment_of(const Grant& grant, std::uint64_t address, std::uint32_t length) {
+    return {reinterpret_cast<std::byte*>(grant.memory + (address - grant.start)), length, grant.key,
+            grant.backing};
+  }
+
+  /// Why check() refuses `want`.
+  std::string describe(const Access& want) const;
+
+ private:
+  std::size_t place_of(std::uint32_t key) const { return (key >> 8) & (grants_.size() - 1); }
+
+  Random& random_;
+  // Keys are drawn until one lands on a free place, so a lookup never probes. At most half full.
+  std::vector<Grant*> grants_;
+  std::size_t count_ = 0;
+};
+
+/// The names of the IBV_ACCESS_* bits in `rights`.
+std::string describe_rights(std::uint32_t rights);
+
+}  // namespace weft::verbs

@@ -1,0 +1,25 @@
+// The limits that the device reports and enforces.
+#pragma once
+
+#include <cstdint>
+
+#include "wire/numbers.hpp"
+
+namespace weft::verbs::limits {
+
+inline constexpr std::uint32_t queue_pairs = wire::qps_per_slot;
+inline constexpr std::uint32_t shared_receive_queues = wire::qps_per_slot;
+inline constexpr std::uint32_t requests_per_queue = 32'768;
+inline constexpr std::uint32_t sges = 30;
+inline constexpr std::uint32_t inline_bytes = 1024;
+inline constexpr std::uint32_t cq_entries = 4U << 20;
+inline constexpr std::uint32_t read_depth = 16;
+inline constexpr std::uint32_t completion_vectors = 8;
+inline constexpr std::uint32_t device_memory_bytes = 1U << 20;
+inline constexpr std::uint32_t multicast_groups = 256;
+inline constexpr std::uint32_t qps_per_group = 256;
+inline constexpr std::uint32_t gids = 32;
+/// Of each other kind: domains, regions, windows, CQs, address handles.
+inline constexpr std::uint32_t objects = 1U << 20;
+
+}  // namespace weft::verbs::limits

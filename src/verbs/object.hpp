@@ -1,0 +1,97 @@
+// What all verbs objects share: a context, users that keep them alive, and asynchronous events.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <utility>
+
+#include "base/event_queue.hpp"
+#include "base/pinned.hpp"
+
+namespace weft::verbs {
+
+struct Device;
+class Object;
+
+struct AsyncEvent {
+  ibv_event_type type;
+  Object* subject;  // null for an event of the port or the device
+};
+
+/// One opening of the device. It outlives its objects.
+class Context : Pinned {
+ public:
+  Context(Device& device, EventTokens tokens);
+  ~Context();
+
+  Device& device() const { return device_; }
+  EventQueue<AsyncEvent>& events() { return events_; }
+
+ private:
+  Device& device_;
+  EventQueue<AsyncEvent> events_;
+};
+
+class Object : Pinned {
+ public:
+  explicit Object(Context& context) : context_(context), device_(context.device()) {}
+  virtual ~Object() = default;
+
+  Context& context() const { return context_; }
+  Device& device() const { return device_; }
+  std::uint32_t users() const { return users_; }
+
+  /// Drops the events about this object that the program has not read.
+  virtual void withdraw_events() {
+    if (!raised_) return;
+    context_.events().remove_if([this](const AsyncEvent& event) { return event.subject == this; });
+  }
+
+  /// The C structure by which the program knows this object.
+  void* face = nullptr;
+  /// Events that the program has read and not acknowledged. Destruction waits for them.
+  std::uint32_t unacknowledged = 0;
+
+ protected:
+  void raise(ibv_event_type type) {
+    raised_ = true;
+    context_.events().push({type, this});
+  }
+
+ private:
+  template <class T>
+  friend class Use;
+
+  Context& context_;
+  Device& device_;
+  std::uint32_t users_ = 0;
+  bool raised_ = false;
+};
+
+/// A pointer to a parent, which cannot be destroyed meanwhile.
+template <class T>
+class Use {
+ public:
+  Use() = default;
+  explicit Use(T* parent) : parent_(parent) {
+    if (parent_ != nullptr) ++parent_->users_;
+  }
+  Use(Use&& other) noexcept : parent_(std::exchange(other.parent_, nullptr)) {}
+  Use& operator=(Use other) noexcept {
+    std::swap(parent_, other.parent_);
+    return *this;
+  }
+  ~Use() {
+    if (parent_ != nullptr) --parent_->users_;
+  }
+
+  T* get() const { return parent_; }
+  T* operator->() const { return parent_; }
+  T& operator*() const { return *parent_; }
+  explicit operator bool() const { return parent_ != nullptr; }
+
+ private:
+  T* parent_ = nullptr;
+};
+
+}  // namespace weft::verbs

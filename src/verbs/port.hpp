@@ -1,0 +1,44 @@
+// The device's one port, and the addresses that programs give for it.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "base/result.hpp"
+#include "verbs/limits.hpp"
+#include "wire/run.hpp"
+
+namespace weft::verbs {
+
+inline constexpr std::uint8_t port_number = 1;
+inline constexpr std::uint16_t first_multicast_lid = 0xC000;
+
+struct GidEntry {
+  IpAddress gid{};  // all zero when the index is unused
+  std::uint32_t interface_index = 0;
+  std::string interface;
+
+  bool used() const { return gid != IpAddress{}; }
+  friend bool operator==(const GidEntry&, const GidEntry&) = default;
+};
+
+struct Port {
+  bool infiniband = false;
+  std::uint16_t lid = 0;
+  std::uint64_t guid = 0;
+  ibv_mtu active_mtu = IBV_MTU_4096;
+  std::array<GidEntry, limits::gids> gids;
+
+  std::optional<std::uint32_t> index_of(const IpAddress& gid) const;
+
+  /// Checks an address vector as the kernel does. `call` names the verb, for the explanation.
+  Result<wire::Route> route_for(const ibv_ah_attr& address, const char* call) const;
+};
+
+inline IpAddress from_gid(const ibv_gid& gid) { return IpAddress::from_bytes(gid.raw); }
+ibv_gid to_gid(const IpAddress& address);
+
+}  // namespace weft::verbs

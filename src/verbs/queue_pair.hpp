@@ -1,0 +1,142 @@
+// A queue pair: its state, its two queues, and how their requests complete or flush.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "verbs/device.hpp"
+#include "verbs/receiver.hpp"
+#include "verbs/send_queue.hpp"
+
+namespace weft::verbs {
+
+class QueuePair : public Object {
+ public:
+  /// Each type uses the parents that it needs; the others must be null.
+  struct Options {
+    ibv_qp_type type;
+    ibv_qp_cap sizes;
+    bool signal_all = false;
+    bool hears_own_multicast = true;
+    Domain* domain = nullptr;
+    XrcDomain* xrc_domain = nullptr;
+    CompletionQueue* send_cq = nullptr;
+    CompletionQueue* receive_cq = nullptr;
+    SharedReceiveQueue* shared_queue = nullptr;
+  };
+
+  static Result<std::unique_ptr<QueuePair>> create(Context& context, Options options);
+  QueuePair(Context& context, const Options& options);
+  ~QueuePair() override;
+
+  wire::Qpn number() const { return number_; }
+  ibv_qp_type type() const { return type_; }
+  ibv_qp_state state() const { return attributes_.qp_state; }
+  const ibv_qp_attr& attributes() const { return attributes_; }
+  ibv_qp_cap sizes() const;
+  const wire::Route& route() const { return route_; }
+  const Domain* protection() const { return protection_; }
+  const XrcDomain* xrc_domain() const { return xrc_domain_.get(); }
+  bool hears_own_multicast() const { return hears_own_multicast_; }
+  bool accepts_packets() const { return state() >= IBV_QPS_RTR && state() != IBV_QPS_ERR; }
+  Transport* transport() const { return transport_.get(); }
+  SendQueue& sends() { return sends_; }
+  Receiver& receiver() { return receiver_; }
+
+  // For the program.
+
+  /// On failure nothing has changed.
+  Status modify(const ibv_qp_attr& wanted, int mask);
+  /// Queues a request. Nothing is sent until ring_doorbell().
+  Status post_send(const ibv_send_wr& request, const wire::Route* route) {
+    if (state() < IBV_QPS_RTS) [[unlikely]] {
+      return refuse_early_send();
+    }
+    return sends_.post(request, route, number_);
+  }
+  void ring_doorbell() {
+    if (state() == IBV_QPS_RTS) [[likely]] {
+      transport_->transmit();
+    } else if (state() >= IBV_QPS_SQE) {
+      flush_sends();
+    }
+  }
+  Status post_receive(const ibv_recv_wr& request) {
+    if (!has_own_receives_ || state() == IBV_QPS_RESET || state() == IBV_QPS_ERR) [[unlikely]] {
+      return post_unusual_receive(request);
+    }
+    return receives_.post(request);
+  }
+  Status attach(const IpAddress& group, std::uint16_t lid);
+  Status detach(const IpAddress& group);
+  std::uint32_t groups() const { return groups_; }
+
+  // For the transport.
+
+  /// The memory of `request`, from `offset` on.
+  Result<void, Access> resolve(const SendRequest& request, std::uint32_t offset,
+                               std::uint32_t length, Segments& into) const {
+    if (request.has(IBV_SEND_INLINE)) {
+      into.add(plain_segment(request.inline_data() + offset, length));
+      return {};
+    }
+    return device().keys.resolve(request.sges(), offset, length, protection_,
+                                 fetches(request.opcode) ? local_write : local_read, into);
+  }
+  /// The oldest send has succeeded.
+  void complete_send() {
+    device().counters.note_traffic();
+    retire_send(IBV_WC_SUCCESS);
+  }
+  /// Binds or invalidates a window, as the oldest send asks. False if that failed it.
+  bool run_local_request();
+  /// Fails the oldest send, says why, and puts the queue pair in ERR, or in SQE if unreliable.
+  void fail_send(ibv_wc_status status, std::string_view cause);
+  /// Completes the receive that receiver() holds.
+  void complete_receive(ibv_wc& wc, bool solicited) {
+    wc.qp_num = number_.value;
+    if (!receiver_.complete(wc, solicited)) [[unlikely]] {
+      device().agenda.add(on_overrun_);
+    }
+  }
+  /// Fails the held receive, says why, and puts the queue pair in ERR.
+  void fail_receive(ibv_wc_status status, std::string_view cause);
+  /// Raises `event`, says why, and puts the queue pair in ERR.
+  void fail(ibv_event_type event, std::string_view cause);
+  /// A request has arrived in RTR.
+  void note_established();
+  /// Raises the drained event if SQD waits for it.
+  void check_drained();
+
+ private:
+  void retire_send(ibv_wc_status status);
+  void end_receive(ibv_wc_status status);
+  void flush_sends();
+  void flush_receives();
+  void enter_error();
+  void discard_work();
+  Status refuse_early_send() const;
+  Status post_unusual_receive(const ibv_recv_wr& request);
+
+  Use<Domain> domain_;
+  Use<XrcDomain> xrc_domain_;
+  Use<CompletionQueue> send_cq_;
+  Use<CompletionQueue> receive_cq_;
+  Use<SharedReceiveQueue> shared_queue_;
+  const Domain* protection_;
+  ibv_qp_type type_;
+  bool has_own_receives_;
+  bool hears_own_multicast_;
+  bool established_ = false;
+  std::uint32_t groups_ = 0;
+  ibv_qp_attr attributes_{};
+  wire::Route route_{};
+  SendQueue sends_;
+  ReceiveQueue receives_;
+  Receiver receiver_;
+  Task on_overrun_;
+  std::unique_ptr<Transport> transport_;
+  wire::Qpn number_;
+};
+
+}  // namespace weft::verbs

@@ -1,0 +1,162 @@
+#include "verbs/region.hpp"
+
+#include "inspect/explain.hpp"
+#include "verbs/device.hpp"
+
+namespace weft::verbs {
+namespace {
+
+using inspect::refuse;
+
+constexpr std::uint32_t grantable = IBV_ACCESS_LOCAL_WRITE | remote_rights | IBV_ACCESS_MW_BIND;
+constexpr std::uint32_t optional_flags = IB_UVERBS_ACCESS_OPTIONAL_RANGE;
+constexpr std::uint32_t known_flags =
+    grantable | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB | optional_flags;
+
+// A window can add remote write to a region, so the kernel pins such pages writable too.
+bool needs_writable_pages(std::uint32_t access) {
+  return (access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0;
+}
+
+Status check_access(std::uint32_t access, const char* call) {
+  if ((access & ~known_flags) != 0) {
+    return refuse(EINVAL, "{}: the access flags {:#x} are unknown", call, access & ~known_flags);
+  }
+  const std::uint32_t writing = access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
+  if (writing != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
+    return refuse(EINVAL, "{}: {} needs IBV_ACCESS_LOCAL_WRITE too", call,
+                  describe_rights(writing));
+  }
+  return {};
+}
+
+Result<Backing> check_host_range(const Region::Range& range, const char* call) {
+  WEFT_CHECK(check_access(range.access, call));
+  const auto start = reinterpret_cast<std::uintptr_t>(range.memory);
+  if (start + range.length < start || range.iova + range.length < range.iova) {
+    return refuse(EINVAL, "{}: {} bytes at {:#x} wrap round the address space", call, range.length,
+                  start);
+  }
+  if ((range.access & IBV_ACCESS_ON_DEMAND) != 0) return Backing::on_demand;
+  if (range.length == 0) return refuse(EINVAL, "{}: the length is 0", call);
+
+  const bool writable = needs_writable_pages(range.access);
+  if (const Status present = fault_in(range.memory, range.length, writable); !present) {
+    return refuse(present.error().value, "{}: [{:#x}, {:#x}) is not all mapped{}", call, start,
+                  start + range.length, writable ? " and writable" : " and readable");
+  }
+  return Backing::mapped;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<DeviceMemory>> DeviceMemory::allocate(Context& context, std::size_t length) {
+  if (length == 0 || length > limits::device_memory_bytes) {
+    return refuse(EINVAL, "ibv_alloc_dm: the length is {}; it must be from 1 to {}", length,
+                  limits::device_memory_bytes);
+  }
+  const std::size_t left = limits::device_memory_bytes - context.device().device_memory_used;
+  if (length > left) {
+    return refuse(ENOMEM, "ibv_alloc_dm: {} bytes were asked for, and {} are left", length, left);
+  }
+  return std::make_unique<DeviceMemory>(context, length);
+}
+
+DeviceMemory::DeviceMemory(Context& context, std::size_t length)
+    : Object(context), length_(length), bytes_(length) {
+  device().device_memory_used += length_;
+}
+
+DeviceMemory::~DeviceMemory() { device().device_memory_used -= length_; }
+
+void Region::warm_up(const Range& range) {
+  constexpr std::uint64_t large = 1U << 20;
+  if (range.length < large || (range.access & IBV_ACCESS_ON_DEMAND) != 0) return;
+  populate(range.memory, range.length, needs_writable_pages(range.access));
+}
+
+Result<std::unique_ptr<Region>> Region::over_host_memory(Domain& domain, const Range& range) {
+  WEFT_TRY(backing, check_host_range(range, "ibv_reg_mr"));
+  return std::make_unique<Region>(domain, range, backing);
+}
+
+Result<std::unique_ptr<Region>> Region::over_device_memory(Domain& domain, DeviceMemory& memory,
+                                                           std::uint64_t offset, std::size_t length,
+                                                           std::uint32_t access) {
+  WEFT_CHECK(check_access(access, "ibv_reg_dm_mr"));
+  if ((access & IBV_ACCESS_ZERO_BASED) == 0) {
+    return refuse(EINVAL, "ibv_reg_dm_mr: device memory needs IBV_ACCESS_ZERO_BASED");
+  }
+  std::byte* const start = memory.at(offset, length);
+  if (start == nullptr) {
+    return refuse(EINVAL, "ibv_reg_dm_mr: {} bytes at offset {} are outside the device memory",
+                  length, offset);
+  }
+  return std::make_unique<Region>(domain, Range{start, length, 0, access}, Backing::mapped,
+                                  &memory);
+}
+
+std::unique_ptr<Region> Region::over_nothing(Domain& domain) {
+  return std::make_unique<Region>(domain, Range{nullptr, UINT64_MAX, 0, IBV_ACCESS_LOCAL_WRITE},
+                                  Backing::null);
+}
+
+Region::Region(Domain& domain, const Range& range, Backing backing, DeviceMemory* memory)
+    : Object(domain.context()), domain_(&domain), device_memory_(memory), range_(range) {
+  describe(backing);
+  device().keys.add(grant_);
+}
+
+Region::~Region() {
+  device().keys.remove(grant_);
+  device().backend.revoke(grant_.key);
+}
+
+Status Region::reregister(Domain& domain, const Range& range) {
+  if (device_memory_ || grant_.backing == Backing::null) {
+    return refuse(EOPNOTSUPP, "ibv_rereg_mr: only a region of host memory can be changed");
+  }
+  if (users() != 0) {
+    return refuse(EBUSY, "ibv_rereg_mr: {} memory windows are bound to the region", users());
+  }
+  WEFT_TRY(backing, check_host_range(range, "ibv_rereg_mr"));
+  device().backend.revoke(grant_.key);
+  domain_ = Use(&domain);
+  range_ = range;
+  describe(backing);
+  return {};
+}
+
+void Region::describe(Backing backing) {
+  grant_ = {.key = grant_.key,
+            .rights = (range_.access & grantable) | local_read,
+            .domain = domain_->protection(),
+            .start = (range_.access & IBV_ACCESS_ZERO_BASED) != 0 ? 0 : range_.iova,
+            .length = range_.length,
+            .memory = reinterpret_cast<std::uintptr_t>(range_.memory),
+            .backing = backing,
+            .owner = this};
+}
+
+Status Region::prefetch(const Domain& domain, const ibv_sge& part, bool write, bool fault) {
+  const KeyTable& keys = domain.device().keys;
+  const Access want{part.lkey, local_read | (write ? IBV_ACCESS_LOCAL_WRITE : 0), part.addr,
+                    part.length, domain.protection()};
+  const Result<const Grant*, Fault> grant = keys.check(want);
+  if (!grant) {
+    const int posix = grant.error() == Fault::unknown_key     ? ENOENT
+                      : grant.error() == Fault::out_of_bounds ? EFAULT
+                                                              : EPERM;
+    return refuse(posix, "ibv_advise_mr: {}", keys.describe(want));
+  }
+  if ((*grant)->backing != Backing::on_demand) {
+    return refuse(EINVAL, "ibv_advise_mr: lkey {:#x} lacks IBV_ACCESS_ON_DEMAND", part.lkey);
+  }
+  const Segment pages = KeyTable::segment_of(**grant, part.addr, part.length);
+  if (fault && !fault_in(pages.data, pages.length, write)) {
+    return refuse(EFAULT, "ibv_advise_mr: {}", keys.describe(want));
+  }
+  return {};
+}
+
+}  // namespace weft::verbs

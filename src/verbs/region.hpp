@@ -1,0 +1,67 @@
+// Memory regions, and the device memory that some of them cover.
+#pragma once
+
+#include "base/mapping.hpp"
+#include "verbs/domains.hpp"
+#include "verbs/keys.hpp"
+
+namespace weft::verbs {
+
+class DeviceMemory : public Object {
+ public:
+  static Result<std::unique_ptr<DeviceMemory>> allocate(Context& context, std::size_t length);
+  DeviceMemory(Context& context, std::size_t length);
+  ~DeviceMemory() override;
+
+  /// Null unless the whole range is inside.
+  std::byte* at(std::uint64_t offset, std::size_t length) const {
+    return offset <= length_ && length <= length_ - offset ? &bytes_[offset] : nullptr;
+  }
+
+ private:
+  std::size_t length_;
+  LazyArray<std::byte> bytes_;
+};
+
+class Region : public Object {
+ public:
+  struct Range {
+    void* memory;
+    std::uint64_t length;
+    std::uint64_t iova;
+    std::uint32_t access;
+  };
+
+  /// Faults in a large range ahead of its registration. Needs no lock.
+  static void warm_up(const Range& range);
+
+  static Result<std::unique_ptr<Region>> over_host_memory(Domain& domain, const Range& range);
+  static Result<std::unique_ptr<Region>> over_device_memory(Domain& domain, DeviceMemory& memory,
+                                                            std::uint64_t offset,
+                                                            std::size_t length,
+                                                            std::uint32_t access);
+  static std::unique_ptr<Region> over_nothing(Domain& domain);
+
+  Region(Domain& domain, const Range& range, Backing backing, DeviceMemory* memory = nullptr);
+  ~Region() override;
+
+  /// Keeps the key. On failure the region is unchanged.
+  Status reregister(Domain& domain, const Range& range);
+
+  /// Faults in part of an on-demand region.
+  static Status prefetch(const Domain& domain, const ibv_sge& part, bool write, bool fault);
+
+  const Grant& grant() const { return grant_; }
+  const Range& range() const { return range_; }
+  Domain& domain() const { return *domain_; }
+
+ private:
+  void describe(Backing backing);
+
+  Use<Domain> domain_;
+  Use<DeviceMemory> device_memory_;
+  Range range_;
+  Grant grant_;
+};
+
+}  // namespace weft::verbs

@@ -1,0 +1,146 @@
+#include "verbs/send_queue.hpp"
+
+#include <bit>
+
+#include "inspect/explain.hpp"
+#include "verbs/names.hpp"
+
+namespace weft::verbs {
+namespace {
+
+using inspect::refuse;
+
+constexpr std::uint32_t bit(ibv_wr_opcode opcode) { return 1U << opcode; }
+
+constexpr std::uint32_t honoured_flags =
+    IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE;
+
+Status copy_binding(const ibv_send_wr& request, SendRequest& entry) {
+  const auto& bind = request.bind_mw;
+  if (bind.mw == nullptr || (bind.bind_info.mr == nullptr && bind.bind_info.length != 0)) {
+    return refuse(EINVAL, "ibv_post_send: a bind names no window, or no region");
+  }
+  constexpr std::uint32_t tag = 0xFF;
+  entry.binding = {.window_key = (bind.mw->rkey & ~tag) | (bind.rkey & tag),
+                   .region_key = bind.bind_info.mr == nullptr ? 0 : bind.bind_info.mr->lkey,
+                   .address = bind.bind_info.addr,
+                   .length = bind.bind_info.length,
+                   .access = bind.bind_info.mw_access_flags};
+  return {};
+}
+
+}  // namespace
+
+std::uint32_t SendQueue::opcodes_of(ibv_qp_type type) {
+  constexpr std::uint32_t datagram = bit(IBV_WR_SEND) | bit(IBV_WR_SEND_WITH_IMM);
+  constexpr std::uint32_t connected = datagram | bit(IBV_WR_RDMA_WRITE) |
+                                      bit(IBV_WR_RDMA_WRITE_WITH_IMM) | bit(IBV_WR_LOCAL_INV) |
+                                      bit(IBV_WR_BIND_MW);
+  constexpr std::uint32_t reliable =
+      connected | bit(IBV_WR_RDMA_READ) | bit(IBV_WR_ATOMIC_CMP_AND_SWP) |
+      bit(IBV_WR_ATOMIC_FETCH_AND_ADD) | bit(IBV_WR_SEND_WITH_INV) | bit(IBV_WR_ATOMIC_WRITE);
+  if (type == IBV_QPT_UD) return datagram;
+  if (type == IBV_QPT_UC) return connected;
+  return type == IBV_QPT_XRC_RECV ? 0 : reliable;
+}
+
+SendQueue::SendQueue(ibv_qp_type type, const ibv_qp_cap& sizes, bool signal_all)
+    : capacity_(sizes.max_send_wr == 0 ? 0 : std::bit_ceil(sizes.max_send_wr)),
+      max_sges_(std::max(sizes.max_send_sge, 1U)),
+      max_inline_(std::max<std::uint32_t>((sizes.max_inline_data + 15) / 16 * 16,
+                                          max_sges_ * sizeof(ibv_sge))),
+      stride_(sizeof(SendRequest) + max_inline_),
+      opcodes_(opcodes_of(type)),
+      forced_flags_(signal_all ? IBV_SEND_SIGNALED : 0),
+      entries_(std::size_t{capacity_} * stride_) {}
+
+Status SendQueue::post(const ibv_send_wr& request, const wire::Route* route, wire::Qpn owner) {
+  const std::uint32_t opcode = raw_value(request.opcode);
+  if (opcode >= 32 || (opcodes_ >> opcode & 1) == 0 || occupancy_.used == capacity_ ||
+      static_cast<std::uint32_t>(request.num_sge) > max_sges_) [[unlikely]] {
+    return refuse_post(request, owner);
+  }
+  SendRequest& entry = (*this)[end_];
+  entry.id = request.wr_id;
+  entry.opcode = request.opcode;
+  entry.flags = (request.send_flags & honoured_flags) | forced_flags_;
+  entry.immediate = request.imm_data;
+  entry.srq = request.qp_type.xrc.remote_srqn;
+  entry.remote_address = request.wr.rdma.remote_addr;
+  entry.remote_key = request.wr.rdma.rkey;
+  if (route != nullptr) {
+    entry.datagram = {*route, {request.wr.ud.remote_qpn & wire::mask24}, request.wr.ud.remote_qkey};
+  } else if (is_atomic(request.opcode)) {
+    entry.remote_key = request.wr.atomic.rkey;
+    entry.atomic = {request.wr.atomic.compare_add, request.wr.atomic.swap};
+  } else if (request.opcode == IBV_WR_BIND_MW) {
+    WEFT_CHECK(copy_binding(request, entry));
+  }
+  WEFT_CHECK(copy_data(request, entry, owner));
+  ++end_;
+  ++occupancy_.used;
+  return {};
+}
+
+Status SendQueue::copy_data(const ibv_send_wr& request, SendRequest& entry, wire::Qpn owner) const {
+  const std::span list(request.sg_list, is_local(request.opcode) ? 0 : request.num_sge);
+  // Adapters ignore the flag on a request that has nothing to send.
+  if (fetches(request.opcode)) entry.flags &= ~IBV_SEND_INLINE;
+  std::uint64_t length = 0;
+  if (entry.has(IBV_SEND_INLINE)) {
+    auto* const data = reinterpret_cast<std::byte*>(&entry + 1);
+    for (const ibv_sge& sge : list) {
+      if (length + sge.length > max_inline_) [[unlikely]] {
+        return refuse(ENOMEM, "ibv_post_send: QP {:#x} takes {} bytes inline, and was given {} or more",
+                      owner.value, max_inline_, length + sge.length);
+      }
+      if (sge.length == 0) continue;
+      copy_bytes(data + length, reinterpret_cast<const std::byte*>(sge.addr), sge.length);
+      length += sge.length;
+    }
+  } else {
+    auto* copy = reinterpret_cast<ibv_sge*>(&entry + 1);
+    for (const ibv_sge& sge : list) {
+      *copy++ = sge;
+      length += sge.length;
+    }
+  }
+  entry.sge_count = list.size();
+  entry.length = std::min<std::uint64_t>(length, wire::largest_message + 1);
+  return {};
+}
+
+Status SendQueue::refuse_post(const ibv_send_wr& request, wire::Qpn owner) const {
+  const std::uint32_t opcode = raw_value(request.opcode);
+  if (opcode >= 32 || (opcodes_ >> opcode & 1) == 0) {
+    return refuse(EINVAL, "ibv_post_send: QP {:#x} is of a type that cannot do {}", owner.value,
+                  name_of_opcode(opcode));
+  }
+  if (occupancy_.used != capacity_) {
+    return refuse(EINVAL, "ibv_post_send: num_sge is {}, and QP {:#x} was made for {}",
+                  request.num_sge, owner.value, max_sges_);
+  }
+  bool any_signaled = unreported_ + (end_ - oldest_) < occupancy_.used;
+  for (std::uint32_t index = end_; index != oldest_ && !any_signaled; --index) {
+    any_signaled = (*this)[index - 1].has(IBV_SEND_SIGNALED);
+  }
+  // With a completion to come this is back-pressure, which correct programs meet too.
+  if (any_signaled) return fail(ENOMEM);
+  return refuse(ENOMEM,
+                "ibv_post_send: the send queue of QP {:#x} is full for good: none of its {} "
+                "requests is signaled, and entries free only when a later completion is polled. "
+                "Set IBV_SEND_SIGNALED on some",
+                owner.value, capacity_);
+}
+
+void SendQueue::retract(std::uint32_t count) {
+  end_ -= count;
+  occupancy_.used -= count;
+}
+
+void SendQueue::clear() {
+  oldest_ = end_ = unreported_ = 0;
+  occupancy_ = {};
+}
+
+}  // namespace weft::verbs

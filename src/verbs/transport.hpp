@@ -1,0 +1,43 @@
+// What the verbs objects need from the rooms above them.
+#pragma once
+
+#include <memory>
+
+#include "base/ip_address.hpp"
+#include "base/pinned.hpp"
+#include "base/result.hpp"
+
+namespace weft::verbs {
+
+class QueuePair;
+
+/// Carries one queue pair's traffic, from RTR until RESET or destruction.
+class Transport : Pinned {
+ public:
+  virtual ~Transport() = default;
+
+  /// The attributes in `mask` have changed, or the state has.
+  virtual void on_modified(int mask) = 0;
+  /// Starts on the send queue, as far as it can without waiting.
+  virtual void transmit() = 0;
+  /// Whether any request has been started and not completed.
+  virtual bool sending() const = 0;
+  /// The queue pair is in error. Afterwards neither side touches its requests' memory.
+  virtual void stop() = 0;
+};
+
+class Backend {
+ public:
+  virtual Result<std::unique_ptr<Transport>> make_transport(QueuePair& qp) = 0;
+  /// Returns once no peer can reach memory directly through `key`.
+  virtual void revoke(std::uint32_t key) = 0;
+  virtual Status join_group(const IpAddress& group) = 0;
+  virtual void leave_group(const IpAddress& group) = 0;
+  /// The program is about to sleep until an event comes.
+  virtual void expect_sleep() = 0;
+
+ protected:
+  ~Backend() = default;
+};
+
+}  // namespace weft::verbs

@@ -1,0 +1,38 @@
+// Memory windows: remote rights over part of a region, granted and taken back by work requests.
+#pragma once
+
+#include "verbs/region.hpp"
+
+namespace weft::verbs {
+
+/// A bind request. It holds keys, since either object can go before the request runs.
+struct Binding {
+  std::uint32_t window_key;  // with its new low 8 bits
+  std::uint32_t region_key;
+  std::uint64_t address;
+  std::uint64_t length;
+  std::uint32_t access;
+};
+
+class Window : public Object {
+ public:
+  Window(Domain& domain, ibv_mw_type type);
+  ~Window() override;
+
+  std::uint32_t key() const { return grant_.key; }
+
+  // Both act for the queue pair `qp` of `domain`. The errors are explanations.
+  static Result<void, std::string> bind(const Binding& binding, const Domain& domain, wire::Qpn qp);
+  static Result<void, std::string> invalidate(std::uint32_t key, const Domain& domain);
+
+ private:
+  static Result<Window*, std::string> find(std::uint32_t key, const Domain& domain);
+  void unbind();
+
+  Use<Domain> domain_;
+  Use<Region> region_;
+  ibv_mw_type type_;
+  Grant grant_;
+};
+
+}  // namespace weft::verbs

@@ -1,0 +1,113 @@
+#include "wire/grh.hpp"
+
+#include <cstring>
+
+#include "wire/field.hpp"
+
+namespace weft::wire {
+namespace {
+
+using Version = Field<0, 4>;
+
+namespace v4 {
+using HeaderWords = Field<4, 4>;
+using TypeOfService = FieldAt<1, 8>;
+using TotalLength = FieldAt<2, 16>;
+using Identification = FieldAt<4, 16>;
+using DontFragment = FieldAt<6, 1, 1>;
+using TimeToLive = FieldAt<8, 8>;
+using Protocol = FieldAt<9, 8>;
+using Checksum = FieldAt<10, 16>;
+constexpr std::size_t source = 12;
+constexpr std::size_t destination = 16;
+}  // namespace v4
+
+namespace v6 {
+using TrafficClass = Field<4, 8>;
+using FlowLabel = Field<12, 20>;
+using PayloadLength = FieldAt<4, 16>;
+using NextHeader = FieldAt<6, 8>;
+using HopLimit = FieldAt<7, 8>;
+constexpr std::size_t source = 8;
+constexpr std::size_t destination = 24;
+}  // namespace v6
+
+constexpr std::uint8_t next_is_bth = 0x1B;
+
+std::uint16_t internet_checksum(const std::byte* header) {
+  std::uint32_t sum = 0;
+  for (std::size_t at = 0; at < ipv4_header_size; at += 2) sum += Field<0, 16>::get(header + at);
+  sum = (sum & 0xFFFF) + (sum >> 16);
+  return ~(sum + (sum >> 16));
+}
+
+void write_v6(std::byte* into, const Route& route, std::size_t length, std::uint8_t next) {
+  std::memset(into, 0, v6::source);
+  Version::set(into, 6);
+  v6::TrafficClass::set(into, route.traffic_class);
+  v6::FlowLabel::set(into, route.flow_label);
+  v6::PayloadLength::set(into, length);
+  v6::NextHeader::set(into, next);
+  v6::HopLimit::set(into, route.hop_limit);
+  std::memcpy(into + v6::source, route.source.bytes.data(), 16);
+  std::memcpy(into + v6::destination, route.destination.bytes.data(), 16);
+}
+
+}  // namespace
+
+std::size_t write_ip_header(std::byte* into, const Route& route, std::size_t udp_length,
+                            std::uint16_t identification) {
+  if (!route.destination.is_v4()) {
+    write_v6(into, route, udp_length, IPPROTO_UDP);
+    return ipv6_header_size;
+  }
+  std::memset(into, 0, v4::source);
+  Version::set(into, 4);
+  v4::HeaderWords::set(into, ipv4_header_size / 4);
+  v4::TypeOfService::set(into, route.traffic_class);
+  v4::TotalLength::set(into, ipv4_header_size + udp_length);
+  v4::Identification::set(into, identification);
+  v4::DontFragment::set(into, 1);
+  v4::TimeToLive::set(into, route.hop_limit);
+  v4::Protocol::set(into, IPPROTO_UDP);
+  std::memcpy(into + v4::source, route.source.v4_bytes(), 4);
+  std::memcpy(into + v4::destination, route.destination.v4_bytes(), 4);
+  v4::Checksum::set(into, internet_checksum(into));
+  return ipv4_header_size;
+}
+
+Grh make_grh(const Route& route, const Run& datagram, bool roce) {
+  constexpr std::size_t bth_deth_and_icrc = 24;
+  const std::size_t length = bth_deth_and_icrc + (datagram.has(Run::with_immediate) ? 4 : 0) +
+                             (datagram.length + 3) / 4 * 4;
+  Grh grh{};
+  if (roce) {
+    const std::size_t start = route.destination.is_v4() ? grh.size() - ipv4_header_size : 0;
+    write_ip_header(&grh[start], route, udp_header_size + length);
+  } else {
+    write_v6(grh.data(), route, length, next_is_bth);
+  }
+  return grh;
+}
+
+std::optional<Route> parse_grh(const Grh& grh) {
+  // Adapters may leave rubbish in the first half, so a valid IPv4 checksum decides.
+  const std::byte* const inner = &grh[grh.size() - ipv4_header_size];
+  if (Version::get(inner) == 4 && v4::HeaderWords::get(inner) == ipv4_header_size / 4 &&
+      internet_checksum(inner) == 0) {
+    return Route{.source = IpAddress::from_v4(inner + v4::source),
+                 .destination = IpAddress::from_v4(inner + v4::destination),
+                 .traffic_class = v4::TypeOfService::get(inner),
+                 .hop_limit = v4::TimeToLive::get(inner),
+                 .global = 1};
+  }
+  if (Version::get(grh.data()) != 6) return std::nullopt;
+  return Route{.source = IpAddress::from_bytes(&grh[v6::source]),
+               .destination = IpAddress::from_bytes(&grh[v6::destination]),
+               .flow_label = v6::FlowLabel::get(grh.data()),
+               .traffic_class = v6::TrafficClass::get(grh.data()),
+               .hop_limit = v6::HopLimit::get(grh.data()),
+               .global = 1};
+}
+
+}  // namespace weft::wire

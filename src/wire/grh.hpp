@@ -1,0 +1,28 @@
+// The 40 bytes that precede a UD message in its receive buffer, and the IP headers behind them.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+
+#include "wire/run.hpp"
+
+namespace weft::wire {
+
+inline constexpr std::size_t ipv4_header_size = 20;
+inline constexpr std::size_t ipv6_header_size = 40;
+inline constexpr std::size_t udp_header_size = 8;
+
+using Grh = std::array<std::byte, ipv6_header_size>;
+
+/// Writes the IPv4 or IPv6 header of a UDP datagram, and returns its size.
+std::size_t write_ip_header(std::byte* into, const Route& route, std::size_t udp_length,
+                            std::uint16_t identification = 0);
+
+/// A real GRH on InfiniBand. On RoCE v2, the IPv6 header, or 20 zeros and the IPv4 header.
+Grh make_grh(const Route& route, const Run& datagram, bool roce);
+
+/// The addresses, traffic class, flow label and hop limit.
+std::optional<Route> parse_grh(const Grh& grh);
+
+}  // namespace weft::wire
