@@ -1,5 +1,6 @@
 """Fixtures for the tests that run programs: an installed Weft, and a fresh host for each test."""
 
+import re
 from contextlib import closing
 from pathlib import Path
 
@@ -53,18 +54,20 @@ class Weft:
         return self._installation.run(command, *options, *["--require-traffic"] * traffic)
 
     @staticmethod
-    def clean(result):
-        assert "weft: " not in succeeded(result).text
+    def clean(result, own_mistake=None):
+        """`own_mistake` is in each line that a bug of the program itself earns."""
+        for line in re.findall("weft: .*", succeeded(result).text):
+            assert own_mistake and own_mistake in line
         return result
 
-    def run(self, command, env=None, timeout=120, **how):
-        return self.clean(self._host.run(self.command(command, **how), env, timeout))
+    def run(self, command, env=None, timeout=120, own_mistake=None, **how):
+        return self.clean(self._host.run(self.command(command, **how), env, timeout), own_mistake)
 
-    def pair(self, server, client, listener, env=None, **how):
+    def pair(self, server, client, listener, env=None, own_mistake=None, **how):
         """Gives the results of the server and of the client."""
         serving = self._host.serve(self.command(server, **how), listener, env)
-        asked = self.run(client, env, **how)
-        return self.clean(serving.finish()), asked
+        asked = self.run(client, env, own_mistake=own_mistake, **how)
+        return self.clean(serving.finish(), own_mistake), asked
 
 
 @pytest.fixture

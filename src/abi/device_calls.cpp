@@ -19,12 +19,12 @@ constinit DeviceStorage weft0{.device = {.node_type = IBV_NODE_CA,
                                          .dev_path = "/sys/class/infiniband_verbs/uverbs_weft0",
                                          .ibdev_path = "/sys/class/infiniband/weft0"}};
 
-Result<ibv_context*> add_context(Session& session) {
+Result<ContextHandle*> add_context(Session& session, ibv_context* inherited) {
   WEFT_TRY(async_tokens, EventTokens::create());
   WEFT_TRY(command, EventTokens::create());
   ContextHandle& handle = session.handles.add(
-      std::make_unique<ContextHandle>(session.adapter->device(), std::move(async_tokens), std::move(command)));
-  verbs_context& extended = handle.storage;
+      std::make_unique<ContextHandle>(session.adapter->device(), std::move(async_tokens), std::move(command), inherited));
+  verbs_context& extended = inherited != nullptr ? *verbs_get_ctx(inherited) : handle.storage;
   extended.sz = sizeof extended;
   extended.context = {.device = the_device(),
                       .cmd_fd = handle.command.descriptor(),
@@ -35,7 +35,7 @@ Result<ibv_context*> add_context(Session& session) {
                              install_srq_calls, install_qp_calls, install_data_path}) {
     install(extended);
   }
-  return handle.face();
+  return &handle;
 }
 
 template <class H>
@@ -50,9 +50,24 @@ ibv_device* the_device() { return &weft0.device; }
 
 Result<ibv_context*> open_context(Lock& held) {
   WEFT_TRY(session, open_session());
-  const Result<ibv_context*> context = add_context(*session);
-  if (!context) close_session_if_unused(held);
-  return context;
+  const Result<ContextHandle*> context = add_context(*session, nullptr);
+  if (context) return (*context)->face();
+  close_session_if_unused(held);
+  return fail(context.error());
+}
+
+template <>
+Result<ContextHandle*> handle_of<ContextHandle>(const ibv_context* face) {
+  if (library.session != nullptr) {
+    if (ContextHandle* const handle = library.session->handles.find<ContextHandle>(face)) return handle;
+  }
+  for (const Session* ancestor = library.inherited; ancestor != nullptr; ancestor = ancestor->inherited) {
+    if (const ContextHandle* const old = ancestor->handles.find<ContextHandle>(face)) {
+      WEFT_TRY(session, open_session());
+      return add_context(*session, old->face());
+    }
+  }
+  return refuse_handle(face, ContextHandle::name);
 }
 
 WEFT_EXPORT ibv_device** ibv_get_device_list(int* num_devices) {

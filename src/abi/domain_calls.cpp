@@ -58,7 +58,8 @@ Result<ibv_ah*> create_address_handle(ibv_pd* pd, const ibv_ah_attr& attributes)
 
 Result<ibv_ah_attr> reply_address(ibv_context* context, std::uint8_t port, const ibv_wc& wc, const ibv_grh* header) {
   WEFT_TRY(owner, handle_of<ContextHandle>(context));
-  ibv_ah_attr address{.dlid = wc.slid, .sl = wc.sl, .src_path_bits = wc.dlid_path_bits, .port_num = port};
+  const std::uint8_t service_level = owner->context.device().port.infiniband ? wc.sl : 0;
+  ibv_ah_attr address{.dlid = wc.slid, .sl = service_level, .src_path_bits = wc.dlid_path_bits, .port_num = port};
   if ((wc.wc_flags & IBV_WC_GRH) == 0) return address;
 
   wire::Grh grh{};

@@ -6,17 +6,23 @@ constinit Library library;
 
 namespace {
 
-// Reachable for a leak checker's sake. Its threads and mappings did not come along, so it can
-// never be destroyed.
-Session* volatile inherited_session = nullptr;
+
 
 void start_afresh_in_child() {
   Descriptor::close_all_after_fork();
-  if (library.session != nullptr) inherited_session = std::exchange(library.session, nullptr);
+  if (Session* const session = std::exchange(library.session, nullptr)) {
+    session->inherited = std::exchange(library.inherited, session);
+  }
   library.mutex.reset();
 }
 
 }  // namespace
+
+void watch_forks() {
+  pthread_once(&library.fork_handlers, [] {
+    pthread_atfork([] { library.mutex.lock(); }, [] { library.mutex.unlock(); }, start_afresh_in_child);
+  });
+}
 
 Result<Settings> load_settings() {
   Result<Settings, std::string> settings = read_settings();
@@ -28,11 +34,7 @@ Result<Settings> load_settings() {
 Result<Session*> open_session() {
   if (library.session != nullptr) return library.session;
   WEFT_TRY(settings, load_settings());
-  if (!library.watches_forks) {
-    const int error = pthread_atfork([] { library.mutex.lock(); }, [] { library.mutex.unlock(); }, start_afresh_in_child);
-    if (error != 0) return fail(error);
-    library.watches_forks = true;
-  }
+  
   auto session = std::make_unique<Session>();
   Result<std::unique_ptr<adapter::Adapter>> adapter = adapter::Adapter::open(library.mutex, settings);
   if (!adapter) {
@@ -50,7 +52,7 @@ void close_session_if_unused(Lock& held) {
 
 Failure<Errno> refuse_handle(const void* face, const char* kind) {
   return inspect::refuse(face == nullptr ? EINVAL : ENOENT, "{} is not a live {}: it was {}", face, kind,
-                         inherited_session != nullptr ? "never made, or destroyed, or made before a fork"
+                         library.inherited != nullptr ? "never made, or destroyed, or made before a fork"
                                                       : "never made by this device, or has been destroyed");
 }
 

@@ -17,16 +17,24 @@ struct Session {
   /// using the context after their last id has gone, so it is never closed.
   ibv_context* cm_context = nullptr;
   ibv_pd* cm_domain = nullptr;
+  /// The next older one, once this session is inherited itself.
+  const Session* inherited = nullptr;
 };
 
 /// Needs no construction or destruction, so that loading does no work and exit cannot race.
 struct Library {
   Mutex mutex;
   Session* session = nullptr;
+  /// What the process had before it was forked. Its threads and mappings did not come along, so it
+  /// is never destroyed.
+  const Session* inherited = nullptr;
   Condition acknowledged;
-  bool watches_forks = false;
+  pthread_once_t fork_handlers = PTHREAD_ONCE_INIT;
 };
 extern constinit Library library;
+
+/// Call before taking the lock, or a child could inherit it held.
+void watch_forks();
 
 /// The settings, or EINVAL with an explanation.
 Result<Settings> load_settings();
@@ -48,6 +56,7 @@ Result<H*> handle_of(const typename H::FaceType* face) {
 template <class Body>
 auto locked(Body&& body) noexcept {
   const NoCancel guard;
+  watch_forks();
   Lock held(library.mutex);
   const auto run = [&] {
     if constexpr (std::is_invocable_v<Body, Lock&>) {

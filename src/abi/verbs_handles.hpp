@@ -12,10 +12,13 @@ struct ContextHandle : HandleBase {
   using FaceType = ibv_context;
   static constexpr char name[] = "context";
 
-  ContextHandle(verbs::Device& device, EventTokens async_tokens, EventTokens command)
-      : context(device, std::move(async_tokens)), command(std::move(command)) {}
-  ibv_context* face() { return &storage.context; }
+  ContextHandle(verbs::Device& device, EventTokens async_tokens, EventTokens command, ibv_context* inherited)
+      : known_as(inherited != nullptr ? inherited : &storage.context), context(device, std::move(async_tokens)), command(std::move(command)) {}
+  ibv_context* face() const { return known_as; }
 
+
+  /// In a forked child, this may lie in the handle that the parent had.
+  ibv_context* known_as;
   verbs_context storage{};
   // Vendor libraries read past the context to see whether it is theirs.
   std::array<std::byte, 1024> zeros{};
@@ -23,6 +26,10 @@ struct ContextHandle : HandleBase {
   /// Carries nothing. Programs expect cmd_fd to be open.
   EventTokens command;
 };
+
+/// A context that was opened before a fork is opened again, empty, when the child first uses it.
+template <>
+Result<ContextHandle*> handle_of<ContextHandle>(const ibv_context* face);
 
 struct DomainHandle : Handle<ibv_pd, verbs::Domain> {
   static constexpr char name[] = "protection domain";

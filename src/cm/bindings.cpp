@@ -66,7 +66,7 @@ Status Bindings::try_add(Id& id, const SocketAddress& address, bool claim, bool 
   if (claim) {
     WEFT_TRY(claimed, network_.claim(binding.service));
     // An address that may be shared is held only from the moment of listening.
-    if (!shareable) binding.claim = std::move(claimed);
+    if (!id.options().reuse_address) binding.claim = std::move(claimed);
   }
   table_.emplace(std::pair{id.space(), address.port}, std::move(binding));
   return {};

@@ -48,6 +48,7 @@ void Connection::send_until_answered(const CmMessage& message, State state) {
 
 void Connection::enter(State state) {
   state_ = state;
+  awaiting_listener_ = false;
   timer_.cancel();
   if (state == State::time_wait) timer_.start(wire::timeout_for(timing::time_wait));
 }
@@ -154,6 +155,7 @@ void Connection::on_reply(const CmMessage& reply) {
 
 void Connection::on_lookup_reply(const CmMessage& reply) {
   if (state_ != State::request_sent) return;
+  if (reply.reason == wire::lookup_unsupported && await_listener()) return;
   enter(State::closed);
   if (reply.reason == wire::lookup_unsupported) {
     inspect::explain("rdma_connect: nothing listens on {} in the UDP port space", id_.remote().to_string());
@@ -164,9 +166,19 @@ void Connection::on_lookup_reply(const CmMessage& reply) {
               .private_data = private_data_of(reply)});
 }
 
+bool Connection::await_listener() {
+  if (awaiting_listener_) return true;
+  if (listener_pause_ == timing::last_listener_pause) return false;
+  listener_pause_ = std::max<Duration>(2 * listener_pause_, timing::first_listener_pause);
+  awaiting_listener_ = true;
+  timer_.start(listener_pause_);
+  return true;
+}
+
 void Connection::on_reject(const CmMessage& reject) {
   if (state_ == State::unused || state_ > State::disconnect_sent) return;
-  if (reject.reason == wire::reject_no_listener) {
+  if (reject.reason == wire::reject_no_listener && state_ == State::request_sent) {
+    if (await_listener()) return;
     inspect::explain("rdma_connect was rejected with status 8: nothing listens on {}{}", id_.remote().to_string(),
                      path_.slot ? " on this fabric" : "");
   }
@@ -200,6 +212,7 @@ void Connection::on_peer_gone() {
 }
 
 void Connection::on_timer() {
+  if (awaiting_listener_) return send_request(*last_sent_);
   if (state_ == State::time_wait) {
     enter(State::closed);
     last_sent_.reset();

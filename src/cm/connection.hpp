@@ -76,6 +76,9 @@ class Connection : Pinned {
   void send(const wire::CmMessage& message);
   /// Sends again until something else is sent, or the timer is stopped.
   void send_until_answered(const wire::CmMessage& message, State state);
+  void send_request(const wire::CmMessage& request);
+  /// False once the grace for a listener to appear is used up.
+  bool await_listener();
   Event agree(const wire::CmMessage& offer, rdma_cm_event_type type);
   void on_repeated_request();
   void on_reply(const wire::CmMessage& reply);
@@ -96,6 +99,8 @@ class Connection : Pinned {
   std::uint64_t transaction_ = 0;
   std::optional<wire::CmMessage> last_sent_;
   int retries_left_ = 0;
+  Duration listener_pause_{};
+  bool awaiting_listener_ = false;
   Timer timer_;
 };
 

@@ -71,13 +71,17 @@ Status Connection::connect(const rdma_conn_param& parameters) {
   request.hop_limit = path_.route.hop_limit;
   request.ack_timeout = terms_.ack_timeout;
 
+  send_request(request);
+  return {};
+}
+
+void Connection::send_request(const CmMessage& request) {
   Network& network = id_.manager().network();
   if (network.uses_local_link(path_.route)) {
     // With no listener anywhere, this process is as good as any to say so.
-    path_.slot = network.find_listener(Bindings::name_of(id_.space()), id_.remote()).value_or(device.slot);
+    path_.slot = network.find_listener(Bindings::name_of(id_.space()), id_.remote()).value_or(id_.manager().device().slot);
   }
   send_until_answered(request, State::request_sent);
-  return {};
 }
 
 Status Connection::check_accept(const rdma_conn_param& parameters) const {

@@ -1,6 +1,7 @@
 // The connection manager's timeouts, as codes for wire::timeout_for. They are Linux's defaults.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 
 namespace weft::cm::timing {
@@ -10,5 +11,11 @@ inline constexpr std::uint8_t retries = 15;
 inline constexpr std::uint8_t receipt_timeout = 24;  // 69 s
 inline constexpr std::uint8_t time_wait = 18;        // 1.1 s
 inline constexpr std::uint8_t ack_timeout = 17;      // 0.54 s
+
+/// On hardware a connect takes milliseconds to set up, and programs such as perftest count on
+/// their server listening by then. So a request that finds no listener is repeated after pauses
+/// that double from the first of these to the last.
+inline constexpr std::chrono::milliseconds first_listener_pause{1};
+inline constexpr std::chrono::milliseconds last_listener_pause{128};
 
 }  // namespace weft::cm::timing

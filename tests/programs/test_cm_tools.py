@@ -86,7 +86,9 @@ def test_fio(weft, host, verb):
            "--bs=64k", "--size=16m", "--iodepth=4"]
     _, client = weft.pair(
         [*job, "--rw=read"], [*job, "--rw=write", f"--hostname={host.ipv4}", f"--verb={verb}"],
-        CmListener(PORT))
+        CmListener(PORT),
+        # fio destroys its CQ before its QP, and ignores the error.
+        own_mistake="cannot be destroyed while it is in use")
     (report,) = json.loads(client.out[client.out.index("{"):])["jobs"]
     assert report["error"] == 0
     assert report["write"]["io_bytes"] == 16 << 20

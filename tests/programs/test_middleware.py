@@ -77,6 +77,9 @@ def test_dapl_dtest(weft, host, dapl, provider):
 def test_dapl_unreliable_datagrams_leave_no_address_handle(weft, host, dapl):
     """A handle left behind makes ibv_dealloc_pd fail, which Weft would explain on stderr."""
     command = ["dtestx", "-P", "ucm", "-u"]
+    # With any logging on, the provider builds a message from an endpoint that is already torn
+    # down if the peer's disconnect arrives during dat_ia_close, and crashes.
+    dapl.update(DAPL_DBG_TYPE="0", DAPL_DBG_LEVEL="0")
     for side in weft.pair([*command, "-s"], [*command, "-c", "-h", host.ipv4],
                           TcpListener(DTEST_PORT), dapl, options=DAPL_LINKS["ucm"]):
         assert re.search("IB extension test - .* PASSED", side.out)

@@ -47,7 +47,7 @@ def test_xsrq_pingpong(weft, host):
 def perftest(weft, host, command, listener, **how):
     command = [*command, "-F", "-n", 1000]
     _, client = weft.pair(command, [*command, host.ipv4], listener, **how)
-    row = re.search(r"^ *\d+ +1000 +[\d.]+ +([\d.]+) ", client.out, re.MULTILINE)
+    row = re.search(r"^ *\d+ +1000 +[\d.]+ +([\d.]+)\s", client.out, re.MULTILINE)
     assert row and float(row[1]) > 0
     return client.out
 
@@ -79,7 +79,10 @@ def test_perftest_uses_the_extended_api_on_a_part_id_it_knows(weft, host):
     "ver_rc_compare_swap", "ver_rc_fetch_add"])
 def test_qperf(weft, host, test):
     server = host.serve(weft.command(["qperf"], INFINIBAND, traffic=False), TcpListener(19765))
-    out = weft.run(["qperf", host.ipv4, "--time", 1, test], options=INFINIBAND).out
+    # qperf frees its protection domain before its region, and ignores the error.
+    mistake = "a protection domain cannot be destroyed while it is in use"
+    out = weft.run(["qperf", host.ipv4, "--time", 1, test], own_mistake=mistake,
+                   options=INFINIBAND).out
     figure = re.search(rf"{test}:\n +(?:latency|bw|msg_rate) += +([\d.]+)", out)
     assert figure and float(figure[1]) > 0
-    assert "weft: " not in server.stop().text
+    assert all(mistake in line for line in re.findall("weft: .*", server.stop().text))

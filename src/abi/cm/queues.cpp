@@ -35,13 +35,20 @@ Status make_cq(rdma_cm_id& id, std::uint32_t entries, ibv_comp_channel*& channel
   return {};
 }
 
+/// A program that reuses its attributes shares the first id's CQs with later ids, and those CQs
+/// then stay, as they do with librdmacm.
+template <class H>
+void destroy_unless_shared(typename H::FaceType*& owned, Lock& held) {
+  const auto* const face = std::exchange(owned, nullptr);
+  const H* const handle = library.session->handles.find<H>(face);
+  if (handle != nullptr && handle->object().users() == 0) (void)destroy<H>(face, held);
+}
+
 void destroy_cqs(rdma_cm_id& id, Lock& held) {
-  for (ibv_cq** const cq : {&id.recv_cq, &id.send_cq}) {
-    if (*cq != nullptr) (void)destroy<CqHandle>(std::exchange(*cq, nullptr), held);
-  }
-  for (ibv_comp_channel** const channel : {&id.recv_cq_channel, &id.send_cq_channel}) {
-    if (*channel != nullptr) (void)destroy<ChannelHandle>(std::exchange(*channel, nullptr), held);
-  }
+  destroy_unless_shared<CqHandle>(id.recv_cq, held);
+  destroy_unless_shared<CqHandle>(id.send_cq, held);
+  destroy_unless_shared<ChannelHandle>(id.recv_cq_channel, held);
+  destroy_unless_shared<ChannelHandle>(id.send_cq_channel, held);
 }
 
 Result<ibv_pd*> domain_for(const rdma_cm_id& id, ibv_pd* given, const char* call) {

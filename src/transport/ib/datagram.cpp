@@ -5,7 +5,19 @@
 
 namespace weft::transport::ib {
 
+namespace {
+
 using wire::Run;
+
+// On RoCE, mlx5 adapters put the kind of IP header here, and UCX drops datagrams without it.
+std::uint8_t completion_sl(const verbs::Port& port, const wire::Route& route) {
+  constexpr std::uint8_t udp_over_ipv6 = 0x9;
+  constexpr std::uint8_t udp_over_ipv4 = 0xA;
+  if (port.infiniband) return route.service_level & 0xF;
+  return route.destination.is_v4() ? udp_over_ipv4 : udp_over_ipv6;
+}
+
+}  // namespace
 
 void DatagramEndpoint::on_modified(int mask) {
   if ((mask & IBV_QP_SQ_PSN) != 0) psn_ = {qp_.attributes().sq_psn};
@@ -103,7 +115,7 @@ void DatagramEndpoint::deliver(const Run& run, Payload payload, const wire::Rout
             .src_qp = run.source_qp.value,
             .wc_flags = route.global != 0 ? unsigned{IBV_WC_GRH} : 0,
             .slid = device.port.lid,
-            .sl = static_cast<std::uint8_t>(route.service_level & 0xF)};
+            .sl = completion_sl(device.port, route)};
   if (run.has(Run::with_immediate)) {
     wc.imm_data = run.immediate;
     wc.wc_flags |= IBV_WC_WITH_IMM;
