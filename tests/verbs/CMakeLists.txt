@@ -17,29 +17,36 @@ if(WEFT_SANITIZE)
   list(APPEND left_out "Huge.*") # the shadow memory of 1 GiB buffers is too costly
 endif()
 if(WEFT_SANITIZE MATCHES thread)
-  list(APPEND left_out "Fork.ChildOpensTheDeviceAfresh") # TSan allows no thread after such a fork
+  list(APPEND left_out "Fork.ChildOpens*" "Fork.ChildMakes*") # TSan allows no thread after a fork
 endif()
 
-# Build folders get different fabrics, so that they can be tested at the same time.
-string(MD5 build_id ${PROJECT_BINARY_DIR})
-string(SUBSTRING ${build_id} 0 6 build_id)
-
-# Runs the whole suite once: RUN gives options of `weft run`, FLAGS those of verbs_test, and
-# WITHOUT the cases that do not apply, as GoogleTest patterns.
+# Runs the whole suite once, in a network of its own: RUN gives options of `weft run`, FLAGS those
+# of verbs_test, and WITHOUT the cases that do not apply, as GoogleTest patterns.
 function(verbs_path name)
   cmake_parse_arguments(PARSE_ARGV 1 path "" "" "RUN;FLAGS;WITHOUT")
   list(APPEND path_WITHOUT ${left_out})
   list(JOIN path_WITHOUT ":" without)
   add_test(NAME verbs.${name}
-    COMMAND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run --fabric ${build_id}-${name} ${path_RUN} --
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolated
+            ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run ${path_RUN} --
             $<TARGET_FILE:verbs_test> --gtest_brief=1 --gtest_filter=*-${without} ${path_FLAGS})
   set_tests_properties(verbs.${name} PROPERTIES TIMEOUT 900)
 endfunction()
 
 verbs_path(default)
+verbs_path(seccomp FLAGS --forbid-process-vm)
+verbs_path(roce RUN --wire roce FLAGS --address=10.88.0.1 --address6=fd88::1 WITHOUT *OnOneHost.*)
+
+# The other paths reach little code that those three do not, and sanitizers are slow.
+if(WEFT_SANITIZE)
+  return()
+endif()
+
 verbs_path(rings-only RUN --rings-only)
 verbs_path(infiniband RUN --link infiniband)
-verbs_path(seccomp FLAGS --forbid-process-vm)
+# GID 4 is the first after the four that stand for the IPv4 address.
+verbs_path(roce-ipv6 RUN --wire roce FLAGS --gid-index=4 --address6=fd88::1
+           WITHOUT *OnOneHost.* Huge.*)
 
 execute_process(COMMAND id -u OUTPUT_VARIABLE uid OUTPUT_STRIP_TRAILING_WHITESPACE)
 if(uid EQUAL 0)

@@ -274,7 +274,10 @@ SCENARIO(CmDisconnect, FollowsWhenThePeerDestroysItsId) {
   client.expect(RDMA_CM_EVENT_DISCONNECTED);
 }
 
-SCENARIO(CmDisconnect, FollowsWhenThePeerIsKilled) {
+/// Over a network nothing speaks for a killed process, since no kernel knows its connections.
+using CmDisconnectOnOneHost = CmDisconnect;
+
+SCENARIO(CmDisconnectOnOneHost, FollowsWhenThePeerIsKilled) {
   allow_explanations();
   server.kill();
   EXPECT_EQ(client.expect(RDMA_CM_EVENT_DISCONNECTED).id, client.id);

@@ -252,6 +252,22 @@ SCENARIO(Fork, ChildOpensTheDeviceAfresh) {
   expect_success_of(child);
 }
 
+SCENARIO(Fork, ChildMakesNewObjectsOnAnInheritedContext) {
+  connect();
+  expect_delivery();
+  expect_success_of(fork_child([&] {
+    limit_lifetime();
+    Node heir(alice.context);
+    heir.loop_back();
+    const Buffer landing = heir.buffer(room);
+    heir.receive(landing);
+    heir.perform(send_of(heir.buffer(room).fill(2)));
+    heir.received();
+    EXPECT_TRUE(landing.holds(2));
+  }));
+  expect_delivery();
+}
+
 using Exec = Pair;
 
 SCENARIO(Exec, EndsTheConnectionAndSparesTheNewProgram) {
