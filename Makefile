@@ -2,13 +2,16 @@
 #
 #   make            build build/bin/weft, usable in place
 #   make demo       show stock perftest running on Weft
-#   make test       lint, then every test; the parts are test-release, test-programs, test-asan
-#                   and test-tsan, and PYTEST_FLAGS='-k rping' narrows test-programs
+#   make test       lint, then every test; the parts are test-release, test-programs, test-fuzz,
+#                   test-asan and test-tsan, and PYTEST_FLAGS='-k rping' narrows test-programs
+#   make interop    test against Linux's rxe in an emulated guest; needs root
+#   make fuzz       fuzz each parser for FUZZ_SECONDS
 #   make bench      measure against peers; BENCH_FLAGS=--help lists the choices
 #   make lint       formatting and static checks
 #   make package    build/weft_VERSION_ARCH.deb
 
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 300
 # Debian's, which sees Debian's pytest and pyverbs whatever comes first on PATH.
 PYTHON ?= /usr/bin/python3
 BUILD = cmake --build $(1) --parallel $(JOBS)
@@ -18,8 +21,8 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-release test-programs test-asan test-tsan bench lint package clean \
-	configure-tests build-tests
+.PHONY: all demo test test-release test-programs test-fuzz test-asan test-tsan interop fuzz bench \
+	lint package clean configure-tests build-tests
 
 all: needs-build
 	cmake --preset release
@@ -28,7 +31,7 @@ all: needs-build
 demo: needs-demo all
 	scripts/demo build/bin/weft
 
-test: lint test-release test-programs test-asan test-tsan
+test: lint test-release test-programs test-fuzz test-asan test-tsan
 
 configure-tests: needs-test
 	cmake --preset release -DWEFT_TESTS=ON -DWEFT_WERROR=ON
@@ -45,10 +48,19 @@ test-release: build-tests
 test-programs: build-tests
 	$(PYTHON) -m pytest $(PYTEST_FLAGS)
 
+test-fuzz: needs-fuzz
+	$(MAKE) -C tests/fuzz --jobs $(JOBS) LAUNCHER='$(FIXED_ADDRESSES)' check
+
 test-asan test-tsan: test-%: needs-test
 	cmake --preset $*
 	$(FIXED_ADDRESSES) $(call BUILD,build-$*)
 	$(FIXED_ADDRESSES) $(call CTEST,build-$*)
+
+interop: needs-interop build-tests
+	$(PYTHON) -m pytest tests/interop $(PYTEST_FLAGS)
+
+fuzz: needs-fuzz
+	$(MAKE) -C tests/fuzz --jobs $(JOBS) LAUNCHER='$(FIXED_ADDRESSES)' DURATION=$(FUZZ_SECONDS) explore
 
 bench: needs-bench all
 	$(call BUILD,build) --target bench_peers
@@ -58,7 +70,7 @@ package: needs-package all
 	$(call BUILD,build) --target package
 
 clean:
-	rm -rf build build-asan build-tsan
+	rm -rf build build-asan build-tsan build-fuzz
 
 needs-%:
 	@scripts/install-packages $*

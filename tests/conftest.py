@@ -28,19 +28,36 @@ def installation(build):
 
 
 @pytest.fixture
-def network():
-    with closing(Network()) as result:
+def mtu():
+    """A test may give another as a parameter."""
+    return 9000
+
+
+@pytest.fixture
+def network(mtu):
+    with closing(Network(mtu)) as result:
         yield result
 
 
 @pytest.fixture
-def host(network):
-    """Has a network namespace of its own, so servers can keep their default ports."""
-    result = network.add_host()
-    yield result
+def add_host(network):
+    """Each host has a network namespace of its own, so servers can keep their default ports."""
+    hosts = []
+
+    def add():
+        hosts.append(network.add_host())
+        return hosts[-1]
+
+    yield add
     # pytest shows this only for a failed test, where the other side often has the cause.
-    for process in result.processes:
-        print(process.stop())
+    for host in hosts:
+        for process in host.processes:
+            print(f"On {host.ipv4}: {process.stop()}")
+
+
+@pytest.fixture
+def host(add_host):
+    return add_host()
 
 
 class Weft:
@@ -63,10 +80,11 @@ class Weft:
     def run(self, command, env=None, timeout=120, own_mistake=None, **how):
         return self.clean(self._host.run(self.command(command, **how), env, timeout), own_mistake)
 
-    def pair(self, server, client, listener, env=None, own_mistake=None, **how):
+    def pair(self, server, client, listener, env=None, own_mistake=None, client_host=None, **how):
         """Gives the results of the server and of the client."""
         serving = self._host.serve(self.command(server, **how), listener, env)
-        asked = self.run(client, env, own_mistake=own_mistake, **how)
+        asked = (client_host or self._host).run(self.command(client, **how), env)
+        self.clean(asked, own_mistake)
         return self.clean(serving.finish(), own_mistake), asked
 
 

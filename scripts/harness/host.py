@@ -42,26 +42,28 @@ class Host:
     """By default, the caller's own network namespace. Root's programs run as nobody."""
 
     def __init__(self, enter: Command = (), tables: Path = Path("/proc/self/net"),
-                 ipv4: str = "127.0.0.1", ipv6: str = "::1", interface: str = "lo") -> None:
+                 ipv4: str = "127.0.0.1", ipv6: str = "::1", interface: str = "lo",
+                 privileged: bool = False) -> None:
         self.ipv4 = ipv4
         self.ipv6 = ipv6
         self.interface = interface
         self.home = Path(tempfile.mkdtemp(prefix="weft-home-", dir="/tmp"))
         self.processes: list[Process] = []
-        self._tables = tables
+        self.tables = tables
         self._launcher = list(enter)
-        if os.geteuid() == 0:
+        if os.geteuid() == 0 and not privileged:
             user = pwd.getpwnam("nobody")
             os.chown(self.home, user.pw_uid, user.pw_gid)
             self._launcher += [
                 "setpriv", "--reuid", user.pw_uid, "--regid", user.pw_gid, "--clear-groups"]
 
-    def start(self, command: Command, env: Mapping[str, str] | None = None) -> Process:
+    def start(self, command: Command, env: Mapping[str, str] | None = None,
+              interactive: bool = False) -> Process:
         """Nothing of the caller's environment gets through, and `env` reaches no launcher."""
         variables = {"HOME": str(self.home), "TMPDIR": str(self.home), **(env or {})}
         launcher = [*self._launcher, "env", "--chdir", self.home,
                     *(f"{name}={value}" for name, value in variables.items())]
-        self.processes.append(Process(launcher, command, {"PATH": SYSTEM_PATH}))
+        self.processes.append(Process(launcher, command, {"PATH": SYSTEM_PATH}, interactive))
         return self.processes[-1]
 
     def run(self, command: Command, env: Mapping[str, str] | None = None,
@@ -72,7 +74,7 @@ class Host:
               env: Mapping[str, str] | None = None) -> Process:
         """Starts a server and returns once it listens."""
         server = self.start(command, env)
-        server.await_condition(lambda: listener.exists(self._tables), str(listener))
+        server.await_condition(lambda: listener.exists(self.tables), str(listener))
         return server
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ def _words(command: Command) -> list[str]:
 class Network:
     def __init__(self, mtu: int = 9000) -> None:
         self._mtu = mtu
-        self._hosts = 0
+        self._holders: dict[Host, int] = {}
         self._cleanup = ExitStack()
         self._as_admin: Command = []
         self._as_user: Command = []
@@ -38,10 +38,10 @@ class Network:
                         "ip link set switch up")
 
     def add_host(self) -> Host:
-        """The Nth host has loopback, and eth0 with 10.88.0.N and fd88::N."""
-        self._hosts += 1
-        port, ipv4, ipv6 = f"port{self._hosts}", f"10.88.0.{self._hosts}", f"fd88::{self._hosts}"
-        holder = self._hold([*self._as_admin, "unshare", "--net", "--mount"])
+        """The Nth host has loopback, and eth0 with 10.88.0.N, fd88::N and fe80::N."""
+        number = len(self._holders) + 1
+        port, ipv4, ipv6 = f"port{number}", f"10.88.0.{number}", f"fd88::{number}"
+        holder = self._hold([*self._as_admin, "unshare", "--net", "--mount", "--uts"])
         self._configure(
             self._switch,
             f"ip link add {port} mtu {self._mtu} type veth"
@@ -50,7 +50,9 @@ class Network:
         self._configure(
             holder,
             "mount -t sysfs sysfs /sys",  # or /sys/class/net would show the real machine
-            f"echo 0 >/proc/sys/net/ipv6/conf/{INTERFACE}/accept_dad",
+            # The kernel would add its link-local address a moment later, in the midst of a test.
+            f"ip link set {INTERFACE} addrgenmode none",
+            f"ip address add fe80::{number}/64 dev {INTERFACE} nodad",
             f"ip address add {ipv4}/24 dev {INTERFACE}",
             f"ip address add {ipv6}/64 dev {INTERFACE} nodad",
             "ip link set lo up",
@@ -59,7 +61,23 @@ class Network:
         host = Host([*self._enter(holder), *self._as_user], Path(f"/proc/{holder}/net"),
                     ipv4, ipv6, INTERFACE)
         self._cleanup.callback(host.close)
+        self._holders[host] = holder
         return host
+
+    def configure(self, host: Host, *lines: str) -> str:
+        """Runs shell commands as the host's administrator, and gives their output."""
+        return self._configure(self._holders[host], *lines)
+
+    def administrator(self, host: Host) -> Host:
+        """The same host, for programs that need privileges there."""
+        result = Host(self._enter(self._holders[host]), host.tables, host.ipv4, host.ipv6,
+                      host.interface, privileged=True)
+        self._cleanup.callback(result.close)
+        return result
+
+    def split_batches(self, host: Host) -> None:
+        """A veth carries a batch from UDP_SEGMENT as one packet. This makes it act as a wire."""
+        self.configure(host, f"ip link set {host.interface} gso_max_segs 1")
 
     def close(self) -> None:
         self._cleanup.close()
@@ -69,8 +87,8 @@ class Network:
         return ["nsenter", "--target", holder, "--user", "--preserve-credentials"]
 
     def _enter(self, holder: int) -> Command:
-        mounts = [] if holder == self._switch else ["--mount"]
-        return [*self._as_admin, "nsenter", "--target", holder, "--net", *mounts]
+        others = [] if holder == self._switch else ["--mount", "--uts"]
+        return [*self._as_admin, "nsenter", "--target", holder, "--net", *others]
 
     def _hold(self, unshare: Command) -> int:
         holder = self._cleanup.enter_context(subprocess.Popen(
@@ -82,9 +100,10 @@ class Network:
             raise Failed(f"cannot make a namespace, which takes root or user namespaces: {answer}")
         return holder.pid
 
-    def _configure(self, holder: int, *lines: str) -> None:
+    def _configure(self, holder: int, *lines: str) -> str:
         done = subprocess.run(
             _words([*self._enter(holder), "sh", "-exc", "\n".join(lines)]),
             env={"PATH": SYSTEM_PATH}, capture_output=True, text=True)
         if done.returncode != 0:
             raise Failed(f"cannot set up the network:\n{done.stderr}")
+        return done.stdout

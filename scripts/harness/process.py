@@ -45,13 +45,15 @@ def _contents(file: IO[bytes]) -> str:
 class Process:
     """`launcher` must exec its way to `command`, so that `pid` is the command's."""
 
-    def __init__(self, launcher: Command, command: Command, env: Mapping[str, str]) -> None:
+    def __init__(self, launcher: Command, command: Command, env: Mapping[str, str],
+                 interactive: bool = False) -> None:
         self._command = shlex.join(map(str, command))
         self._out = tempfile.TemporaryFile()
         self._err = tempfile.TemporaryFile()
         self._child = subprocess.Popen(
             [str(word) for word in (*launcher, *command)], env=env, start_new_session=True,
-            stdin=subprocess.DEVNULL, stdout=self._out, stderr=self._err)
+            stdin=subprocess.PIPE if interactive else subprocess.DEVNULL, bufsize=0,
+            stdout=self._out, stderr=self._err)
         self.pid = self._child.pid
         self._ending = os.pidfd_open(self.pid)
         self._result: Result | None = None
@@ -72,7 +74,17 @@ class Process:
     def await_output(self, text: str) -> None:
         self.await_condition(lambda: text in self.so_far().text, repr(text))
 
+    def ask(self, line: str) -> str:
+        """Gives an interactive process one line, and returns the line that it answers with."""
+        assert self._child.stdin is not None
+        before = len(self.so_far().out)
+        self._child.stdin.write(f"{line}\n".encode())
+        self.await_condition(lambda: "\n" in self.so_far().out[before:], f"an answer to {line!r}")
+        return self.so_far().out[before:].strip()
+
     def finish(self, timeout: float = PATIENCE) -> Result:
+        if self._child.stdin is not None:
+            self._child.stdin.close()
         if self._result is None and not self._ends_within(timeout):
             raise Failed(f"still running after {timeout:.0f} s:\n{self.stop()}")
         return self.stop()
@@ -85,6 +97,8 @@ class Process:
                 os.killpg(self.pid, signal.SIGKILL)
             self._child.wait()
             self._result = self.so_far()
+            if self._child.stdin is not None:
+                self._child.stdin.close()
             self._out.close()
             self._err.close()
             os.close(self._ending)

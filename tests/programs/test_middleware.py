@@ -5,19 +5,7 @@ import re
 import pytest
 
 from harness.host import TcpListener
-
-UCX = {"UCX_TLS": "rc_verbs,ud_verbs,self"}
-
-# Debian's configuration disables UCX, so a default run would pass without touching RDMA.
-OPEN_MPI = {
-    **UCX,
-    "OMPI_MCA_pml": "ucx",
-    "OMPI_MCA_osc": "ucx",
-    "OMPI_MCA_btl": "self",
-    "OMPI_MCA_pml_ucx_devices": "any",
-    "OMPI_MCA_pml_ucx_tls": "any",
-    "OMPI_MCA_plm": "isolated",  # one host, so there is no need for ssh
-}
+from harness.middleware import OPEN_MPI, UCX
 
 
 @pytest.mark.parametrize("test, size", [
@@ -34,7 +22,8 @@ def test_ucx_perftest(weft, host, test, size):
 @pytest.mark.parametrize("ranks", [4, 16])
 def test_open_mpi(weft, installation, ranks):
     command = ["mpirun.openmpi", "--oversubscribe", "-n", ranks, installation.helper("mpi_check")]
-    result = weft.run(command, OPEN_MPI, timeout=300)
+    without_ssh = {"OMPI_MCA_plm": "isolated"}
+    result = weft.run(command, OPEN_MPI | without_ssh, timeout=300)
     for pattern in ("point-to-point", "collectives", "one-sided"):
         assert f"{pattern}: {ranks} ranks, 8 to {8 << 20} bytes, 0 wrong" in result.out
     assert not re.search(r"UCX +ERROR", result.text)
