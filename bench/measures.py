@@ -9,8 +9,6 @@ from harness.host import CmListener, Host, Listener, TcpListener, succeeded
 from harness.installation import Installation
 from harness.process import Command, Failed, Result
 
-LOOPBACK = "127.0.0.1"
-
 
 class Unit(Enum):
     MICROSECONDS = "µs"
@@ -22,13 +20,17 @@ class Unit(Enum):
 
 @dataclass(frozen=True)
 class Rig:
-    host: Host
+    """Servers run on `host`. Their clients run on `client_host` and find them at `address`."""
+
     weft: Installation
+    host: Host
+    client_host: Host
+    address: str
 
     def pair(self, server: Command, client: Command, listener: Listener,
              env: dict[str, str] | None = None) -> tuple[Result, Result]:
         serving = self.host.serve(server, listener, env)
-        asked = succeeded(self.host.run(client, env))
+        asked = succeeded(self.client_host.run(client, env))
         return succeeded(serving.finish()), asked
 
 
@@ -74,7 +76,7 @@ class Perftest:
         command = rig.weft.run(
             [self.program, "-F", "-s", self.size, "-n", self.iterations, *self.arguments,
              *([] if unit is Unit.MICROSECONDS else ["--noPeak"])], *self.weft_options)
-        _, client = rig.pair(command, [*command, LOOPBACK], TcpListener(18515))
+        _, client = rig.pair(command, [*command, rig.address], TcpListener(18515))
         # Latency: least, most, median, ... Bandwidth: peak, mean, millions of messages a second.
         third = _numbers(client, rf"{self.size}\s+{self.iterations}\s")[2]
         return third if unit is Unit.MICROSECONDS else _throughput(third * 1e6, self.size, unit)
@@ -92,7 +94,7 @@ class Ucx:
         return f"UCX `{self.test}` on `{self.transports}`"
 
     def take(self, rig: Rig, unit: Unit) -> float:
-        command: Command = ["ucx_perftest", LOOPBACK, "-t", self.test, "-s", self.size,
+        command: Command = ["ucx_perftest", rig.address, "-t", self.test, "-s", self.size,
                             "-n", self.iterations, "-w", self.iterations // 10]
         _, client = rig.pair(["ucx_perftest"], command, TcpListener(13337),
                              {"UCX_TLS": self.transports})
@@ -108,11 +110,23 @@ class Bare:
 
     label: str
     program: str
-    arguments: tuple[str, ...] = ()
 
     def take(self, rig: Rig, unit: Unit) -> float:
-        result = succeeded(rig.host.run([rig.weft.helper(self.program), *self.arguments]))
+        result = succeeded(rig.host.run([rig.weft.helper(self.program)]))
         return _numbers(result, unit.name.lower())[0]
+
+
+@dataclass(frozen=True)
+class Tcp:
+    label: str
+    mode: str
+
+    def take(self, rig: Rig, unit: Unit) -> float:
+        port = 5201
+        command: Command = [rig.weft.helper("tcp_peer"), self.mode]
+        _, client = rig.pair([*command, "server", rig.address, port],
+                             [*command, "client", rig.address, port], TcpListener(port))
+        return _numbers(client, unit.name.lower())[0]
 
 
 @dataclass(frozen=True)

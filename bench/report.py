@@ -21,7 +21,7 @@ class Samples:
     def cells(self) -> list[str]:
         row, unit = self.row, self.row.unit.value
         judged = median(self.weft)
-        cells = [row.weft.label, f"{judged:.3g} {unit}"]
+        cells = [row.label, f"{judged:.3g} {unit}"]
         if row.peer is None:
             cells += ["", "", ""]
         else:
