@@ -1,0 +1,98 @@
+"""tidy.py BUILD_FOLDER JOBS SOURCE...: runs clang-tidy on sources joined end to end.
+
+Nearly all of clang-tidy's time goes to the system's headers, so sources with the same compiler
+flags are checked as one file. If that draws any complaint, which a mere clash of private names
+does, the batch is split and checked again. So only a source checked alone can fail. The price is
+that an unused `using` declaration passes if a later source of its batch uses the name.
+"""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+CLANG_TIDY = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+FOR_CLANG = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument", "-ferror-limit=0"]
+# For sources that CMake does not build: the fuzz targets.
+OTHER_FLAGS = ("-std=c++20", f"-I{ROOT / 'src'}")
+
+Flags = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Batch:
+    flags: Flags
+    sources: list[Path]
+
+    def check(self) -> tuple[str, list["Batch"]]:
+        """Gives the complaints that stand, and the batches that are still to be checked."""
+        if len(self.sources) == 1:
+            return self._complaints(self.sources[0]), []
+        texts = [source.read_text() for source in self.sources]
+        with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
+            joined.write("".join(texts))
+            joined.flush()
+            complaints = self._complaints(Path(joined.name))
+        if not complaints:
+            return "", []
+        owners = [source for source, text in zip(self.sources, texts)
+                  for _ in range(text.count("\n"))]
+        lines = re.findall(rf"^{re.escape(joined.name)}:(\d+):\d+: error", complaints, re.MULTILINE)
+        return "", self._split({owners[int(line) - 1] for line in lines})
+
+    def _split(self, suspects: set[Path]) -> list["Batch"]:
+        if len(suspects) in (0, len(self.sources)):
+            suspects = set(self.sources[::2])
+        return [Batch(self.flags, sorted(part))
+                for part in (set(self.sources) - suspects, suspects)]
+
+    def _complaints(self, file: Path) -> str:
+        folders = sorted({f"-iquote{source.parent}" for source in self.sources})
+        done = subprocess.run([*CLANG_TIDY, str(file), "--", *self.flags, *folders, *FOR_CLANG],
+                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        return f"{done.stdout}{file}: status {done.returncode}\n" if done.returncode != 0 else ""
+
+
+def flags_by_source(build: Path) -> dict[Path, set[Flags]]:
+    result = defaultdict(set)
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        result[Path(entry["file"]).resolve()].add(tuple(words[1:words.index("-o")]))
+    return result
+
+
+def first_batches(build: Path, sources: list[Path]) -> list[Batch]:
+    known = flags_by_source(build)
+    groups = defaultdict(list)
+    for source in sorted(sources):
+        is_program = re.search(r"\b(main|LLVMFuzzerTestOneInput)\(", source.read_text())
+        for flags in known.get(source, {OTHER_FLAGS}):
+            groups[flags, source if is_program else source.parent].append(source)
+    batches = [Batch(flags, members) for (flags, _), members in groups.items()]
+    return sorted(batches, key=lambda batch: -len(batch.sources))
+
+
+def main(build: str, jobs: str, *sources: str) -> int:
+    failed = False
+    with ThreadPoolExecutor(int(jobs)) as pool:
+        batches = first_batches(Path(build), [Path(source).resolve() for source in sources])
+        running = {pool.submit(batch.check) for batch in batches}
+        while running:
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in finished:
+                complaints, smaller = future.result()
+                print(complaints, end="", flush=True)
+                failed |= bool(complaints)
+                running |= {pool.submit(batch.check) for batch in smaller}
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
