@@ -1,3 +1,6 @@
+# A post or a poll passes through five rooms, and is much quicker when inlined across them.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+
 weft_room(base)
 target_compile_definitions(weft_base PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 weft_room(wire USES base)

@@ -6,18 +6,22 @@ namespace {
 
 using inspect::refuse;
 
-constexpr std::uint64_t timestamp_fields = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
+constexpr std::uint64_t timestamp_fields =
+    IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
 
 ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
-  return reinterpret_cast<ibv_cq_ex*>(pointer_or_null(locked([&] { return create_cq(context, *attributes); })));
+  return reinterpret_cast<ibv_cq_ex*>(
+      pointer_or_null(locked([&] { return create_cq(context, *attributes); })));
 }
 
 Status check_extensions(const ibv_cq_init_attr_ex& attributes) {
   if ((attributes.comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)) != 0) {
-    return refuse(EINVAL, "ibv_create_cq_ex: comp_mask {:#x} has unknown bits", attributes.comp_mask);
+    return refuse(EINVAL, "ibv_create_cq_ex: comp_mask {:#x} has unknown bits",
+                  attributes.comp_mask);
   }
   // Middleware asks for optional things and falls back, so these are not explained.
-  const std::uint32_t flags = (attributes.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0 ? attributes.flags : 0;
+  const std::uint32_t flags =
+      (attributes.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0 ? attributes.flags : 0;
   if ((flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0 ||
       (attributes.wc_flags & ~(IBV_WC_STANDARD_FLAGS | timestamp_fields)) != 0) {
     return fail(EOPNOTSUPP);
@@ -31,7 +35,8 @@ Result<ibv_comp_channel*> create_channel(ibv_context* context) {
   WEFT_TRY(owner, handle_of<ContextHandle>(context));
   WEFT_TRY(tokens, EventTokens::create());
   WEFT_TRY(handle, library.session->handles.adopt<ChannelHandle>(
-                       context, std::make_shared<verbs::CompletionChannel>(owner->context, std::move(tokens))));
+                       context, std::make_shared<verbs::CompletionChannel>(owner->context,
+                                                                           std::move(tokens))));
   handle->face()->fd = handle->object().events().descriptor();
   return handle->face();
 }
@@ -41,12 +46,15 @@ Result<ibv_cq*> create_cq(ibv_context* context, const ibv_cq_init_attr_ex& attri
   WEFT_CHECK(check_extensions(attributes));
   WEFT_TRY(channel, parent_of<ChannelHandle>(attributes.channel, owner->context));
   const bool has_parent = (attributes.comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) != 0;
-  WEFT_TRY(parent, parent_of<DomainHandle>(has_parent ? attributes.parent_domain : nullptr, owner->context));
-  WEFT_TRY(queue, verbs::CompletionQueue::create(owner->context, {.entries = static_cast<int>(attributes.cqe),
-                                                                  .vector = static_cast<int>(attributes.comp_vector),
-                                                                  .channel = channel,
-                                                                  .parent = parent,
-                                                                  .timestamps = (attributes.wc_flags & timestamp_fields) != 0}));
+  WEFT_TRY(parent, parent_of<DomainHandle>(has_parent ? attributes.parent_domain : nullptr,
+                                           owner->context));
+  WEFT_TRY(queue,
+           verbs::CompletionQueue::create(
+               owner->context, {.entries = static_cast<int>(attributes.cqe),
+                                .vector = static_cast<int>(attributes.comp_vector),
+                                .channel = channel,
+                                .parent = parent,
+                                .timestamps = (attributes.wc_flags & timestamp_fields) != 0}));
   WEFT_TRY(handle, library.session->handles.adopt<CqHandle>(context, std::move(queue)));
   ibv_cq_ex& cq = handle->storage.extended;
   cq.channel = attributes.channel;
@@ -64,9 +72,12 @@ WEFT_EXPORT ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
   return pointer_or_null(locked([&] { return create_channel(context); }));
 }
 
-WEFT_EXPORT int ibv_destroy_comp_channel(ibv_comp_channel* channel) { return destroy_call<ChannelHandle>(channel); }
+WEFT_EXPORT int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
+  return destroy_call<ChannelHandle>(channel);
+}
 
-WEFT_EXPORT ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_channel* channel, int comp_vector) {
+WEFT_EXPORT ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context,
+                                  ibv_comp_channel* channel, int comp_vector) {
   return pointer_or_null(locked([&] {
     return create_cq(context, {.cqe = static_cast<std::uint32_t>(cqe),
                                .cq_context = cq_context,

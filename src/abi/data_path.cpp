@@ -10,7 +10,8 @@ using verbs::CompletionQueue;
 
 template <class H>
 H* quick_handle(const typename H::FaceType* face) {
-  H* const handle = library.session == nullptr ? nullptr : library.session->handles.find_quickly<H>(face);
+  H* const handle =
+      library.session == nullptr ? nullptr : library.session->handles.find_quickly<H>(face);
   if (handle == nullptr) [[unlikely]] {
     refuse_handle(face, H::name);
   }
@@ -34,7 +35,8 @@ Status queue_send(verbs::QueuePair& qp, const ibv_send_wr& request) {
   if (qp.type() != IBV_QPT_UD) [[likely]] {
     return qp.post_send(request, nullptr);
   }
-  if (request.wr.ud.ah == nullptr) return inspect::refuse(EINVAL, "ibv_post_send: a UD request needs wr.ud.ah");
+  if (request.wr.ud.ah == nullptr)
+    return inspect::refuse(EINVAL, "ibv_post_send: a UD request needs wr.ud.ah");
   const AhHandle* const address = quick_handle<AhHandle>(request.wr.ud.ah);
   if (address == nullptr) return fail(EINVAL);
   return qp.post_send(request, &address->object().route());
@@ -62,7 +64,8 @@ int report(int error, Request* refused, Request** bad) {
 
 int post_send(ibv_qp* face, ibv_send_wr* requests, ibv_send_wr** bad) noexcept {
   const int error = with_object<QpHandle>(face, [&](verbs::QueuePair& qp) {
-    const int refusal = post_each(requests, [&](const ibv_send_wr& request) { return queue_send(qp, request); });
+    const int refusal =
+        post_each(requests, [&](const ibv_send_wr& request) { return queue_send(qp, request); });
     qp.ring_doorbell();
     return refusal;
   });
@@ -71,14 +74,16 @@ int post_send(ibv_qp* face, ibv_send_wr* requests, ibv_send_wr** bad) noexcept {
 
 int post_recv(ibv_qp* face, ibv_recv_wr* requests, ibv_recv_wr** bad) noexcept {
   const int error = with_object<QpHandle>(face, [&](verbs::QueuePair& qp) {
-    return post_each(requests, [&](const ibv_recv_wr& request) { return qp.post_receive(request); });
+    return post_each(requests,
+                     [&](const ibv_recv_wr& request) { return qp.post_receive(request); });
   });
   return report(error, requests, bad);
 }
 
 int post_srq_recv(ibv_srq* face, ibv_recv_wr* requests, ibv_recv_wr** bad) noexcept {
   const int error = with_object<SrqHandle>(face, [&](verbs::SharedReceiveQueue& srq) {
-    return post_each(requests, [&](const ibv_recv_wr& request) { return srq.queue().post(request); });
+    return post_each(requests,
+                     [&](const ibv_recv_wr& request) { return srq.queue().post(request); });
   });
   return report(error, requests, bad);
 }
@@ -126,17 +131,21 @@ int poll(ibv_cq* face, std::uint32_t wanted, Deliver deliver) noexcept try {
 }
 
 int poll_cq(ibv_cq* face, int wanted, ibv_wc* into) noexcept {
-  return poll(face, std::max(wanted, 0), [&](std::uint32_t index, const verbs::Completion& completion) { into[index] = completion.wc; });
+  return poll(face, std::max(wanted, 0),
+              [&](std::uint32_t index, const verbs::Completion& completion) {
+                into[index] = completion.wc;
+              });
 }
 
 CqStorage& storage_of(ibv_cq_ex* cq) { return *reinterpret_cast<CqStorage*>(cq); }
 
 int next_poll(ibv_cq_ex* cq) noexcept {
-  const int count = poll(ibv_cq_ex_to_cq(cq), 1, [&](std::uint32_t /*index*/, const verbs::Completion& completion) {
-    storage_of(cq).current = completion;
-    cq->wr_id = completion.wc.wr_id;
-    cq->status = completion.wc.status;
-  });
+  const int count = poll(ibv_cq_ex_to_cq(cq), 1,
+                         [&](std::uint32_t /*index*/, const verbs::Completion& completion) {
+                           storage_of(cq).current = completion;
+                           cq->wr_id = completion.wc.wr_id;
+                           cq->status = completion.wc.status;
+                         });
   return count == 1 ? 0 : count == 0 ? ENOENT : -count;
 }
 
@@ -163,7 +172,8 @@ std::uint64_t read_wallclock(ibv_cq_ex* cq) {
 int post_together(ibv_qp* qp, ibv_send_wr* requests) noexcept {
   return with_object<QpHandle>(qp, [&](verbs::QueuePair& object) {
     const std::uint32_t before = object.sends().end();
-    const int error = post_each(requests, [&](const ibv_send_wr& request) { return queue_send(object, request); });
+    const int error = post_each(
+        requests, [&](const ibv_send_wr& request) { return queue_send(object, request); });
     if (error != 0) {
       object.sends().retract(object.sends().end() - before);
     } else {

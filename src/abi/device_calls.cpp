@@ -22,8 +22,8 @@ constinit DeviceStorage weft0{.device = {.node_type = IBV_NODE_CA,
 Result<ContextHandle*> add_context(Session& session, ibv_context* inherited) {
   WEFT_TRY(async_tokens, EventTokens::create());
   WEFT_TRY(command, EventTokens::create());
-  ContextHandle& handle = session.handles.add(
-      std::make_unique<ContextHandle>(session.adapter->device(), std::move(async_tokens), std::move(command), inherited));
+  ContextHandle& handle = session.handles.add(std::make_unique<ContextHandle>(
+      session.adapter->device(), std::move(async_tokens), std::move(command), inherited));
   verbs_context& extended = inherited != nullptr ? *verbs_get_ctx(inherited) : handle.storage;
   extended.sz = sizeof extended;
   extended.context = {.device = the_device(),
@@ -31,8 +31,9 @@ Result<ContextHandle*> add_context(Session& session, ibv_context* inherited) {
                       .async_fd = handle.context.events().descriptor(),
                       .num_comp_vectors = verbs::limits::completion_vectors,
                       .abi_compat = __VERBS_ABI_IS_EXTENDED};
-  for (const auto install : {install_queries, install_domain_calls, install_memory_calls, install_cq_calls,
-                             install_srq_calls, install_qp_calls, install_data_path}) {
+  for (const auto install :
+       {install_queries, install_domain_calls, install_memory_calls, install_cq_calls,
+        install_srq_calls, install_qp_calls, install_data_path}) {
     install(extended);
   }
   return &handle;
@@ -40,7 +41,8 @@ Result<ContextHandle*> add_context(Session& session, ibv_context* inherited) {
 
 template <class H>
 verbs::Object* object_behind(const typename H::FaceType* face) {
-  const H* const handle = library.session == nullptr ? nullptr : library.session->handles.find<H>(face);
+  const H* const handle =
+      library.session == nullptr ? nullptr : library.session->handles.find<H>(face);
   return handle == nullptr ? nullptr : &handle->object();
 }
 
@@ -59,9 +61,11 @@ Result<ibv_context*> open_context(Lock& held) {
 template <>
 Result<ContextHandle*> handle_of<ContextHandle>(const ibv_context* face) {
   if (library.session != nullptr) {
-    if (ContextHandle* const handle = library.session->handles.find<ContextHandle>(face)) return handle;
+    if (ContextHandle* const handle = library.session->handles.find<ContextHandle>(face))
+      return handle;
   }
-  for (const Session* ancestor = library.inherited; ancestor != nullptr; ancestor = ancestor->inherited) {
+  for (const Session* ancestor = library.inherited; ancestor != nullptr;
+       ancestor = ancestor->inherited) {
     if (const ContextHandle* const old = ancestor->handles.find<ContextHandle>(face)) {
       WEFT_TRY(session, open_session());
       return add_context(*session, old->face());
@@ -74,7 +78,7 @@ WEFT_EXPORT ibv_device** ibv_get_device_list(int* num_devices) {
   if (num_devices != nullptr) *num_devices = 0;
   return pointer_or_null(locked([&]() -> Result<ibv_device**> {
     WEFT_CHECK(load_settings());
-    auto** const list = new ibv_device*[2]{the_device(), nullptr};
+    auto** const list = new ibv_device* [2] { the_device(), nullptr };
     if (num_devices != nullptr) *num_devices = 1;
     return list;
   }));
@@ -88,13 +92,16 @@ WEFT_EXPORT const char* ibv_get_device_name(ibv_device* device) { return device-
 WEFT_EXPORT int ibv_get_device_index(ibv_device* /*device*/) { return -1; }
 
 WEFT_EXPORT __be64 ibv_get_device_guid(ibv_device* /*device*/) {
-  const Result<std::uint64_t> guid = locked([]() -> Result<std::uint64_t> { return adapter::host_guid(); });
+  const Result<std::uint64_t> guid =
+      locked([]() -> Result<std::uint64_t> { return adapter::host_guid(); });
   return guid ? htobe64(*guid) : 0;
 }
 
 WEFT_EXPORT ibv_context* ibv_open_device(ibv_device* device) {
   return pointer_or_null(locked([&](Lock& held) -> Result<ibv_context*> {
-    if (device != the_device()) return inspect::refuse(ENODEV, "ibv_open_device: this is not a device from ibv_get_device_list");
+    if (device != the_device())
+      return inspect::refuse(ENODEV,
+                             "ibv_open_device: this is not a device from ibv_get_device_list");
     return open_context(held);
   }));
 }
@@ -139,8 +146,9 @@ WEFT_EXPORT int ibv_get_async_event(ibv_context* context, ibv_async_event* event
 
 WEFT_EXPORT void ibv_ack_async_event(ibv_async_event* event) {
   (void)locked([&]() -> Status {
-    for (verbs::Object* const subject : {object_behind<QpHandle>(event->element.qp), object_behind<CqHandle>(event->element.cq),
-                                         object_behind<SrqHandle>(event->element.srq)}) {
+    for (verbs::Object* const subject :
+         {object_behind<QpHandle>(event->element.qp), object_behind<CqHandle>(event->element.cq),
+          object_behind<SrqHandle>(event->element.srq)}) {
       if (subject != nullptr && subject->unacknowledged != 0) --subject->unacknowledged;
     }
     library.acknowledged.notify_all();

@@ -10,7 +10,8 @@ namespace {
 using inspect::refuse;
 
 template <class H>
-Result<typename H::FaceType*> publish(ibv_context* context, std::shared_ptr<typename H::ObjectType> object) {
+Result<typename H::FaceType*> publish(ibv_context* context,
+                                      std::shared_ptr<typename H::ObjectType> object) {
   WEFT_TRY(handle, library.session->handles.adopt<H>(context, std::move(object)));
   return handle->face();
 }
@@ -19,7 +20,8 @@ ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* attributes) {
   return pointer_or_null(locked([&]() -> Result<ibv_td*> {
     WEFT_TRY(owner, handle_of<ContextHandle>(context));
     if (attributes->comp_mask != 0) return refuse(EINVAL, "ibv_alloc_td: comp_mask must be 0");
-    return publish<ThreadDomainHandle>(context, std::make_shared<verbs::ThreadDomain>(owner->context));
+    return publish<ThreadDomainHandle>(context,
+                                       std::make_shared<verbs::ThreadDomain>(owner->context));
   }));
 }
 
@@ -29,7 +31,8 @@ ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* a
     WEFT_TRY(owner, handle_of<ContextHandle>(context));
     WEFT_TRY(protection, parent_of<DomainHandle>(attributes->pd, owner->context));
     WEFT_TRY(threads, parent_of<ThreadDomainHandle>(attributes->td, owner->context));
-    constexpr std::uint32_t known = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+    constexpr std::uint32_t known =
+        IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
     if (protection == nullptr || (attributes->comp_mask & ~known) != 0) {
       return refuse(EINVAL, "ibv_alloc_parent_domain: pd is null, or comp_mask has unknown bits");
     }
@@ -51,27 +54,35 @@ ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attributes) {
 Result<ibv_ah*> create_address_handle(ibv_pd* pd, const ibv_ah_attr& attributes) {
   WEFT_TRY(domain, handle_of<DomainHandle>(pd));
   WEFT_TRY(route, domain->object().device().port.route_for(attributes, "ibv_create_ah"));
-  WEFT_TRY(ah, publish<AhHandle>(pd->context, std::make_shared<verbs::AddressHandle>(domain->object(), route)));
+  WEFT_TRY(ah, publish<AhHandle>(pd->context,
+                                 std::make_shared<verbs::AddressHandle>(domain->object(), route)));
   ah->pd = pd;
   return ah;
 }
 
-Result<ibv_ah_attr> reply_address(ibv_context* context, std::uint8_t port, const ibv_wc& wc, const ibv_grh* header) {
+Result<ibv_ah_attr> reply_address(ibv_context* context, std::uint8_t port, const ibv_wc& wc,
+                                  const ibv_grh* header) {
   WEFT_TRY(owner, handle_of<ContextHandle>(context));
   const std::uint8_t service_level = owner->context.device().port.infiniband ? wc.sl : 0;
-  ibv_ah_attr address{.dlid = wc.slid, .sl = service_level, .src_path_bits = wc.dlid_path_bits, .port_num = port};
+  ibv_ah_attr address{
+      .dlid = wc.slid, .sl = service_level, .src_path_bits = wc.dlid_path_bits, .port_num = port};
   if ((wc.wc_flags & IBV_WC_GRH) == 0) return address;
 
   wire::Grh grh{};
   if (header != nullptr) std::memcpy(grh.data(), header, grh.size());
   const std::optional<wire::Route> route = wire::parse_grh(grh);
-  if (!route) return refuse(EPROTONOSUPPORT, "ibv_init_ah_from_wc: grh must be the first 40 bytes of the receive buffer");
-  const std::optional<std::uint32_t> index = owner->context.device().port.index_of(route->destination);
+  if (!route)
+    return refuse(EPROTONOSUPPORT,
+                  "ibv_init_ah_from_wc: grh must be the first 40 bytes of the receive buffer");
+  const std::optional<std::uint32_t> index =
+      owner->context.device().port.index_of(route->destination);
   if (!index && !route->destination.is_multicast()) {
-    return refuse(ENOENT, "ibv_init_ah_from_wc: {} is not in the GID table", route->destination.to_string());
+    return refuse(ENOENT, "ibv_init_ah_from_wc: {} is not in the GID table",
+                  route->destination.to_string());
   }
   address.is_global = 1;
-  address.grh = {verbs::to_gid(route->source), route->flow_label, static_cast<std::uint8_t>(index.value_or(0)), 0xFF, route->traffic_class};
+  address.grh = {verbs::to_gid(route->source), route->flow_label,
+                 static_cast<std::uint8_t>(index.value_or(0)), 0xFF, route->traffic_class};
   return address;
 }
 
@@ -102,7 +113,8 @@ WEFT_EXPORT ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
 
 WEFT_EXPORT int ibv_destroy_ah(ibv_ah* ah) { return destroy_call<AhHandle>(ah); }
 
-WEFT_EXPORT int ibv_init_ah_from_wc(ibv_context* context, std::uint8_t port_num, ibv_wc* wc, ibv_grh* grh, ibv_ah_attr* ah_attr) {
+WEFT_EXPORT int ibv_init_ah_from_wc(ibv_context* context, std::uint8_t port_num, ibv_wc* wc,
+                                    ibv_grh* grh, ibv_ah_attr* ah_attr) {
   return minus_one_or_zero(locked([&]() -> Status {
     WEFT_TRY(address, reply_address(context, port_num, *wc, grh));
     *ah_attr = address;
@@ -110,7 +122,8 @@ WEFT_EXPORT int ibv_init_ah_from_wc(ibv_context* context, std::uint8_t port_num,
   }));
 }
 
-WEFT_EXPORT ibv_ah* ibv_create_ah_from_wc(ibv_pd* pd, ibv_wc* wc, ibv_grh* grh, std::uint8_t port_num) {
+WEFT_EXPORT ibv_ah* ibv_create_ah_from_wc(ibv_pd* pd, ibv_wc* wc, ibv_grh* grh,
+                                          std::uint8_t port_num) {
   return pointer_or_null(locked([&]() -> Result<ibv_ah*> {
     WEFT_CHECK(handle_of<DomainHandle>(pd));
     WEFT_TRY(address, reply_address(pd->context, port_num, *wc, grh));

@@ -10,7 +10,8 @@ const std::uint32_t HandleTable::most_of_a_kind = verbs::limits::objects;
 void HandleTable::insert(const void* face, std::unique_ptr<HandleBase> handle) {
   std::uint32_t& count = counts_[handle->kind];
   if (free_numbers_.empty()) {
-    if (free_numbers_.capacity() <= by_number_.size()) free_numbers_.reserve(2 * by_number_.size() + 1);
+    if (free_numbers_.capacity() <= by_number_.size())
+      free_numbers_.reserve(2 * by_number_.size() + 1);
     by_number_.emplace_back();
     free_numbers_.push_back(by_number_.size() - 1);
   }

@@ -48,7 +48,8 @@ class HandleTable {
   template <class H>
   Result<H*> adopt(ibv_context* context, std::shared_ptr<typename H::ObjectType> object) {
     if (counts_[H::name] == most_of_a_kind) {
-      return inspect::refuse(ENOMEM, "the process has reached the limit of {} for each {}", most_of_a_kind, H::name);
+      return inspect::refuse(ENOMEM, "the process has reached the limit of {} for each {}",
+                             most_of_a_kind, H::name);
     }
     auto handle = std::make_unique<H>();
     handle->face()->context = context;
@@ -83,7 +84,8 @@ class HandleTable {
   template <class H, class Visit>
   void for_each(Visit visit) const {
     for (const Numbered& entry : by_number_) {
-      if (entry.handle != nullptr && entry.handle->kind == H::name) visit(static_cast<H&>(*entry.handle));
+      if (entry.handle != nullptr && entry.handle->kind == H::name)
+        visit(static_cast<H&>(*entry.handle));
     }
   }
 

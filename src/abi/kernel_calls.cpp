@@ -43,26 +43,57 @@ void copy_path(To& to, const From& from) {
 }
 
 ibv_ah_attr address_from(const ib_uverbs_ah_attr& from) {
-  ibv_ah_attr to{{{}, from.grh.flow_label, from.grh.sgid_index, from.grh.hop_limit, from.grh.traffic_class},
-                 from.dlid, from.sl, from.src_path_bits, from.static_rate, from.is_global, from.port_num};
+  ibv_ah_attr to{
+      {{}, from.grh.flow_label, from.grh.sgid_index, from.grh.hop_limit, from.grh.traffic_class},
+      from.dlid,
+      from.sl,
+      from.src_path_bits,
+      from.static_rate,
+      from.is_global,
+      from.port_num};
   std::memcpy(&to.grh.dgid, from.grh.dgid, sizeof to.grh.dgid);
   return to;
 }
 
 }  // namespace
 
-WEFT_EXPORT void ibv_copy_path_rec_from_kern(ibv_sa_path_rec* to, ib_user_path_rec* from) { copy_path(*to, *from); }
-WEFT_EXPORT void ibv_copy_path_rec_to_kern(ib_user_path_rec* to, ibv_sa_path_rec* from) { copy_path(*to, *from); }
-WEFT_EXPORT void ibv_copy_ah_attr_from_kern(ibv_ah_attr* to, ib_uverbs_ah_attr* from) { *to = address_from(*from); }
+WEFT_EXPORT void ibv_copy_path_rec_from_kern(ibv_sa_path_rec* to, ib_user_path_rec* from) {
+  copy_path(*to, *from);
+}
+WEFT_EXPORT void ibv_copy_path_rec_to_kern(ib_user_path_rec* to, ibv_sa_path_rec* from) {
+  copy_path(*to, *from);
+}
+WEFT_EXPORT void ibv_copy_ah_attr_from_kern(ibv_ah_attr* to, ib_uverbs_ah_attr* from) {
+  *to = address_from(*from);
+}
 
 WEFT_EXPORT void ibv_copy_qp_attr_from_kern(ibv_qp_attr* to, ib_uverbs_qp_attr* from) {
-  *to = {to->qp_state, static_cast<ibv_qp_state>(from->cur_qp_state), static_cast<ibv_mtu>(from->path_mtu),
-         static_cast<ibv_mig_state>(from->path_mig_state), from->qkey, from->rq_psn, from->sq_psn, from->dest_qp_num,
+  *to = {to->qp_state,
+         static_cast<ibv_qp_state>(from->cur_qp_state),
+         static_cast<ibv_mtu>(from->path_mtu),
+         static_cast<ibv_mig_state>(from->path_mig_state),
+         from->qkey,
+         from->rq_psn,
+         from->sq_psn,
+         from->dest_qp_num,
          from->qp_access_flags,
-         {from->max_send_wr, from->max_recv_wr, from->max_send_sge, from->max_recv_sge, from->max_inline_data},
-         address_from(from->ah_attr), address_from(from->alt_ah_attr), from->pkey_index, from->alt_pkey_index,
-         from->en_sqd_async_notify, from->sq_draining, from->max_rd_atomic, from->max_dest_rd_atomic, from->min_rnr_timer,
-         from->port_num, from->timeout, from->retry_cnt, from->rnr_retry, from->alt_port_num, from->alt_timeout};
+         {from->max_send_wr, from->max_recv_wr, from->max_send_sge, from->max_recv_sge,
+          from->max_inline_data},
+         address_from(from->ah_attr),
+         address_from(from->alt_ah_attr),
+         from->pkey_index,
+         from->alt_pkey_index,
+         from->en_sqd_async_notify,
+         from->sq_draining,
+         from->max_rd_atomic,
+         from->max_dest_rd_atomic,
+         from->min_rnr_timer,
+         from->port_num,
+         from->timeout,
+         from->retry_cnt,
+         from->rnr_retry,
+         from->alt_port_num,
+         from->alt_timeout};
 }
 
 WEFT_EXPORT const char* ibv_get_sysfs_path() { return "/sys"; }
@@ -70,7 +101,9 @@ WEFT_EXPORT const char* ibv_get_sysfs_path() { return "/sys"; }
 /// Gives the text without its newline, and its length; -1 if it does not fit with its NUL.
 WEFT_EXPORT int ibv_read_sysfs_file(const char* folder, const char* file, char* into, size_t size) {
   std::array<char, PATH_MAX> path{};
-  if (*folder == '\0' || std::cmp_greater_equal(std::snprintf(path.data(), path.size(), "%s/%s", folder, file), path.size())) {
+  if (*folder == '\0' ||
+      std::cmp_greater_equal(std::snprintf(path.data(), path.size(), "%s/%s", folder, file),
+                             path.size())) {
     return minus_one_or_zero(fail(EINVAL));
   }
   const NoCancel guard;

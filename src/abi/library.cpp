@@ -6,8 +6,6 @@ constinit Library library;
 
 namespace {
 
-
-
 void start_afresh_in_child() {
   Descriptor::close_all_after_fork();
   if (Session* const session = std::exchange(library.session, nullptr)) {
@@ -20,7 +18,8 @@ void start_afresh_in_child() {
 
 void watch_forks() {
   pthread_once(&library.fork_handlers, [] {
-    pthread_atfork([] { library.mutex.lock(); }, [] { library.mutex.unlock(); }, start_afresh_in_child);
+    pthread_atfork([] { library.mutex.lock(); }, [] { library.mutex.unlock(); },
+                   start_afresh_in_child);
   });
 }
 
@@ -34,11 +33,13 @@ Result<Settings> load_settings() {
 Result<Session*> open_session() {
   if (library.session != nullptr) return library.session;
   WEFT_TRY(settings, load_settings());
-  
+
   auto session = std::make_unique<Session>();
-  Result<std::unique_ptr<adapter::Adapter>> adapter = adapter::Adapter::open(library.mutex, settings);
+  Result<std::unique_ptr<adapter::Adapter>> adapter =
+      adapter::Adapter::open(library.mutex, settings);
   if (!adapter) {
-    return inspect::refuse(adapter.error().value, "the device cannot be opened: {}", errno_text(adapter.error().value));
+    return inspect::refuse(adapter.error().value, "the device cannot be opened: {}",
+                           errno_text(adapter.error().value));
   }
   session->adapter = std::move(*adapter);
   return library.session = session.release();
@@ -51,9 +52,10 @@ void close_session_if_unused(Lock& held) {
 }
 
 Failure<Errno> refuse_handle(const void* face, const char* kind) {
-  return inspect::refuse(face == nullptr ? EINVAL : ENOENT, "{} is not a live {}: it was {}", face, kind,
-                         library.inherited != nullptr ? "never made, or destroyed, or made before a fork"
-                                                      : "never made by this device, or has been destroyed");
+  return inspect::refuse(
+      face == nullptr ? EINVAL : ENOENT, "{} is not a live {}: it was {}", face, kind,
+      library.inherited != nullptr ? "never made, or destroyed, or made before a fork"
+                                   : "never made by this device, or has been destroyed");
 }
 
 void await_acknowledgements(Lock& held, const char* kind, const std::function<bool()>& settled) {
@@ -62,7 +64,10 @@ void await_acknowledgements(Lock& held, const char* kind, const std::function<bo
   for (bool explained = false; !settled();) {
     if (!explained && Clock::now() >= overdue) {
       explained = true;
-      inspect::explain("destroying a {} blocks until the program acknowledges the events that it has read about it", kind);
+      inspect::explain(
+          "destroying a {} blocks until the program acknowledges the events that it has read about "
+          "it",
+          kind);
     }
     library.acknowledged.wait(held, !explained);
   }

@@ -77,7 +77,9 @@ auto locked(Body&& body) noexcept {
 
 // The three ways in which the C API reports failure. All of them set errno.
 
-inline int errno_or_zero(const Status& status) { return status ? 0 : (errno = status.error().value); }
+inline int errno_or_zero(const Status& status) {
+  return status ? 0 : (errno = status.error().value);
+}
 inline int minus_one_or_zero(const Status& status) { return errno_or_zero(status) == 0 ? 0 : -1; }
 template <class T>
 T* pointer_or_null(const Result<T*>& result) {

@@ -32,14 +32,18 @@ ibv_mr* alloc_null_mr(ibv_pd* pd) {
   }));
 }
 
-int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* list, std::uint32_t count) {
+int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* list,
+              std::uint32_t count) {
   return errno_or_zero(locked([&]() -> Status {
     WEFT_TRY(domain, handle_of<DomainHandle>(pd));
     const std::uint32_t kind = verbs::raw_value(advice);
-    if (kind > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) return refuse(EOPNOTSUPP, "ibv_advise_mr: advice {} is unknown", kind);
-    if ((flags & ~IBV_ADVISE_MR_FLAG_FLUSH) != 0) return refuse(EINVAL, "ibv_advise_mr: the flags {:#x} are unknown", flags);
+    if (kind > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+      return refuse(EOPNOTSUPP, "ibv_advise_mr: advice {} is unknown", kind);
+    if ((flags & ~IBV_ADVISE_MR_FLAG_FLUSH) != 0)
+      return refuse(EINVAL, "ibv_advise_mr: the flags {:#x} are unknown", flags);
     for (const ibv_sge& part : std::span(list, count)) {
-      WEFT_CHECK(Region::prefetch(domain->object(), part, kind == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE,
+      WEFT_CHECK(Region::prefetch(domain->object(), part,
+                                  kind == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE,
                                   kind != IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT));
     }
     return {};
@@ -49,10 +53,12 @@ int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_
 ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) {
   return pointer_or_null(locked([&]() -> Result<ibv_mw*> {
     WEFT_TRY(domain, handle_of<DomainHandle>(pd));
-    if (const std::uint32_t kind = verbs::raw_value(type); kind != IBV_MW_TYPE_1 && kind != IBV_MW_TYPE_2) {
+    if (const std::uint32_t kind = verbs::raw_value(type);
+        kind != IBV_MW_TYPE_1 && kind != IBV_MW_TYPE_2) {
       return refuse(EINVAL, "ibv_alloc_mw: there is no window type {}", kind);
     }
-    WEFT_TRY(handle, library.session->handles.adopt<WindowHandle>(pd->context, std::make_shared<verbs::Window>(domain->object(), type)));
+    WEFT_TRY(handle, library.session->handles.adopt<WindowHandle>(
+                         pd->context, std::make_shared<verbs::Window>(domain->object(), type)));
     ibv_mw* const mw = handle->face();
     mw->pd = pd;
     mw->rkey = handle->object().key();
@@ -63,7 +69,8 @@ ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) {
 
 /// A type 1 bind is a work request whose new key the library chooses.
 int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
-  ibv_send_wr request{.wr_id = bind->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = bind->send_flags};
+  ibv_send_wr request{
+      .wr_id = bind->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = bind->send_flags};
   request.bind_mw = {mw, ibv_inc_rkey(mw->rkey), bind->bind_info};
   const int error = post_together(qp, &request);
   if (error == 0) mw->rkey = request.bind_mw.rkey;
@@ -72,9 +79,11 @@ int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* bind) {
 
 Result<std::byte*> device_bytes(ibv_dm* dm, std::uint64_t offset, std::size_t length) {
   WEFT_TRY(memory, handle_of<DeviceMemoryHandle>(dm));
-  if (offset % 4 != 0 || length % 4 != 0) return refuse(EINVAL, "device memory is copied in aligned words of 4 bytes");
+  if (offset % 4 != 0 || length % 4 != 0)
+    return refuse(EINVAL, "device memory is copied in aligned words of 4 bytes");
   std::byte* const bytes = memory->object().at(offset, length);
-  if (bytes == nullptr) return refuse(EFAULT, "{} bytes at offset {} are outside the device memory", length, offset);
+  if (bytes == nullptr)
+    return refuse(EFAULT, "{} bytes at offset {} are outside the device memory", length, offset);
   return bytes;
 }
 
@@ -99,7 +108,8 @@ ibv_dm* alloc_dm(ibv_context* context, ibv_alloc_dm_attr* attributes) {
     WEFT_TRY(owner, handle_of<ContextHandle>(context));
     if (attributes->comp_mask != 0) return refuse(EINVAL, "ibv_alloc_dm: comp_mask must be 0");
     WEFT_TRY(memory, verbs::DeviceMemory::allocate(owner->context, attributes->length));
-    WEFT_TRY(handle, library.session->handles.adopt<DeviceMemoryHandle>(context, std::move(memory)));
+    WEFT_TRY(handle,
+             library.session->handles.adopt<DeviceMemoryHandle>(context, std::move(memory)));
     ibv_dm* const dm = handle->face();
     dm->memcpy_to_dm = memcpy_to_dm;
     dm->memcpy_from_dm = memcpy_from_dm;
@@ -118,11 +128,13 @@ ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, size_t length, u
   }));
 }
 
-Status reregister(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length, int access) {
+Status reregister(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
+                  int access) {
   WEFT_TRY(handle, handle_of<RegionHandle>(mr));
   Region& region = handle->object();
   Region::Range range = region.range();
-  if ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0) range = {address, length, reinterpret_cast<std::uintptr_t>(address), range.access};
+  if ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0)
+    range = {address, length, reinterpret_cast<std::uintptr_t>(address), range.access};
   if ((flags & IBV_REREG_MR_CHANGE_ACCESS) != 0) range.access = access;
   if ((flags & IBV_REREG_MR_CHANGE_PD) == 0) pd = mr->pd;
   WEFT_CHECK(handle_of<DomainHandle>(pd));
@@ -145,7 +157,8 @@ void install_memory_calls(verbs_context& context) {
   context.context.ops.dealloc_mw = destroy_call<WindowHandle>;
 }
 
-WEFT_EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, std::uint64_t iova, unsigned access) {
+WEFT_EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, std::uint64_t iova,
+                                     unsigned access) {
   const Region::Range range{addr, length, iova, access};
   // Faulting in a large range takes long, and traffic should flow meanwhile. The check under the
   // lock is then quick.
@@ -157,7 +170,8 @@ WEFT_EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, std:
   }));
 }
 
-WEFT_EXPORT ibv_mr* ibv_reg_mr_iova(ibv_pd* pd, void* addr, size_t length, std::uint64_t iova, int access) {
+WEFT_EXPORT ibv_mr* ibv_reg_mr_iova(ibv_pd* pd, void* addr, size_t length, std::uint64_t iova,
+                                    int access) {
   return ibv_reg_mr_iova2(pd, addr, length, iova, access);
 }
 
@@ -165,13 +179,15 @@ WEFT_EXPORT ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, size_t length, int access
   return ibv_reg_mr_iova2(pd, addr, length, reinterpret_cast<std::uintptr_t>(addr), access);
 }
 
-WEFT_EXPORT int ibv_rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* addr, size_t length, int access) {
+WEFT_EXPORT int ibv_rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* addr, size_t length,
+                             int access) {
   // A failure leaves the region as it was, which is what this code promises.
   const Status status = locked([&]() -> Status {
     const bool moves = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
     if (flags == 0 || (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) != 0 || (moves && addr == nullptr) ||
         (access != 0 && (flags & IBV_REREG_MR_CHANGE_ACCESS) == 0)) {
-      return refuse(EINVAL, "ibv_rereg_mr: the flags {:#x} do not match the other arguments", flags);
+      return refuse(EINVAL, "ibv_rereg_mr: the flags {:#x} do not match the other arguments",
+                    flags);
     }
     return reregister(mr, flags, pd, addr, length, access);
   });

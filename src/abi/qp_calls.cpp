@@ -11,42 +11,54 @@ using verbs::QueuePair;
 // not explained.
 Result<ibv_qp_type> check_type_and_extensions(const ibv_qp_init_attr_ex& attributes) {
   const std::uint32_t type = verbs::raw_value(attributes.qp_type);
-  if (type == IBV_QPT_RAW_PACKET) return refuse(EOPNOTSUPP, "ibv_create_qp: the device has no raw packet queue pairs");
-  if (type != IBV_QPT_RC && type != IBV_QPT_UC && type != IBV_QPT_UD && type != IBV_QPT_XRC_SEND && type != IBV_QPT_XRC_RECV) {
+  if (type == IBV_QPT_RAW_PACKET)
+    return refuse(EOPNOTSUPP, "ibv_create_qp: the device has no raw packet queue pairs");
+  if (type != IBV_QPT_RC && type != IBV_QPT_UC && type != IBV_QPT_UD && type != IBV_QPT_XRC_SEND &&
+      type != IBV_QPT_XRC_RECV) {
     if (type == IBV_QPT_DRIVER) return fail(EOPNOTSUPP);
     return refuse(EINVAL, "ibv_create_qp: qp_type {} is not a type", type);
   }
-  constexpr std::uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  constexpr std::uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
+                                  IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
   const auto has = [&](std::uint32_t field) { return (attributes.comp_mask & field) != 0; };
-  if (has(~known) || (has(IBV_QP_INIT_ATTR_CREATE_FLAGS) && (attributes.create_flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) != 0) ||
-      (has(IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) && (attributes.send_ops_flags & ~RequestBuilder::operations_of(attributes.qp_type)) != 0)) {
+  if (has(~known) ||
+      (has(IBV_QP_INIT_ATTR_CREATE_FLAGS) &&
+       (attributes.create_flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) != 0) ||
+      (has(IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
+       (attributes.send_ops_flags & ~RequestBuilder::operations_of(attributes.qp_type)) != 0)) {
     return fail(EOPNOTSUPP);
   }
   return attributes.qp_type;
 }
 
-Result<QueuePair::Options> options_from(const ibv_qp_init_attr_ex& attributes, const verbs::Context& context) {
+Result<QueuePair::Options> options_from(const ibv_qp_init_attr_ex& attributes,
+                                        const verbs::Context& context) {
   WEFT_TRY(type, check_type_and_extensions(attributes));
   const auto has = [&](std::uint32_t field) { return (attributes.comp_mask & field) != 0; };
   const bool sends = type != IBV_QPT_XRC_RECV;
   const bool receives = sends && type != IBV_QPT_XRC_SEND;
-  WEFT_TRY(domain, parent_of<DomainHandle>(sends && has(IBV_QP_INIT_ATTR_PD) ? attributes.pd : nullptr, context));
-  WEFT_TRY(xrc_domain, parent_of<XrcDomainHandle>(!sends && has(IBV_QP_INIT_ATTR_XRCD) ? attributes.xrcd : nullptr, context));
+  WEFT_TRY(domain, parent_of<DomainHandle>(
+                       sends && has(IBV_QP_INIT_ATTR_PD) ? attributes.pd : nullptr, context));
+  WEFT_TRY(xrc_domain,
+           parent_of<XrcDomainHandle>(
+               !sends && has(IBV_QP_INIT_ATTR_XRCD) ? attributes.xrcd : nullptr, context));
   WEFT_TRY(send_cq, parent_of<CqHandle>(sends ? attributes.send_cq : nullptr, context));
   WEFT_TRY(receive_cq, parent_of<CqHandle>(receives ? attributes.recv_cq : nullptr, context));
   WEFT_TRY(shared_queue, parent_of<SrqHandle>(receives ? attributes.srq : nullptr, context));
-  return QueuePair::Options{.type = type,
-                            .sizes = attributes.cap,
-                            .signal_all = attributes.sq_sig_all != 0,
-                            .hears_own_multicast = !has(IBV_QP_INIT_ATTR_CREATE_FLAGS) || attributes.create_flags == 0,
-                            .domain = domain,
-                            .xrc_domain = xrc_domain,
-                            .send_cq = send_cq,
-                            .receive_cq = receive_cq,
-                            .shared_queue = shared_queue};
+  return QueuePair::Options{
+      .type = type,
+      .sizes = attributes.cap,
+      .signal_all = attributes.sq_sig_all != 0,
+      .hears_own_multicast = !has(IBV_QP_INIT_ATTR_CREATE_FLAGS) || attributes.create_flags == 0,
+      .domain = domain,
+      .xrc_domain = xrc_domain,
+      .send_cq = send_cq,
+      .receive_cq = receive_cq,
+      .shared_queue = shared_queue};
 }
 
-Result<QpHandle*> publish(ibv_context* context, std::shared_ptr<QueuePair> object, void* qp_context) {
+Result<QpHandle*> publish(ibv_context* context, std::shared_ptr<QueuePair> object,
+                          void* qp_context) {
   WEFT_TRY(handle, library.session->handles.adopt<QpHandle>(context, std::move(object)));
   ibv_qp& qp = *handle->face();
   qp.qp_context = qp_context;
@@ -63,23 +75,31 @@ ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attributes) {
 ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attributes) {
   return pointer_or_null(locked([&]() -> Result<ibv_qp*> {
     WEFT_TRY(owner, handle_of<ContextHandle>(context));
-    constexpr std::uint32_t needed = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE;
-    if ((attributes->comp_mask & needed) != needed || verbs::raw_value(attributes->qp_type) != IBV_QPT_XRC_RECV) {
+    constexpr std::uint32_t needed =
+        IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE;
+    if ((attributes->comp_mask & needed) != needed ||
+        verbs::raw_value(attributes->qp_type) != IBV_QPT_XRC_RECV) {
       return refuse(EINVAL, "ibv_open_qp needs a number, a domain and the type IBV_QPT_XRC_RECV");
     }
     WEFT_TRY(domain, handle_of<XrcDomainHandle>(attributes->xrcd));
     const wire::Qpn number{attributes->qp_num};
     if (number.slot() != owner->context.device().slot) {
-      return refuse(EOPNOTSUPP, "ibv_open_qp: QP {:#x} is not in this process, and Weft cannot share an XRC domain between processes", number.value);
+      return refuse(EOPNOTSUPP,
+                    "ibv_open_qp: QP {:#x} is not in this process, and Weft cannot share an XRC "
+                    "domain between processes",
+                    number.value);
     }
     const QueuePair* const target = owner->context.device().queue_pairs.find(number);
-    if (target == nullptr || &target->context() != &owner->context || target->xrc_domain() == nullptr ||
-        !target->xrc_domain()->same_as(domain->object())) {
-      return refuse(EINVAL, "ibv_open_qp: this context has no QP {:#x} in that XRC domain", number.value);
+    if (target == nullptr || &target->context() != &owner->context ||
+        target->xrc_domain() == nullptr || !target->xrc_domain()->same_as(domain->object())) {
+      return refuse(EINVAL, "ibv_open_qp: this context has no QP {:#x} in that XRC domain",
+                    number.value);
     }
     WEFT_TRY(first, handle_of<QpHandle>(static_cast<ibv_qp*>(target->face)));
-    void* const qp_context = (attributes->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT) != 0 ? attributes->qp_context : nullptr;
-    WEFT_TRY(handle, publish(context, std::static_pointer_cast<QueuePair>(first->owned), qp_context));
+    void* const qp_context =
+        (attributes->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT) != 0 ? attributes->qp_context : nullptr;
+    WEFT_TRY(handle,
+             publish(context, std::static_pointer_cast<QueuePair>(first->owned), qp_context));
     return handle->face();
   }));
 }
@@ -87,7 +107,8 @@ ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attributes) {
 /// An XRC target lives until its last handle goes, and its events go to a handle that is left.
 void close_shared_handle(QpHandle& closing) {
   library.session->handles.for_each<QpHandle>([&](QpHandle& other) {
-    if (&other != &closing && other.owned == closing.owned && closing.owned->face == closing.face()) {
+    if (&other != &closing && other.owned == closing.owned &&
+        closing.owned->face == closing.face()) {
       closing.owned->face = other.face();
       closing.owned->unacknowledged = 0;
     }
@@ -108,7 +129,9 @@ Result<ibv_qp*> create_qp(ibv_context* context, ibv_qp_init_attr_ex& attributes)
   WEFT_TRY(owner, handle_of<ContextHandle>(context));
   WEFT_TRY(options, options_from(attributes, owner->context));
   WEFT_TRY(object, QueuePair::create(owner->context, options));
-  auto builder = (attributes.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0 ? std::make_unique<RequestBuilder>() : nullptr;
+  auto builder = (attributes.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0
+                     ? std::make_unique<RequestBuilder>()
+                     : nullptr;
   WEFT_TRY(handle, publish(context, std::move(object), attributes.qp_context));
   ibv_qp& qp = *handle->face();
   qp.pd = options.domain != nullptr ? attributes.pd : nullptr;
@@ -132,7 +155,8 @@ Status modify_qp(ibv_qp* qp, const ibv_qp_attr& attributes, int mask) {
 Status destroy_qp(ibv_qp* qp, Lock& held) {
   WEFT_TRY(handle, handle_of<QpHandle>(qp));
   if (handle->object().groups() != 0) {
-    return refuse(EBUSY, "ibv_destroy_qp: QP {:#x} is still attached to {} multicast groups", qp->qp_num, handle->object().groups());
+    return refuse(EBUSY, "ibv_destroy_qp: QP {:#x} is still attached to {} multicast groups",
+                  qp->qp_num, handle->object().groups());
   }
   if (handle->owned.use_count() == 1) return destroy<QpHandle>(qp, held);
   close_shared_handle(*handle);
@@ -166,7 +190,8 @@ WEFT_EXPORT int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return errno_or_zero(locked([&] { return modify_qp(qp, *attr, attr_mask); }));
 }
 
-WEFT_EXPORT int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init_attr* init_attr) {
+WEFT_EXPORT int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/,
+                             ibv_qp_init_attr* init_attr) {
   return errno_or_zero(locked([&]() -> Status {
     WEFT_TRY(handle, handle_of<QpHandle>(qp));
     QueuePair& object = handle->object();
@@ -174,7 +199,13 @@ WEFT_EXPORT int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, i
     attr->cur_qp_state = qp->state = object.state();
     attr->cap = object.sizes();
     attr->sq_draining = object.state() == IBV_QPS_SQD && object.transport()->sending() ? 1 : 0;
-    *init_attr = {qp->qp_context, qp->send_cq, qp->recv_cq, qp->srq, attr->cap, object.type(), object.sends().signals_all() ? 1 : 0};
+    *init_attr = {qp->qp_context,
+                  qp->send_cq,
+                  qp->recv_cq,
+                  qp->srq,
+                  attr->cap,
+                  object.type(),
+                  object.sends().signals_all() ? 1 : 0};
     return {};
   }));
 }

@@ -36,21 +36,26 @@ Result<ibv_gid_entry> gid_entry(ibv_context* context, std::uint32_t port, std::u
   const verbs::GidEntry& entry = device->port.gids[index];
   if (!entry.used()) return fail(ENODATA);
   return ibv_gid_entry{verbs::to_gid(entry.gid), index, port,
-                       device->port.infiniband ? IBV_GID_TYPE_IB : IBV_GID_TYPE_ROCE_V2, entry.interface_index};
+                       device->port.infiniband ? IBV_GID_TYPE_IB : IBV_GID_TYPE_ROCE_V2,
+                       entry.interface_index};
 }
 
-int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input, ibv_device_attr_ex* into, size_t size) {
+int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input,
+                    ibv_device_attr_ex* into, size_t size) {
   return errno_or_zero(locked([&]() -> Status {
     WEFT_TRY(handle, handle_of<ContextHandle>(context));
     if (input != nullptr && input->comp_mask != 0) return fail(EINVAL);
-    constexpr std::uint32_t datagram = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
+    constexpr std::uint32_t datagram =
+        IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
     constexpr std::uint32_t connected = datagram | IBV_ODP_SUPPORT_WRITE;
     constexpr std::uint32_t reliable = connected | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
     constexpr std::uint64_t kilohertz_of_nanoseconds = 1'000'000;
-    const ibv_device_attr basic = describe_device(handle->context.device().port, library.session->adapter->settings());
+    const ibv_device_attr basic =
+        describe_device(handle->context.device().port, library.session->adapter->settings());
     copy_out(into, size,
              ibv_device_attr_ex{.orig_attr = basic,
-                                .odp_caps = {IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT, {reliable, connected, datagram}},
+                                .odp_caps = {IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+                                             {reliable, connected, datagram}},
                                 .completion_timestamp_mask = UINT64_MAX,
                                 .hca_core_clock = kilohertz_of_nanoseconds,
                                 .device_cap_flags_ex = basic.device_cap_flags,
@@ -72,7 +77,8 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* into, siz
 int query_rt_values(ibv_context* /*context*/, ibv_values_ex* values) {
   if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) return errno = EINVAL;
   // As on hardware, the whole count goes in tv_nsec.
-  values->raw_clock = {.tv_sec = 0, .tv_nsec = static_cast<long>(verbs::CompletionQueue::clock_now())};
+  values->raw_clock = {.tv_sec = 0,
+                       .tv_nsec = static_cast<long>(verbs::CompletionQueue::clock_now())};
   return 0;
 }
 
@@ -89,9 +95,10 @@ ibv_device_attr describe_device(const verbs::Port& port, const Settings& setting
           .vendor_part_id = settings.part_id,
           .max_qp = limits::queue_pairs,
           .max_qp_wr = limits::requests_per_queue,
-          .device_cap_flags = IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
-                              IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW |
-                              IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_XRC,
+          .device_cap_flags =
+              IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
+              IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW |
+              IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_XRC,
           .max_sge = limits::sges,
           .max_sge_rd = limits::sges,
           .max_cq = limits::objects,
@@ -119,22 +126,24 @@ ibv_port_attr describe_port(const verbs::Port& port, const inspect::Counters& co
   constexpr std::uint8_t four_lanes = 2;
   constexpr std::uint8_t lanes_of_25_gbps = 32;
   constexpr std::uint8_t link_up = 5;
-  return {.state = IBV_PORT_ACTIVE,
-          .max_mtu = IBV_MTU_4096,
-          .active_mtu = port.active_mtu,
-          .gid_tbl_len = limits::gids,
-          .port_cap_flags = IBV_PORT_CM_SUP | (port.infiniband ? 0U : unsigned{IBV_PORT_IP_BASED_GIDS}),
-          .max_msg_sz = wire::largest_message,
-          .qkey_viol_cntr = static_cast<std::uint32_t>(counters.qkey_violations),
-          .pkey_tbl_len = 1,
-          .lid = port.lid,
-          .sm_lid = port.lid,
-          .max_vl_num = 1,
-          .active_width = four_lanes,
-          .active_speed = lanes_of_25_gbps,
-          .phys_state = link_up,
-          .link_layer = static_cast<std::uint8_t>(port.infiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET),
-          .flags = static_cast<std::uint8_t>(port.infiniband ? 0 : IBV_QPF_GRH_REQUIRED)};
+  return {
+      .state = IBV_PORT_ACTIVE,
+      .max_mtu = IBV_MTU_4096,
+      .active_mtu = port.active_mtu,
+      .gid_tbl_len = limits::gids,
+      .port_cap_flags = IBV_PORT_CM_SUP | (port.infiniband ? 0U : unsigned{IBV_PORT_IP_BASED_GIDS}),
+      .max_msg_sz = wire::largest_message,
+      .qkey_viol_cntr = static_cast<std::uint32_t>(counters.qkey_violations),
+      .pkey_tbl_len = 1,
+      .lid = port.lid,
+      .sm_lid = port.lid,
+      .max_vl_num = 1,
+      .active_width = four_lanes,
+      .active_speed = lanes_of_25_gbps,
+      .phys_state = link_up,
+      .link_layer = static_cast<std::uint8_t>(port.infiniband ? IBV_LINK_LAYER_INFINIBAND
+                                                              : IBV_LINK_LAYER_ETHERNET),
+      .flags = static_cast<std::uint8_t>(port.infiniband ? 0 : IBV_QPF_GRH_REQUIRED)};
 }
 
 void install_queries(verbs_context& context) {
@@ -146,14 +155,18 @@ void install_queries(verbs_context& context) {
 }
 
 WEFT_EXPORT int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
-  return query_device_ex(context, nullptr, reinterpret_cast<ibv_device_attr_ex*>(device_attr), sizeof *device_attr);
+  return query_device_ex(context, nullptr, reinterpret_cast<ibv_device_attr_ex*>(device_attr),
+                         sizeof *device_attr);
 }
 
-WEFT_EXPORT int ibv_query_port(ibv_context* context, std::uint8_t port_num, _compat_ibv_port_attr* port_attr) {
-  return query_port(context, port_num, reinterpret_cast<ibv_port_attr*>(port_attr), offsetof(ibv_port_attr, port_cap_flags2));
+WEFT_EXPORT int ibv_query_port(ibv_context* context, std::uint8_t port_num,
+                               _compat_ibv_port_attr* port_attr) {
+  return query_port(context, port_num, reinterpret_cast<ibv_port_attr*>(port_attr),
+                    offsetof(ibv_port_attr, port_cap_flags2));
 }
 
-WEFT_EXPORT int ibv_query_gid(ibv_context* context, std::uint8_t port_num, int index, ibv_gid* gid) {
+WEFT_EXPORT int ibv_query_gid(ibv_context* context, std::uint8_t port_num, int index,
+                              ibv_gid* gid) {
   return minus_one_or_zero(locked([&]() -> Status {
     const Result<ibv_gid_entry> entry = gid_entry(context, port_num, index);
     if (!entry && entry.error().value != ENODATA) return fail(entry.error());
@@ -163,7 +176,8 @@ WEFT_EXPORT int ibv_query_gid(ibv_context* context, std::uint8_t port_num, int i
 }
 
 /// Private to rdma-core, whose tools and Python bindings call it. 1 is RoCE v2, and 0 the rest.
-WEFT_EXPORT int ibv_query_gid_type(ibv_context* context, std::uint8_t port_num, unsigned index, int* type) {
+WEFT_EXPORT int ibv_query_gid_type(ibv_context* context, std::uint8_t port_num, unsigned index,
+                                   int* type) {
   return minus_one_or_zero(locked([&]() -> Status {
     const Result<ibv_gid_entry> entry = gid_entry(context, port_num, index);
     if (!entry && entry.error().value != ENODATA) return fail(entry.error());
@@ -172,7 +186,8 @@ WEFT_EXPORT int ibv_query_gid_type(ibv_context* context, std::uint8_t port_num, 
   }));
 }
 
-WEFT_EXPORT int _ibv_query_gid_ex(ibv_context* context, std::uint32_t port_num, std::uint32_t gid_index, ibv_gid_entry* entry,
+WEFT_EXPORT int _ibv_query_gid_ex(ibv_context* context, std::uint32_t port_num,
+                                  std::uint32_t gid_index, ibv_gid_entry* entry,
                                   std::uint32_t flags, size_t entry_size) {
   return errno_or_zero(locked([&]() -> Status {
     if (flags != 0) return fail(EINVAL);
@@ -182,7 +197,8 @@ WEFT_EXPORT int _ibv_query_gid_ex(ibv_context* context, std::uint32_t port_num, 
   }));
 }
 
-WEFT_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries, size_t max_entries, std::uint32_t flags,
+WEFT_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries,
+                                         size_t max_entries, std::uint32_t flags,
                                          size_t entry_size) {
   const Result<std::size_t> count = locked([&]() -> Result<std::size_t> {
     WEFT_CHECK(handle_of<ContextHandle>(context));
@@ -191,7 +207,9 @@ WEFT_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* en
     for (std::uint32_t index = 0; index < limits::gids; ++index) {
       const Result<ibv_gid_entry> entry = gid_entry(context, verbs::port_number, index);
       if (!entry) continue;
-      if (used == max_entries) return refuse(EINVAL, "ibv_query_gid_table: the table has more than {} entries", max_entries);
+      if (used == max_entries)
+        return refuse(EINVAL, "ibv_query_gid_table: the table has more than {} entries",
+                      max_entries);
       copy_out(reinterpret_cast<std::byte*>(entries) + entry_size * used++, entry_size, *entry);
     }
     return used;
@@ -199,7 +217,8 @@ WEFT_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* en
   return count ? static_cast<ssize_t>(*count) : -(errno = count.error().value);
 }
 
-WEFT_EXPORT int ibv_query_pkey(ibv_context* context, std::uint8_t port_num, int index, __be16* pkey) {
+WEFT_EXPORT int ibv_query_pkey(ibv_context* context, std::uint8_t port_num, int index,
+                               __be16* pkey) {
   return minus_one_or_zero(locked([&]() -> Status {
     WEFT_CHECK(device_with_port(context, port_num));
     if (index != 0) return fail(EINVAL);
@@ -214,7 +233,8 @@ WEFT_EXPORT int ibv_get_pkey_index(ibv_context* context, std::uint8_t port_num, 
   return pkey == only ? 0 : minus_one_or_zero(fail(ENOENT));
 }
 
-WEFT_EXPORT int ibv_query_qp_data_in_order(ibv_qp* /*qp*/, ibv_wr_opcode /*op*/, std::uint32_t /*flags*/) {
+WEFT_EXPORT int ibv_query_qp_data_in_order(ibv_qp* /*qp*/, ibv_wr_opcode /*op*/,
+                                           std::uint32_t /*flags*/) {
   // Only the last byte of a message is promised to land last.
   return 0;
 }

@@ -8,23 +8,28 @@ std::uint64_t RequestBuilder::operations_of(ibv_qp_type type) {
   // The flags have the opcodes' positions, but for the atomic write.
   const std::uint64_t opcodes = verbs::SendQueue::opcodes_of(type);
   constexpr std::uint64_t atomic_write = std::uint64_t{1} << IBV_WR_ATOMIC_WRITE;
-  return (opcodes & ~atomic_write) | ((opcodes & atomic_write) != 0 ? IBV_QP_EX_WITH_ATOMIC_WRITE : 0);
+  return (opcodes & ~atomic_write) |
+         ((opcodes & atomic_write) != 0 ? IBV_QP_EX_WITH_ATOMIC_WRITE : 0);
 }
 
-RequestBuilder& RequestBuilder::of(ibv_qp_ex* qp) { return *reinterpret_cast<QpStorage*>(qp)->builder; }
+RequestBuilder& RequestBuilder::of(ibv_qp_ex* qp) {
+  return *reinterpret_cast<QpStorage*>(qp)->builder;
+}
 
 ibv_send_wr& RequestBuilder::begin(ibv_qp_ex* qp, ibv_wr_opcode opcode) {
   RequestBuilder& self = of(qp);
   try {
     // Whether data is inline depends on how it is set, not on the flag.
-    self.requests_.push_back({.wr_id = qp->wr_id, .opcode = opcode, .send_flags = qp->wr_flags & ~IBV_SEND_INLINE});
+    self.requests_.push_back(
+        {.wr_id = qp->wr_id, .opcode = opcode, .send_flags = qp->wr_flags & ~IBV_SEND_INLINE});
   } catch (const std::bad_alloc&) {
     self.error_ = ENOMEM;
   }
   return self.current();
 }
 
-ibv_send_wr& RequestBuilder::begin_remote(ibv_qp_ex* qp, ibv_wr_opcode opcode, std::uint32_t key, std::uint64_t address) {
+ibv_send_wr& RequestBuilder::begin_remote(ibv_qp_ex* qp, ibv_wr_opcode opcode, std::uint32_t key,
+                                          std::uint64_t address) {
   ibv_send_wr& request = begin(qp, opcode);
   request.wr.rdma = {address, key};
   return request;
@@ -65,7 +70,8 @@ int RequestBuilder::complete(ibv_qp* qp) {
     for (ibv_send_wr& request : requests_) {
       request.next = &request == &requests_.back() ? nullptr : &request + 1;
       request.sg_list = sges_.data() + reinterpret_cast<std::uintptr_t>(request.sg_list);
-      if ((request.send_flags & IBV_SEND_INLINE) != 0) request.sg_list->addr += reinterpret_cast<std::uintptr_t>(inline_data_.data());
+      if ((request.send_flags & IBV_SEND_INLINE) != 0)
+        request.sg_list->addr += reinterpret_cast<std::uintptr_t>(inline_data_.data());
     }
     error = post_together(qp, requests_.data());
   }
@@ -91,14 +97,22 @@ void RequestBuilder::install(ibv_qp_ex& qp) {
 
   qp.wr_send = [](Qp self) { begin(self, IBV_WR_SEND); };
   qp.wr_send_imm = [](Qp self, __be32 data) { begin(self, IBV_WR_SEND_WITH_IMM).imm_data = data; };
-  qp.wr_send_inv = [](Qp self, Key key) { begin(self, IBV_WR_SEND_WITH_INV).invalidate_rkey = key; };
-  qp.wr_send_tso = [](Qp self, void*, std::uint16_t, std::uint16_t) { of(self).error_ = EOPNOTSUPP; };
+  qp.wr_send_inv = [](Qp self, Key key) {
+    begin(self, IBV_WR_SEND_WITH_INV).invalidate_rkey = key;
+  };
+  qp.wr_send_tso = [](Qp self, void*, std::uint16_t, std::uint16_t) {
+    of(self).error_ = EOPNOTSUPP;
+  };
   qp.wr_local_inv = [](Qp self, Key key) { begin(self, IBV_WR_LOCAL_INV).invalidate_rkey = key; };
   qp.wr_bind_mw = [](Qp self, ibv_mw* window, Key key, const ibv_mw_bind_info* binding) {
     begin(self, IBV_WR_BIND_MW).bind_mw = {window, key, *binding};
   };
-  qp.wr_rdma_read = [](Qp self, Key key, Word address) { begin_remote(self, IBV_WR_RDMA_READ, key, address); };
-  qp.wr_rdma_write = [](Qp self, Key key, Word address) { begin_remote(self, IBV_WR_RDMA_WRITE, key, address); };
+  qp.wr_rdma_read = [](Qp self, Key key, Word address) {
+    begin_remote(self, IBV_WR_RDMA_READ, key, address);
+  };
+  qp.wr_rdma_write = [](Qp self, Key key, Word address) {
+    begin_remote(self, IBV_WR_RDMA_WRITE, key, address);
+  };
   qp.wr_rdma_write_imm = [](Qp self, Key key, Word address, __be32 data) {
     begin_remote(self, IBV_WR_RDMA_WRITE_WITH_IMM, key, address).imm_data = data;
   };
@@ -116,11 +130,21 @@ void RequestBuilder::install(ibv_qp_ex& qp) {
   qp.wr_set_ud_addr = [](Qp self, ibv_ah* address, std::uint32_t number, std::uint32_t qkey) {
     of(self).current().wr.ud = {address, number, qkey};
   };
-  qp.wr_set_xrc_srqn = [](Qp self, std::uint32_t number) { of(self).current().qp_type.xrc.remote_srqn = number; };
-  qp.wr_set_sge = [](Qp self, Key key, Word address, std::uint32_t length) { of(self).set_list(std::array{ibv_sge{address, length, key}}); };
-  qp.wr_set_sge_list = [](Qp self, size_t count, const ibv_sge* list) { of(self).set_list({list, count}); };
-  qp.wr_set_inline_data = [](Qp self, void* data, size_t length) { of(self).set_inline(std::array{ibv_data_buf{data, length}}); };
-  qp.wr_set_inline_data_list = [](Qp self, size_t count, const ibv_data_buf* pieces) { of(self).set_inline({pieces, count}); };
+  qp.wr_set_xrc_srqn = [](Qp self, std::uint32_t number) {
+    of(self).current().qp_type.xrc.remote_srqn = number;
+  };
+  qp.wr_set_sge = [](Qp self, Key key, Word address, std::uint32_t length) {
+    of(self).set_list(std::array{ibv_sge{address, length, key}});
+  };
+  qp.wr_set_sge_list = [](Qp self, size_t count, const ibv_sge* list) {
+    of(self).set_list({list, count});
+  };
+  qp.wr_set_inline_data = [](Qp self, void* data, size_t length) {
+    of(self).set_inline(std::array{ibv_data_buf{data, length}});
+  };
+  qp.wr_set_inline_data_list = [](Qp self, size_t count, const ibv_data_buf* pieces) {
+    of(self).set_inline({pieces, count});
+  };
 }
 
 }  // namespace weft::abi

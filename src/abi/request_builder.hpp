@@ -21,7 +21,8 @@ class RequestBuilder {
   static RequestBuilder& of(ibv_qp_ex* qp);
   /// Starts a request. If memory runs out the batch fails, and the result is a scratch request.
   static ibv_send_wr& begin(ibv_qp_ex* qp, ibv_wr_opcode opcode);
-  static ibv_send_wr& begin_remote(ibv_qp_ex* qp, ibv_wr_opcode opcode, std::uint32_t key, std::uint64_t address);
+  static ibv_send_wr& begin_remote(ibv_qp_ex* qp, ibv_wr_opcode opcode, std::uint32_t key,
+                                   std::uint64_t address);
   ibv_send_wr& current();
   void set_list(std::span<const ibv_sge> list);
   void set_inline(std::span<const ibv_data_buf> pieces);

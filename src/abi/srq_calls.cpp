@@ -13,7 +13,8 @@ ibv_srq* create_srq_ex(ibv_context* context, ibv_srq_init_attr_ex* attributes) {
 int get_srq_num(ibv_srq* srq, std::uint32_t* number) {
   return errno_or_zero(locked([&]() -> Status {
     WEFT_TRY(handle, handle_of<SrqHandle>(srq));
-    if (handle->object().xrc_domain() == nullptr) return refuse(EOPNOTSUPP, "ibv_get_srq_num: only an XRC SRQ has a number");
+    if (handle->object().xrc_domain() == nullptr)
+      return refuse(EOPNOTSUPP, "ibv_get_srq_num: only an XRC SRQ has a number");
     *number = handle->object().number().value;
     return {};
   }));
@@ -22,22 +23,31 @@ int get_srq_num(ibv_srq* srq, std::uint32_t* number) {
 }  // namespace
 
 ibv_srq_init_attr_ex extend(const ibv_srq_init_attr& attributes, ibv_pd* domain) {
-  return {.srq_context = attributes.srq_context, .attr = attributes.attr, .comp_mask = IBV_SRQ_INIT_ATTR_PD, .pd = domain};
+  return {.srq_context = attributes.srq_context,
+          .attr = attributes.attr,
+          .comp_mask = IBV_SRQ_INIT_ATTR_PD,
+          .pd = domain};
 }
 
 Result<ibv_srq*> create_srq(ibv_context* context, ibv_srq_init_attr_ex& attributes) {
   WEFT_TRY(owner, handle_of<ContextHandle>(context));
   const auto has = [&](std::uint32_t field) { return (attributes.comp_mask & field) != 0; };
-  const std::uint32_t type = has(IBV_SRQ_INIT_ATTR_TYPE) ? verbs::raw_value(attributes.srq_type) : 0;
+  const std::uint32_t type =
+      has(IBV_SRQ_INIT_ATTR_TYPE) ? verbs::raw_value(attributes.srq_type) : 0;
   if (type > IBV_SRQT_XRC || attributes.comp_mask >= IBV_SRQ_INIT_ATTR_TM) {
     return refuse(EOPNOTSUPP, "ibv_create_srq_ex: the device has no tag matching");
   }
   const bool xrc = type == IBV_SRQT_XRC;
-  WEFT_TRY(domain, parent_of<DomainHandle>(has(IBV_SRQ_INIT_ATTR_PD) ? attributes.pd : nullptr, owner->context));
-  WEFT_TRY(xrc_domain, parent_of<XrcDomainHandle>(xrc && has(IBV_SRQ_INIT_ATTR_XRCD) ? attributes.xrcd : nullptr, owner->context));
-  WEFT_TRY(cq, parent_of<CqHandle>(xrc && has(IBV_SRQ_INIT_ATTR_CQ) ? attributes.cq : nullptr, owner->context));
+  WEFT_TRY(domain, parent_of<DomainHandle>(has(IBV_SRQ_INIT_ATTR_PD) ? attributes.pd : nullptr,
+                                           owner->context));
+  WEFT_TRY(xrc_domain,
+           parent_of<XrcDomainHandle>(
+               xrc && has(IBV_SRQ_INIT_ATTR_XRCD) ? attributes.xrcd : nullptr, owner->context));
+  WEFT_TRY(cq, parent_of<CqHandle>(xrc && has(IBV_SRQ_INIT_ATTR_CQ) ? attributes.cq : nullptr,
+                                   owner->context));
   if (domain == nullptr || (xrc && (xrc_domain == nullptr || cq == nullptr))) {
-    return refuse(EINVAL, "ibv_create_srq_ex: comp_mask must name {}", xrc ? "pd, xrcd and cq" : "pd");
+    return refuse(EINVAL, "ibv_create_srq_ex: comp_mask must name {}",
+                  xrc ? "pd, xrcd and cq" : "pd");
   }
   WEFT_TRY(queue, verbs::SharedReceiveQueue::create(*domain, attributes.attr, xrc_domain, cq));
   WEFT_TRY(handle, library.session->handles.adopt<SrqHandle>(context, std::move(queue)));

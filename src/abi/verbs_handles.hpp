@@ -12,10 +12,12 @@ struct ContextHandle : HandleBase {
   using FaceType = ibv_context;
   static constexpr char name[] = "context";
 
-  ContextHandle(verbs::Device& device, EventTokens async_tokens, EventTokens command, ibv_context* inherited)
-      : known_as(inherited != nullptr ? inherited : &storage.context), context(device, std::move(async_tokens)), command(std::move(command)) {}
+  ContextHandle(verbs::Device& device, EventTokens async_tokens, EventTokens command,
+                ibv_context* inherited)
+      : known_as(inherited != nullptr ? inherited : &storage.context),
+        context(device, std::move(async_tokens)),
+        command(std::move(command)) {}
   ibv_context* face() const { return known_as; }
-
 
   /// In a forked child, this may lie in the handle that the parent had.
   ibv_context* known_as;
@@ -85,7 +87,8 @@ struct QpHandle : Handle<ibv_qp, verbs::QueuePair, QpStorage> {
 
 /// The object behind `face`, which must belong to `context`. Null gives null.
 template <class H>
-Result<typename H::ObjectType*> parent_of(const typename H::FaceType* face, const verbs::Context& context) {
+Result<typename H::ObjectType*> parent_of(const typename H::FaceType* face,
+                                          const verbs::Context& context) {
   if (face == nullptr) return nullptr;
   WEFT_TRY(handle, handle_of<H>(face));
   if (&handle->object().context() != &context) {
@@ -107,7 +110,9 @@ Status destroy(const typename H::FaceType* face, Lock& held) {
     }
     verbs::Object& object = (*handle)->object();
     if (object.users() != 0) {
-      status = inspect::refuse(EBUSY, "a {} cannot be destroyed while it is in use; {} references to it remain", H::name, object.users());
+      status = inspect::refuse(
+          EBUSY, "a {} cannot be destroyed while it is in use; {} references to it remain", H::name,
+          object.users());
       return true;
     }
     object.withdraw_events();

@@ -12,7 +12,8 @@ Result<std::unique_ptr<Adapter>> Adapter::open(Mutex& mutex, const Settings& set
   return adapter;
 }
 
-Adapter::Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor, link::local::SlotClaim slot)
+Adapter::Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor,
+                 link::local::SlotClaim slot)
     : settings_(std::move(settings)),
       reactor_(std::move(reactor)),
       addresses_(read_host_addresses()),
@@ -30,7 +31,9 @@ Adapter::Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> react
       router_(settings_, device_, addresses_, local_),
       connections_(device_, *reactor_, router_),
       progress_(mutex, *reactor_, device_.agenda, Links{local_}) {
-  engine_.connect_to(router_, [this](std::span<const std::byte> mad, const wire::Route& route) { connections_.receive(mad, route); });
+  engine_.connect_to(router_, [this](std::span<const std::byte> mad, const wire::Route& route) {
+    connections_.receive(mad, route);
+  });
 }
 
 }  // namespace weft::adapter

@@ -15,7 +15,8 @@ class Adapter final : Pinned, verbs::Backend {
   /// Call before destroying an adapter that open() gave. Releases the lock for a while.
   void stop(Lock& held) { progress_.stop(held); }
 
-  Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor, link::local::SlotClaim slot);
+  Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor,
+          link::local::SlotClaim slot);
 
   const Settings& settings() const { return settings_; }
   verbs::Device& device() { return device_; }

@@ -29,11 +29,15 @@ IpAddress infiniband_gid(std::uint64_t guid) {
   return gid;
 }
 
-void fill_gid_table(verbs::Port& port, const std::vector<HostAddress>& addresses, const verbs::Port* previous) {
+void fill_gid_table(verbs::Port& port, const std::vector<HostAddress>& addresses,
+                    const verbs::Port* previous) {
   std::vector<verbs::GidEntry> entries;
   entries.reserve(addresses.size());
-  for (const HostAddress& address : addresses) entries.push_back({address.ip, address.interface_index, address.interface});
-  const auto current = [&](const verbs::GidEntry& entry) { return std::count(entries.begin(), entries.end(), entry) != 0; };
+  for (const HostAddress& address : addresses)
+    entries.push_back({address.ip, address.interface_index, address.interface});
+  const auto current = [&](const verbs::GidEntry& entry) {
+    return std::count(entries.begin(), entries.end(), entry) != 0;
+  };
 
   if (previous != nullptr) {
     for (std::size_t index = 0; index < port.gids.size(); ++index) {
@@ -41,9 +45,11 @@ void fill_gid_table(verbs::Port& port, const std::vector<HostAddress>& addresses
     }
   }
   // A loopback address gives way to the first real one.
-  if (!port.gids[0].used() || port.gids[0].gid.is_loopback()) std::fill_n(port.gids.begin(), aliased_indices, entries.front());
+  if (!port.gids[0].used() || port.gids[0].gid.is_loopback())
+    std::fill_n(port.gids.begin(), aliased_indices, entries.front());
   for (const verbs::GidEntry& entry : entries) {
-    auto* const free = std::find_if(port.gids.begin(), port.gids.end(), [](const auto& gid) { return !gid.used(); });
+    auto* const free = std::find_if(port.gids.begin(), port.gids.end(),
+                                    [](const auto& gid) { return !gid.used(); });
     if (free != port.gids.end() && !port.index_of(entry.gid)) *free = entry;
   }
 }
@@ -54,7 +60,8 @@ std::uint64_t host_guid() {
   const Result<std::string> boot = read_file("/proc/sys/kernel/random/boot_id");
   struct stat network {};
   stat("/proc/self/ns/net", &network);
-  const std::uint64_t hash = std::hash<std::string>{}(text("{}{}", boot ? *boot : "", network.st_ino));
+  const std::uint64_t hash =
+      std::hash<std::string>{}(text("{}{}", boot ? *boot : "", network.st_ino));
   constexpr std::uint64_t locally_administered = std::uint64_t{0x02} << 56;
   return locally_administered | hash >> 8;
 }
@@ -75,8 +82,11 @@ std::vector<HostAddress> read_host_addresses() {
       ifreq mtu{};
       name.copy(mtu.ifr_name, IFNAMSIZ - 1);
       ifreq index = mtu;
-      if (ioctl(socket->number(), SIOCGIFMTU, &mtu) != 0 || ioctl(socket->number(), SIOCGIFINDEX, &index) != 0) continue;
-      addresses.push_back({address->ip, static_cast<std::uint32_t>(index.ifr_ifindex), name, static_cast<std::uint32_t>(mtu.ifr_mtu)});
+      if (ioctl(socket->number(), SIOCGIFMTU, &mtu) != 0 ||
+          ioctl(socket->number(), SIOCGIFINDEX, &index) != 0)
+        continue;
+      addresses.push_back({address->ip, static_cast<std::uint32_t>(index.ifr_ifindex), name,
+                           static_cast<std::uint32_t>(mtu.ifr_mtu)});
     }
   }
   if (addresses.empty()) return {{loopback_address(AF_INET), 1, "lo", 65536}};
@@ -86,7 +96,8 @@ std::vector<HostAddress> read_host_addresses() {
     return std::tuple(address.ip.is_link_local(), address.ip.is_loopback(), !address.ip.is_v4(),
                       !(routes && has_default_route(*routes, address.interface)));
   };
-  std::stable_sort(addresses.begin(), addresses.end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+  std::stable_sort(addresses.begin(), addresses.end(),
+                   [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
   return addresses;
 }
 
@@ -98,7 +109,8 @@ ibv_mtu path_mtu_within(std::uint32_t link_mtu) {
   return static_cast<ibv_mtu>(code);
 }
 
-verbs::Port describe_port(const Settings& settings, const std::vector<HostAddress>& addresses, const verbs::Port* previous) {
+verbs::Port describe_port(const Settings& settings, const std::vector<HostAddress>& addresses,
+                          const verbs::Port* previous) {
   verbs::Port port{.infiniband = settings.link == LinkLayer::infiniband, .guid = host_guid()};
   if (port.infiniband) {
     port.lid = only_lid;
@@ -108,7 +120,8 @@ verbs::Port describe_port(const Settings& settings, const std::vector<HostAddres
   }
   fill_gid_table(port, addresses, previous);
   for (const HostAddress& address : addresses) {
-    if (address.ip == port.gids[0].gid && settings.wire != Wire::local) port.active_mtu = path_mtu_within(address.mtu);
+    if (address.ip == port.gids[0].gid && settings.wire != Wire::local)
+      port.active_mtu = path_mtu_within(address.mtu);
   }
   return port;
 }

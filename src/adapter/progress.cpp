@@ -33,7 +33,9 @@ void ask_for_short_slice() {
     std::uint32_t priority;
     std::uint64_t runtime, deadline, period;
   } attributes{};
-  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 || attributes.policy != SCHED_OTHER) return;
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+      attributes.policy != SCHED_OTHER)
+    return;
   attributes.runtime = Duration{100us}.count();
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
@@ -94,7 +96,9 @@ void Progress::run() {
   ask_for_short_slice();
   for (std::optional<int> timeout = endless; timeout;) {
     const Reactor::Ready ready = reactor_.wait(*timeout);
-    if (ready.count == 0 && attention_.load(std::memory_order_relaxed) == Attention::polling && program_polls()) continue;
+    if (ready.count == 0 && attention_.load(std::memory_order_relaxed) == Attention::polling &&
+        program_polls())
+      continue;
     try {
       timeout = step(ready);
     } catch (const std::bad_alloc&) {
@@ -144,14 +148,17 @@ bool Progress::linger(Lock& held, std::size_t served) {
   bool fruitful = false;
   const Instant start = reactor_.now();
   const std::uint32_t polls_at_start = polls_.load(std::memory_order_relaxed);
-  for (Instant now = start, last_work = start; now - last_work < linger_time; now = reactor_.now()) {
+  for (Instant now = start, last_work = start; now - last_work < linger_time;
+       now = reactor_.now()) {
     held.unlock();
     relax_cpu();
     if (!held.try_lock()) {
       sched_yield();
       held.lock();
     }
-    if (polls_.load(std::memory_order_relaxed) - polls_at_start >= polls_that_count && program_polls()) return true;
+    if (polls_.load(std::memory_order_relaxed) - polls_at_start >= polls_that_count &&
+        program_polls())
+      return true;
     if (serve() != 0) {
       fruitful = true;
       last_work = now;

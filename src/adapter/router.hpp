@@ -15,9 +15,10 @@ class Router final : Pinned, public transport::Network, public cm::Network {
   Router(const Settings& settings, verbs::Device& device, const std::vector<HostAddress>& addresses,
          link::local::Link& local);
 
-  Result<std::shared_ptr<transport::Path>> connect(const wire::Route& route, wire::Qpn peer) override;
-  transport::Sent send_datagram(const wire::Route& route, const wire::Run& run, const Segments& payload,
-                                Task& retry) override;
+  Result<std::shared_ptr<transport::Path>> connect(const wire::Route& route,
+                                                   wire::Qpn peer) override;
+  transport::Sent send_datagram(const wire::Route& route, const wire::Run& run,
+                                const Segments& payload, Task& retry) override;
 
   bool has_address(const IpAddress& address) override;
   Result<IpAddress> source_for(const SocketAddress& destination) override;
@@ -25,7 +26,8 @@ class Router final : Pinned, public transport::Network, public cm::Network {
   bool uses_local_link(const wire::Route& route) override;
   Result<link::local::PortClaim> claim(const link::local::Service& service) override;
   Result<link::local::PortClaim> advertise(const link::local::Service& service) override;
-  std::optional<wire::Slot> find_listener(std::string_view space, const SocketAddress& address) override;
+  std::optional<wire::Slot> find_listener(std::string_view space,
+                                          const SocketAddress& address) override;
   void send(const wire::CmMessage& message, const cm::Path& path) override;
 
  private:

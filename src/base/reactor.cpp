@@ -53,8 +53,8 @@ Result<std::unique_ptr<Reactor>> Reactor::create() {
 
 Reactor::Ready Reactor::wait(int timeout_ms) const {
   Ready ready;
-  ready.count =
-      std::max(0, epoll_wait(epoll_.number(), ready.events.data(), ready.events.size(), timeout_ms));
+  ready.count = std::max(
+      0, epoll_wait(epoll_.number(), ready.events.data(), ready.events.size(), timeout_ms));
   return ready;
 }
 

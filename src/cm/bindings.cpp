@@ -46,7 +46,9 @@ Result<std::uint16_t> Bindings::add(Id& id, const SocketAddress& address, Purpos
     const Status added = try_add(id, address, true, id.options().reuse_address);
     if (added) return address.port;
     if (!is_clash(added.error())) return fail(added.error());
-    return inspect::refuse(added.error().value, "rdma_bind_addr: {} is in use on this fabric; parallel runs can each take their own --fabric",
+    return inspect::refuse(added.error().value,
+                           "rdma_bind_addr: {} is in use on this fabric; parallel runs can each "
+                           "take their own --fabric",
                            address.to_string());
   }
   const std::uint32_t start = random_.next() % ephemeral_ports;
@@ -57,7 +59,8 @@ Result<std::uint16_t> Bindings::add(Id& id, const SocketAddress& address, Purpos
     if (added) return candidate.port;
     if (!is_clash(added.error())) return fail(added.error());
   }
-  return inspect::refuse(EADDRNOTAVAIL, "all {} ephemeral rdma_cm ports are in use", ephemeral_ports);
+  return inspect::refuse(EADDRNOTAVAIL, "all {} ephemeral rdma_cm ports are in use",
+                         ephemeral_ports);
 }
 
 Status Bindings::try_add(Id& id, const SocketAddress& address, bool claim, bool shareable) {
@@ -76,10 +79,12 @@ Status Bindings::check_free(const Id& id, const Service& service, bool shareable
   const auto [first, last] = table_.equal_range({id.space(), service.address.port});
   for (auto entry = first; entry != last; ++entry) {
     const Binding& other = entry->second;
-    if (other.id == &id || (shareable && other.id->options().reuse_address && !other.listening)) continue;
+    if (other.id == &id || (shareable && other.id->options().reuse_address && !other.listening))
+      continue;
     const IpAddress& ours = service.address.ip;
     const IpAddress& theirs = other.service.address.ip;
-    if (covers(service, theirs) || covers(other.service, ours)) return fail(ours.is_any() || theirs.is_any() ? EADDRNOTAVAIL : EADDRINUSE);
+    if (covers(service, theirs) || covers(other.service, ours))
+      return fail(ours.is_any() || theirs.is_any() ? EADDRNOTAVAIL : EADDRINUSE);
   }
   return {};
 }
@@ -88,10 +93,11 @@ Status Bindings::listen(Id& id) {
   Binding& binding = find(id)->second;
   if (binding.claim.empty()) {
     const Status free = check_free(id, binding.service, false);
-    Result<link::local::PortClaim> claim = free ? network_.claim(binding.service) : fail(free.error());
+    Result<link::local::PortClaim> claim =
+        free ? network_.claim(binding.service) : fail(free.error());
     if (!claim) {
-      return inspect::refuse(claim.error().value, "rdma_listen on {}: {}", binding.service.address.to_string(),
-                             errno_text(claim.error().value));
+      return inspect::refuse(claim.error().value, "rdma_listen on {}: {}",
+                             binding.service.address.to_string(), errno_text(claim.error().value));
     }
     binding.claim = std::move(*claim);
   }
@@ -103,7 +109,8 @@ Status Bindings::listen(Id& id) {
 
 Bindings::Table::iterator Bindings::find(const Id& id) {
   const auto [first, last] = table_.equal_range({id.space(), id.local().port});
-  const auto found = std::find_if(first, last, [&](const auto& entry) { return entry.second.id == &id; });
+  const auto found =
+      std::find_if(first, last, [&](const auto& entry) { return entry.second.id == &id; });
   return found == last ? table_.end() : found;
 }
 

@@ -15,7 +15,8 @@ using wire::CmMessage;
 std::vector<std::byte> private_data_of(const CmMessage& message) {
   const bool opening = message.kind == CmKind::request || message.kind == CmKind::lookup_request;
   const std::byte* const start = message.private_data.data();
-  return {start + (opening ? wire::CmAddresses::size : 0), start + wire::private_data_size(message.kind)};
+  return {start + (opening ? wire::CmAddresses::size : 0),
+          start + wire::private_data_size(message.kind)};
 }
 
 }  // namespace
@@ -56,7 +57,8 @@ void Connection::enter(State state) {
 void Connection::report(rdma_cm_event_type type, int status, const CmMessage* carrying) {
   id_.report({.type = type,
               .status = status,
-              .private_data = carrying != nullptr ? private_data_of(*carrying) : std::vector<std::byte>{}});
+              .private_data =
+                  carrying != nullptr ? private_data_of(*carrying) : std::vector<std::byte>{}});
 }
 
 // Each side's initiator depth is the other's responder resources.
@@ -158,12 +160,15 @@ void Connection::on_lookup_reply(const CmMessage& reply) {
   if (reply.reason == wire::lookup_unsupported && await_listener()) return;
   enter(State::closed);
   if (reply.reason == wire::lookup_unsupported) {
-    inspect::explain("rdma_connect: nothing listens on {} in the UDP port space", id_.remote().to_string());
+    inspect::explain("rdma_connect: nothing listens on {} in the UDP port space",
+                     id_.remote().to_string());
   }
-  if (reply.reason != wire::lookup_found) return report(RDMA_CM_EVENT_UNREACHABLE, reply.reason, &reply);
-  id_.report({.type = RDMA_CM_EVENT_ESTABLISHED,
-              .datagram = {.ah_attr = address_of(path_.route), .qp_num = reply.qpn, .qkey = reply.qkey},
-              .private_data = private_data_of(reply)});
+  if (reply.reason != wire::lookup_found)
+    return report(RDMA_CM_EVENT_UNREACHABLE, reply.reason, &reply);
+  id_.report(
+      {.type = RDMA_CM_EVENT_ESTABLISHED,
+       .datagram = {.ah_attr = address_of(path_.route), .qp_num = reply.qpn, .qkey = reply.qkey},
+       .private_data = private_data_of(reply)});
 }
 
 bool Connection::await_listener() {
@@ -179,8 +184,8 @@ void Connection::on_reject(const CmMessage& reject) {
   if (state_ == State::unused || state_ > State::disconnect_sent) return;
   if (reject.reason == wire::reject_no_listener && state_ == State::request_sent) {
     if (await_listener()) return;
-    inspect::explain("rdma_connect was rejected with status 8: nothing listens on {}{}", id_.remote().to_string(),
-                     path_.slot ? " on this fabric" : "");
+    inspect::explain("rdma_connect was rejected with status 8: nothing listens on {}{}",
+                     id_.remote().to_string(), path_.slot ? " on this fabric" : "");
   }
   enter(State::closed);
   last_sent_.reset();
@@ -190,8 +195,10 @@ void Connection::on_reject(const CmMessage& reject) {
 void Connection::on_disconnect_request(const CmMessage& request) {
   if (request.qpn != own_qpn_) return;
   transaction_ = request.transaction;
-  if (state_ == State::time_wait || state_ == State::closed) return send(make(CmKind::disconnect_reply));
-  if (state_ == State::established || state_ == State::reply_sent || state_ == State::reply_received) {
+  if (state_ == State::time_wait || state_ == State::closed)
+    return send(make(CmKind::disconnect_reply));
+  if (state_ == State::established || state_ == State::reply_sent ||
+      state_ == State::reply_received) {
     // The reply goes when the program disconnects too, or destroys the id.
     enter(State::disconnect_received);
     report(RDMA_CM_EVENT_DISCONNECTED);
@@ -203,12 +210,14 @@ void Connection::on_disconnect_request(const CmMessage& request) {
 }
 
 void Connection::on_peer_gone() {
-  if (is_lookup()) return on_lookup_reply({.kind = CmKind::lookup_reply, .reason = wire::lookup_rejected});
+  if (is_lookup())
+    return on_lookup_reply({.kind = CmKind::lookup_reply, .reason = wire::lookup_rejected});
   if (state_ == State::established || state_ == State::disconnect_sent) {
     return on_disconnect_request({.kind = CmKind::disconnect_request, .qpn = own_qpn_});
   }
   on_reject({.kind = CmKind::reject,
-             .reason = state_ == State::request_received ? wire::reject_timeout : wire::reject_by_program});
+             .reason = state_ == State::request_received ? wire::reject_timeout
+                                                         : wire::reject_by_program});
 }
 
 void Connection::on_timer() {
@@ -226,7 +235,8 @@ void Connection::on_timer() {
     enter(State::time_wait);
     return report(RDMA_CM_EVENT_DISCONNECTED, -ETIMEDOUT);
   }
-  inspect::explain("rdma_cm gave up on {}: no answer after {} retries", id_.remote().to_string(), timing::retries);
+  inspect::explain("rdma_cm gave up on {}: no answer after {} retries", id_.remote().to_string(),
+                   timing::retries);
   enter(State::closed);
   last_sent_.reset();
   report(RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);

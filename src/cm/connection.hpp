@@ -18,7 +18,10 @@ class Connection : Pinned {
   std::uint32_t remote_id() const { return remote_id_; }
 
   /// The read depths that the peer has asked for.
-  rdma_conn_param depths() const { return {.responder_resources = terms_.responder_resources, .initiator_depth = terms_.initiator_depth}; }
+  rdma_conn_param depths() const {
+    return {.responder_resources = terms_.responder_resources,
+            .initiator_depth = terms_.initiator_depth};
+  }
 
   // For the program.
   Status connect(const rdma_conn_param& parameters);

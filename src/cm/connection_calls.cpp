@@ -21,7 +21,8 @@ std::span<const std::byte> private_data_of(const rdma_conn_param& parameters) {
 
 Status check_room(std::span<const std::byte> private_data, std::size_t room, const char* call) {
   if (private_data.size() <= room) return {};
-  return refuse(EINVAL, "{}: the private data has {} bytes, and there is room for {}", call, private_data.size(), room);
+  return refuse(EINVAL, "{}: the private data has {} bytes, and there is room for {}", call,
+                private_data.size(), room);
 }
 
 std::uint64_t service_id(rdma_port_space space, std::uint16_t port) {
@@ -42,7 +43,8 @@ void describe_queue_pair(CmMessage& message, const rdma_conn_param& parameters) 
 Status Connection::connect(const rdma_conn_param& parameters) {
   const CmKind kind = is_lookup() ? CmKind::lookup_request : CmKind::request;
   const std::span<const std::byte> private_data = private_data_of(parameters);
-  WEFT_CHECK(check_room(private_data, wire::private_data_size(kind) - wire::CmAddresses::size, "rdma_connect"));
+  WEFT_CHECK(check_room(private_data, wire::private_data_size(kind) - wire::CmAddresses::size,
+                        "rdma_connect"));
 
   verbs::Device& device = id_.manager().device();
   transaction_ = device.random.next64();
@@ -55,7 +57,8 @@ Status Connection::connect(const rdma_conn_param& parameters) {
 
   CmMessage request = make(kind);
   wire::CmAddresses{id_.local(), id_.remote().ip}.store(request);
-  std::copy(private_data.begin(), private_data.end(), request.private_data.begin() + wire::CmAddresses::size);
+  std::copy(private_data.begin(), private_data.end(),
+            request.private_data.begin() + wire::CmAddresses::size);
   describe_queue_pair(request, parameters);
   request.service_id = service_id(id_.space(), id_.remote().port);
   request.psn = terms_.receive_psn;
@@ -64,7 +67,8 @@ Status Connection::connect(const rdma_conn_param& parameters) {
   request.transport = id_.type() == IBV_QPT_UC ? 1 : 0;
   request.retry_count = terms_.retry_count;
   request.mtu = path_.mtu;
-  request.sender_lid = request.receiver_lid = device.port.infiniband ? device.port.lid : permissive_lid;
+  request.sender_lid = request.receiver_lid =
+      device.port.infiniband ? device.port.lid : permissive_lid;
   request.sender_gid = path_.route.source;
   request.receiver_gid = path_.route.destination;
   request.traffic_class = path_.route.traffic_class;
@@ -79,22 +83,26 @@ void Connection::send_request(const CmMessage& request) {
   Network& network = id_.manager().network();
   if (network.uses_local_link(path_.route)) {
     // With no listener anywhere, this process is as good as any to say so.
-    path_.slot = network.find_listener(Bindings::name_of(id_.space()), id_.remote()).value_or(id_.manager().device().slot);
+    path_.slot = network.find_listener(Bindings::name_of(id_.space()), id_.remote())
+                     .value_or(id_.manager().device().slot);
   }
   send_until_answered(request, State::request_sent);
 }
 
 Status Connection::check_accept(const rdma_conn_param& parameters) const {
   if (state_ != State::request_received) {
-    return refuse(EINVAL, "rdma_accept: the id has no connect request waiting; the peer may have given up");
+    return refuse(EINVAL,
+                  "rdma_accept: the id has no connect request waiting; the peer may have given up");
   }
   return check_room(private_data_of(parameters),
-                    wire::private_data_size(is_lookup() ? CmKind::lookup_reply : CmKind::reply), "rdma_accept");
+                    wire::private_data_size(is_lookup() ? CmKind::lookup_reply : CmKind::reply),
+                    "rdma_accept");
 }
 
 Status Connection::accept(const rdma_conn_param& parameters) {
   WEFT_CHECK(check_accept(parameters));
-  CmMessage reply = make(is_lookup() ? CmKind::lookup_reply : CmKind::reply, private_data_of(parameters));
+  CmMessage reply =
+      make(is_lookup() ? CmKind::lookup_reply : CmKind::reply, private_data_of(parameters));
   describe_queue_pair(reply, parameters);
   if (is_lookup()) {
     reply.service_id = service_id(id_.space(), id_.local().port);
@@ -119,7 +127,8 @@ Status Connection::confirm() {
 }
 
 Status Connection::reject(std::span<const std::byte> private_data, std::uint16_t reason) {
-  if (state_ != State::request_received && state_ != State::reply_received && state_ != State::reply_sent) {
+  if (state_ != State::request_received && state_ != State::reply_received &&
+      state_ != State::reply_sent) {
     return refuse(EINVAL, "rdma_reject: the id has no connect request waiting");
   }
   const CmKind kind = is_lookup() ? CmKind::lookup_reply : CmKind::reject;
@@ -163,7 +172,8 @@ void Connection::abandon() {
     message.about = CmMessage::about_other;
     message.reason = wire::reject_timeout;
     send(message);
-  } else if (state_ == State::request_received || state_ == State::reply_received || state_ == State::reply_sent) {
+  } else if (state_ == State::request_received || state_ == State::reply_received ||
+             state_ == State::reply_sent) {
     (void)reject({}, wire::reject_by_program);
   } else {
     (void)disconnect();
@@ -187,17 +197,20 @@ Result<int> Connection::queue_pair_attributes(ibv_qp_attr& attributes) const {
   const ibv_qp_state state = attributes.qp_state;
   const bool reliable = id_.type() == IBV_QPT_RC;
   attributes = {.qp_state = state, .port_num = verbs::port_number};
-  if (!id_.has_device()) return refuse(EINVAL, "rdma_init_qp_attr: the id is not bound to a device yet");
+  if (!id_.has_device())
+    return refuse(EINVAL, "rdma_init_qp_attr: the id is not bound to a device yet");
   if (is_lookup()) {
     attributes.qkey = RDMA_UDP_QKEY;
     return IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
   }
   if (state == IBV_QPS_INIT) {
     if (state_ != State::unused) attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
-    if (terms_.responder_resources != 0) attributes.qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+    if (terms_.responder_resources != 0)
+      attributes.qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
     return IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
   }
-  if (state_ < State::request_received || state_ > State::established || (state != IBV_QPS_RTR && state != IBV_QPS_RTS)) {
+  if (state_ < State::request_received || state_ > State::established ||
+      (state != IBV_QPS_RTR && state != IBV_QPS_RTS)) {
     return fail(EINVAL);
   }
   if (state == IBV_QPS_RTR) {
@@ -215,7 +228,8 @@ Result<int> Connection::queue_pair_attributes(ibv_qp_attr& attributes) const {
   attributes.rnr_retry = terms_.rnr_retry_count;
   attributes.max_rd_atomic = terms_.initiator_depth;
   return IBV_QP_STATE | IBV_QP_SQ_PSN |
-         (reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC : 0);
+         (reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC
+                   : 0);
 }
 
 }  // namespace weft::cm

@@ -12,7 +12,8 @@ using inspect::refuse;
 constexpr int largest_backlog = 1024;
 
 const char* describe(Id::Stage stage) {
-  constexpr std::array names{"is not bound", "is bound", "is listening", "has its address resolved",
+  constexpr std::array names{"is not bound",           "is bound",
+                             "is listening",           "has its address resolved",
                              "has its route resolved", "has begun to connect"};
   return names[static_cast<std::size_t>(stage)];
 }
@@ -29,12 +30,19 @@ Result<T> option_value(const void* value, std::size_t size) {
 
 }  // namespace
 
-Id::Id(Manager& manager, Channel& channel, rdma_port_space space, ibv_qp_type type, std::uint32_t number)
-    : manager_(manager), channel_(&channel), space_(space), type_(type), number_(number), connection_(*this) {}
+Id::Id(Manager& manager, Channel& channel, rdma_port_space space, ibv_qp_type type,
+       std::uint32_t number)
+    : manager_(manager),
+      channel_(&channel),
+      space_(space),
+      type_(type),
+      number_(number),
+      connection_(*this) {}
 
 Status Id::require(Stage stage, const char* call) const {
   if (stage_ == stage) return {};
-  return refuse(EINVAL, "{} needs an id that {}, and this one {}", call, describe(stage), describe(stage_));
+  return refuse(EINVAL, "{} needs an id that {}, and this one {}", call, describe(stage),
+                describe(stage_));
 }
 
 Status Id::set_option(int name, const void* value, std::size_t size) {
@@ -49,7 +57,8 @@ Status Id::set_option(int name, const void* value, std::size_t size) {
     options_.ack_timeout = timeout;
   } else if (name == RDMA_OPTION_ID_REUSEADDR) {
     WEFT_TRY(reuse, option_value<int>(value, size));
-    if (reuse == 0 || stage_ == Stage::listening) WEFT_CHECK(require(Stage::idle, "RDMA_OPTION_ID_REUSEADDR"));
+    if (reuse == 0 || stage_ == Stage::listening)
+      WEFT_CHECK(require(Stage::idle, "RDMA_OPTION_ID_REUSEADDR"));
     options_.reuse_address = reuse != 0;
   } else if (name == RDMA_OPTION_ID_AFONLY) {
     WEFT_TRY(only_family, option_value<int>(value, size));
@@ -92,14 +101,16 @@ Status Id::listen(int backlog) {
 
 Status Id::resolve_address(const std::optional<SocketAddress>& source, SocketAddress destination) {
   if (stage_ == Stage::idle) {
-    WEFT_CHECK(bind(source.value_or(SocketAddress{any_address(destination.family())}), Bindings::Purpose::connect));
+    WEFT_CHECK(bind(source.value_or(SocketAddress{any_address(destination.family())}),
+                    Bindings::Purpose::connect));
   }
   WEFT_CHECK(require(Stage::bound, "rdma_resolve_addr"));
   if (local_.family() != destination.family()) {
-    return refuse(EINVAL, "rdma_resolve_addr: {} and {} are of different families", local_.to_string(),
-                  destination.to_string());
+    return refuse(EINVAL, "rdma_resolve_addr: {} and {} are of different families",
+                  local_.to_string(), destination.to_string());
   }
-  if (destination.ip.is_any()) destination.ip = local_.ip.is_any() ? loopback_address(local_.family()) : local_.ip;
+  if (destination.ip.is_any())
+    destination.ip = local_.ip.is_any() ? loopback_address(local_.family()) : local_.ip;
 
   const Result<IpAddress> usual_source = manager_.network().source_for(destination);
   if (!usual_source) {

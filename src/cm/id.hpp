@@ -18,7 +18,8 @@ class Id : Pinned {
     std::optional<std::uint8_t> ack_timeout;
   };
 
-  Id(Manager& manager, Channel& channel, rdma_port_space space, ibv_qp_type type, std::uint32_t number);
+  Id(Manager& manager, Channel& channel, rdma_port_space space, ibv_qp_type type,
+     std::uint32_t number);
 
   Manager& manager() const { return manager_; }
   Channel& channel() const { return *channel_; }

@@ -16,9 +16,11 @@ Manager::~Manager() = default;
 Id& Manager::create(Channel& channel, rdma_port_space space, ibv_qp_type type) {
   std::uint32_t number = 0;
   do {
-    number = static_cast<std::uint32_t>(device_.slot) << id_bits | device_.random.next() >> (32 - id_bits);
+    number = static_cast<std::uint32_t>(device_.slot) << id_bits |
+             device_.random.next() >> (32 - id_bits);
   } while (ids_.contains(number));
-  return *ids_.emplace(number, std::make_unique<Id>(*this, channel, space, type, number)).first->second;
+  return *ids_.emplace(number, std::make_unique<Id>(*this, channel, space, type, number))
+              .first->second;
 }
 
 void Manager::destroy(Id& id) {
@@ -31,7 +33,8 @@ void Manager::destroy(Id& id) {
 
   Connection& connection = id.connection();
   connection.abandon();
-  if (connection.passive()) accepted_.erase({connection.path().route.destination, connection.remote_id()});
+  if (connection.passive())
+    accepted_.erase({connection.path().route.destination, connection.remote_id()});
   bindings_.remove(id);
   ids_.erase(id.number());
 }
@@ -48,7 +51,8 @@ void Manager::receive(std::span<const std::byte> mad, const wire::Route& route) 
 
   const bool opening = message->kind == CmKind::request || message->kind == CmKind::lookup_request;
   if (opening || (message->kind == CmKind::reject && message->receiver_id == 0)) {
-    if (const auto known = accepted_.find({route.source, message->sender_id}); known != accepted_.end()) {
+    if (const auto known = accepted_.find({route.source, message->sender_id});
+        known != accepted_.end()) {
       return known->second->connection().on_message(*message);
     }
     if (opening) on_request(*message, back);
@@ -75,16 +79,19 @@ void Manager::on_request(const CmMessage& request, const Path& back) {
   if (!addresses) return turn_down(request, back, wire::reject_no_listener);
   const SocketAddress local{addresses->destination, static_cast<std::uint16_t>(request.service_id)};
   Id* const listener = bindings_.find_listener(request.service_id >> 16, local);
-  if (listener == nullptr || (listener->space() != RDMA_PS_IB && lookup != (listener->type() == IBV_QPT_UD))) {
+  if (listener == nullptr ||
+      (listener->space() != RDMA_PS_IB && lookup != (listener->type() == IBV_QPT_UD))) {
     return turn_down(request, back, wire::reject_no_listener);
   }
-  if (!lookup && request.transport > 1) return turn_down(request, back, wire::reject_invalid_transport);
+  if (!lookup && request.transport > 1)
+    return turn_down(request, back, wire::reject_invalid_transport);
   if (!lookup && (request.mtu < IBV_MTU_256 || request.mtu > IBV_MTU_4096)) {
     return turn_down(request, back, wire::reject_invalid_mtu);
   }
   // As in Linux, there is no answer, so that the requester tries again.
   if (listener->backlog_full()) {
-    return inspect::explain("a connect request to {} must wait: the backlog of rdma_listen is full", local.to_string());
+    return inspect::explain("a connect request to {} must wait: the backlog of rdma_listen is full",
+                            local.to_string());
   }
   const ibv_qp_type type = lookup ? IBV_QPT_UD : request.transport == 0 ? IBV_QPT_RC : IBV_QPT_UC;
   Id& id = create(listener->channel(), listener->space(), type);
@@ -94,14 +101,15 @@ void Manager::on_request(const CmMessage& request, const Path& back) {
 
 void Manager::turn_down(const CmMessage& message, const Path& back, wire::RejectReason reason) {
   const bool lookup = message.kind == CmKind::lookup_request;
-  network_.send({.kind = lookup ? CmKind::lookup_reply : CmKind::reject,
-                 .transaction = message.transaction,
-                 .sender_id = message.receiver_id,
-                 .receiver_id = message.sender_id,
-                 .service_id = message.service_id,
-                 .about = message.kind == CmKind::reply ? CmMessage::about_reply : CmMessage::about_request,
-                 .reason = lookup ? std::uint16_t{wire::lookup_unsupported} : std::uint16_t{reason}},
-                back);
+  network_.send(
+      {.kind = lookup ? CmKind::lookup_reply : CmKind::reject,
+       .transaction = message.transaction,
+       .sender_id = message.receiver_id,
+       .receiver_id = message.sender_id,
+       .service_id = message.service_id,
+       .about = message.kind == CmKind::reply ? CmMessage::about_reply : CmMessage::about_request,
+       .reason = lookup ? std::uint16_t{wire::lookup_unsupported} : std::uint16_t{reason}},
+      back);
 }
 
 void Manager::on_peer_gone(wire::Slot slot) {

@@ -27,7 +27,8 @@ class Network {
 
   virtual Result<link::local::PortClaim> claim(const link::local::Service& service) = 0;
   virtual Result<link::local::PortClaim> advertise(const link::local::Service& service) = 0;
-  virtual std::optional<wire::Slot> find_listener(std::string_view space, const SocketAddress& address) = 0;
+  virtual std::optional<wire::Slot> find_listener(std::string_view space,
+                                                  const SocketAddress& address) = 0;
 
   /// Never waits, and may lose the message.
   virtual void send(const wire::CmMessage& message, const Path& path) = 0;

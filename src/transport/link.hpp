@@ -94,6 +94,9 @@ struct Lease {
   friend bool operator==(const Lease&, const Lease&) = default;
 };
 
+/// Above this size a copy costs far more than the system call that makes it.
+inline constexpr std::uint32_t bulk_bytes = 32 * 1024;
+
 struct LeasedAccess {
   wire::Qpn responder;
   wire::Qpn requester;
@@ -130,7 +133,9 @@ class Path : Pinned {
   /// Whether a lease covers the access, and using it is better than sending packets.
   virtual bool prefers_lease(const LeasedAccess& /*access*/) { return false; }
   /// Does the first part of the access, which `local` covers. False if it must go by packets.
-  virtual bool use_lease(const LeasedAccess& /*access*/, const Segments& /*local*/) { return false; }
+  virtual bool use_lease(const LeasedAccess& /*access*/, const Segments& /*local*/) {
+    return false;
+  }
   /// Returns once the peer cannot reach memory through these grants of our QP `owner`.
   virtual void recall(wire::Qpn /*owner*/, Recall /*what*/) {}
 };

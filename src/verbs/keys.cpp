@@ -71,7 +71,8 @@ std::string describe_rights(std::uint32_t rights) {
                              "MW_BIND"};
   std::string list;
   for (std::size_t bit = 0; bit < names.size(); ++bit) {
-    if ((rights >> bit & 1) != 0) list += text("{}IBV_ACCESS_{}", list.empty() ? "" : "|", names[bit]);
+    if ((rights >> bit & 1) != 0)
+      list += text("{}IBV_ACCESS_{}", list.empty() ? "" : "|", names[bit]);
   }
   return list;
 }

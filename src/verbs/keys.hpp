@@ -32,7 +32,7 @@ struct Grant {
   std::uint64_t length = 0;
   std::uintptr_t memory = 0;
   Backing backing = Backing::mapped;
-  wire::Qpn only_qp{};  // a bound type 2 window serves one queue pair
+  wire::Qpn only_qp{};    // a bound type 2 window serves one queue pair
   void* owner = nullptr;  // a Region if `rights` has local_read, otherwise a Window
 };
 

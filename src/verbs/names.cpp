@@ -7,9 +7,17 @@
 namespace weft::verbs {
 
 std::string name_of_opcode(std::uint32_t opcode) {
-  constexpr std::array names{"RDMA_WRITE", "RDMA_WRITE_WITH_IMM", "SEND", "SEND_WITH_IMM",
-                             "RDMA_READ", "ATOMIC_CMP_AND_SWP", "ATOMIC_FETCH_AND_ADD",
-                             "LOCAL_INV", "BIND_MW", "SEND_WITH_INV", "TSO"};
+  constexpr std::array names{"RDMA_WRITE",
+                             "RDMA_WRITE_WITH_IMM",
+                             "SEND",
+                             "SEND_WITH_IMM",
+                             "RDMA_READ",
+                             "ATOMIC_CMP_AND_SWP",
+                             "ATOMIC_FETCH_AND_ADD",
+                             "LOCAL_INV",
+                             "BIND_MW",
+                             "SEND_WITH_INV",
+                             "TSO"};
   if (opcode == IBV_WR_ATOMIC_WRITE) return "IBV_WR_ATOMIC_WRITE";
   return opcode < names.size() ? text("IBV_WR_{}", names[opcode]) : text("opcode {}", opcode);
 }
@@ -21,20 +29,36 @@ const char* name_of(ibv_qp_state state) {
 
 const char* name_of(ibv_wc_status status) {
   constexpr std::array names{
-      "IBV_WC_SUCCESS",         "IBV_WC_LOC_LEN_ERR",    "IBV_WC_LOC_QP_OP_ERR",
-      "IBV_WC_LOC_EEC_OP_ERR",  "IBV_WC_LOC_PROT_ERR",   "IBV_WC_WR_FLUSH_ERR",
-      "IBV_WC_MW_BIND_ERR",     "IBV_WC_BAD_RESP_ERR",   "IBV_WC_LOC_ACCESS_ERR",
-      "IBV_WC_REM_INV_REQ_ERR", "IBV_WC_REM_ACCESS_ERR", "IBV_WC_REM_OP_ERR",
+      "IBV_WC_SUCCESS",         "IBV_WC_LOC_LEN_ERR",      "IBV_WC_LOC_QP_OP_ERR",
+      "IBV_WC_LOC_EEC_OP_ERR",  "IBV_WC_LOC_PROT_ERR",     "IBV_WC_WR_FLUSH_ERR",
+      "IBV_WC_MW_BIND_ERR",     "IBV_WC_BAD_RESP_ERR",     "IBV_WC_LOC_ACCESS_ERR",
+      "IBV_WC_REM_INV_REQ_ERR", "IBV_WC_REM_ACCESS_ERR",   "IBV_WC_REM_OP_ERR",
       "IBV_WC_RETRY_EXC_ERR",   "IBV_WC_RNR_RETRY_EXC_ERR"};
   return status < names.size() ? names[status] : "IBV_WC_GENERAL_ERR";
 }
 
 std::string names_of_attributes(int mask) {
-  constexpr std::array names{"STATE", "CUR_STATE", "EN_SQD_ASYNC_NOTIFY", "ACCESS_FLAGS",
-                             "PKEY_INDEX", "PORT", "QKEY", "AV", "PATH_MTU", "TIMEOUT",
-                             "RETRY_CNT", "RNR_RETRY", "RQ_PSN", "MAX_QP_RD_ATOMIC", "ALT_PATH",
-                             "MIN_RNR_TIMER", "SQ_PSN", "MAX_DEST_RD_ATOMIC", "PATH_MIG_STATE",
-                             "CAP", "DEST_QPN"};
+  constexpr std::array names{"STATE",
+                             "CUR_STATE",
+                             "EN_SQD_ASYNC_NOTIFY",
+                             "ACCESS_FLAGS",
+                             "PKEY_INDEX",
+                             "PORT",
+                             "QKEY",
+                             "AV",
+                             "PATH_MTU",
+                             "TIMEOUT",
+                             "RETRY_CNT",
+                             "RNR_RETRY",
+                             "RQ_PSN",
+                             "MAX_QP_RD_ATOMIC",
+                             "ALT_PATH",
+                             "MIN_RNR_TIMER",
+                             "SQ_PSN",
+                             "MAX_DEST_RD_ATOMIC",
+                             "PATH_MIG_STATE",
+                             "CAP",
+                             "DEST_QPN"};
   std::string list;
   for (std::size_t bit = 0; bit < 32; ++bit) {
     if ((static_cast<std::uint32_t>(mask) >> bit & 1) == 0) continue;

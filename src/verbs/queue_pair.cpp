@@ -33,11 +33,11 @@ Status check_sizes(const ibv_qp_cap& sizes) {
 Status check_parents(const QueuePair::Options& options) {
   const bool sends = options.type != IBV_QPT_XRC_RECV;
   const bool receives = sends && options.type != IBV_QPT_XRC_SEND;
-  const char* const missing = !sends && options.xrc_domain == nullptr      ? "an XRC domain"
-                              : sends && options.domain == nullptr         ? "a protection domain"
-                              : sends && options.send_cq == nullptr        ? "send_cq"
-                              : receives && options.receive_cq == nullptr  ? "recv_cq"
-                                                                           : nullptr;
+  const char* const missing = !sends && options.xrc_domain == nullptr     ? "an XRC domain"
+                              : sends && options.domain == nullptr        ? "a protection domain"
+                              : sends && options.send_cq == nullptr       ? "send_cq"
+                              : receives && options.receive_cq == nullptr ? "recv_cq"
+                                                                          : nullptr;
   if (missing != nullptr) return refuse(EINVAL, "ibv_create_qp: this type needs {}", missing);
   if (options.shared_queue != nullptr && options.shared_queue->xrc_domain() != nullptr) {
     return refuse(EINVAL, "ibv_create_qp: an XRC SRQ cannot be attached to a queue pair");
@@ -128,7 +128,8 @@ Status QueuePair::modify(const ibv_qp_attr& wanted, int mask) {
 }
 
 void QueuePair::check_drained() {
-  if (attributes_.en_sqd_async_notify == 0 || state() != IBV_QPS_SQD || transport_->sending()) return;
+  if (attributes_.en_sqd_async_notify == 0 || state() != IBV_QPS_SQD || transport_->sending())
+    return;
   attributes_.en_sqd_async_notify = 0;
   raise(IBV_EVENT_SQ_DRAINED);
 }
@@ -157,7 +158,8 @@ Status QueuePair::refuse_early_send() const {
 
 Status QueuePair::post_unusual_receive(const ibv_recv_wr& request) {
   if (!has_own_receives_) {
-    return refuse(EINVAL, "ibv_post_recv: QP {:#x} has no receive queue of its own; post to the SRQ",
+    return refuse(EINVAL,
+                  "ibv_post_recv: QP {:#x} has no receive queue of its own; post to the SRQ",
                   number_.value);
   }
   if (state() == IBV_QPS_RESET) {

@@ -39,7 +39,8 @@ class ReceiveQueue : Pinned {
       entry[1 + index] = request.sg_list[index];
       length += request.sg_list[index].length;
     }
-    entry[0] = {request.wr_id, static_cast<std::uint32_t>(std::min<std::uint64_t>(length, wire::largest_message)),
+    entry[0] = {request.wr_id,
+                static_cast<std::uint32_t>(std::min<std::uint64_t>(length, wire::largest_message)),
                 static_cast<std::uint32_t>(request.num_sge)};
     ++occupancy_.used;
     return {};

@@ -91,7 +91,8 @@ Status SendQueue::copy_data(const ibv_send_wr& request, SendRequest& entry, wire
     auto* const data = reinterpret_cast<std::byte*>(&entry + 1);
     for (const ibv_sge& sge : list) {
       if (length + sge.length > max_inline_) [[unlikely]] {
-        return refuse(ENOMEM, "ibv_post_send: QP {:#x} takes {} bytes inline, and was given {} or more",
+        return refuse(ENOMEM,
+                      "ibv_post_send: QP {:#x} takes {} bytes inline, and was given {} or more",
                       owner.value, max_inline_, length + sge.length);
       }
       if (sge.length == 0) continue;

@@ -62,7 +62,8 @@ class SendQueue : Pinned {
   std::uint32_t end() const { return end_; }
   bool empty() const { return oldest_ == end_; }
   SendRequest& operator[](std::uint32_t index) const {
-    return *reinterpret_cast<SendRequest*>(&entries_[std::size_t{index & (capacity_ - 1)} * stride_]);
+    return *reinterpret_cast<SendRequest*>(
+        &entries_[std::size_t{index & (capacity_ - 1)} * stride_]);
   }
 
   /// Checks and copies a request. `route` is its address handle's, on a UD queue pair.
@@ -105,7 +106,9 @@ constexpr bool is_atomic(ibv_wr_opcode opcode) {
   return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 /// Whether the request's list is written to, not read.
-constexpr bool fetches(ibv_wr_opcode opcode) { return opcode == IBV_WR_RDMA_READ || is_atomic(opcode); }
+constexpr bool fetches(ibv_wr_opcode opcode) {
+  return opcode == IBV_WR_RDMA_READ || is_atomic(opcode);
+}
 /// Whether the request sends no packet.
 constexpr bool is_local(ibv_wr_opcode opcode) {
   return opcode == IBV_WR_LOCAL_INV || opcode == IBV_WR_BIND_MW;

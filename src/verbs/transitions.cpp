@@ -26,7 +26,8 @@ constexpr int responders = rc | xrc_recv;
 constexpr int place = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
 constexpr int peer = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
 constexpr int responding = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-constexpr int retrying = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+constexpr int retrying =
+    IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
 constexpr int live = IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE;
 
 /// The rows that match a transition and a type add up. With none, there is no such transition.
@@ -70,7 +71,8 @@ constexpr Rule rules[]{
     {sqd, IBV_QPS_SQD, responders, 0, IBV_QP_PORT | IBV_QP_TIMEOUT | responding},
 };
 
-Status check_mask(ibv_qp_type type, wire::Qpn number, ibv_qp_state from, ibv_qp_state to, int mask) {
+Status check_mask(ibv_qp_type type, wire::Qpn number, ibv_qp_state from, ibv_qp_state to,
+                  int mask) {
   bool exists = false;
   int required = 0;
   int allowed = IBV_QP_STATE;
@@ -121,8 +123,8 @@ Status check_values(const ibv_qp_attr& wanted, int mask, const Port& port) {
                     bound.value, bound.lowest, bound.highest);
     }
   }
-  if ((mask & IBV_QP_ALT_PATH) != 0 ||
-      ((mask & IBV_QP_PATH_MIG_STATE) != 0 && raw_value(wanted.path_mig_state) != IBV_MIG_MIGRATED)) {
+  if ((mask & IBV_QP_ALT_PATH) != 0 || ((mask & IBV_QP_PATH_MIG_STATE) != 0 &&
+                                        raw_value(wanted.path_mig_state) != IBV_MIG_MIGRATED)) {
     return refuse(EOPNOTSUPP, "ibv_modify_qp: the device has no alternate paths");
   }
   if ((mask & IBV_QP_AV) != 0) WEFT_CHECK(port.route_for(wanted.ah_attr, "ibv_modify_qp"));

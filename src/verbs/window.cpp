@@ -45,7 +45,8 @@ Result<void, std::string> Window::bind(const Binding& binding, const Domain& dom
   if (zero_based && !second_type) return fail(std::string("a type 1 window cannot be zero-based"));
 
   const bool writes = (binding.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0;
-  const Access want{binding.region_key, local_read | IBV_ACCESS_MW_BIND | (writes ? IBV_ACCESS_LOCAL_WRITE : 0),
+  const Access want{binding.region_key,
+                    local_read | IBV_ACCESS_MW_BIND | (writes ? IBV_ACCESS_LOCAL_WRITE : 0),
                     binding.address, binding.length, domain.protection()};
   const KeyTable& keys = domain.device().keys;
   const Result<const Grant*, Fault> found = keys.check(want);
@@ -66,13 +67,17 @@ Result<void, std::string> Window::bind(const Binding& binding, const Domain& dom
   return {};
 }
 
-Result<void, std::string> Window::invalidate(std::uint32_t key, const Domain& domain) {
+Result<void, std::string> Window::invalidate(std::uint32_t key, const Domain& domain,
+                                             std::optional<wire::Qpn> through) {
   WEFT_TRY(window, find(key, domain));
   if (window->type_ != IBV_MW_TYPE_2) {
     return fail(text("window {:#x} is of type 1, which cannot be invalidated", key));
   }
   if (window->key() != key) {
     return fail(text("rkey {:#x} is stale; the window's is {:#x}", key, window->key()));
+  }
+  if (through && window->region_ && window->grant_.only_qp != *through) {
+    return fail(text("window {:#x} is bound to QP {:#x}", key, window->grant_.only_qp.value));
   }
   window->unbind();
   return {};

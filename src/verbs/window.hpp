@@ -21,9 +21,12 @@ class Window : public Object {
 
   std::uint32_t key() const { return grant_.key; }
 
-  // Both act for the queue pair `qp` of `domain`. The errors are explanations.
+  // Both act for a queue pair of `domain`. The errors are explanations.
   static Result<void, std::string> bind(const Binding& binding, const Domain& domain, wire::Qpn qp);
-  static Result<void, std::string> invalidate(std::uint32_t key, const Domain& domain);
+  /// A peer, which comes by `through`, may invalidate only a window that is bound to that queue
+  /// pair.
+  static Result<void, std::string> invalidate(std::uint32_t key, const Domain& domain,
+                                              std::optional<wire::Qpn> through = {});
 
  private:
   static Result<Window*, std::string> find(std::uint32_t key, const Domain& domain);

@@ -160,8 +160,10 @@ Result<CmMessage, MadError> parse_mad(std::span<const std::byte> bytes) {
   Mad mad;
   std::memcpy(mad.data(), bytes.data(), mad.size());
   if (Signature::get(mad.data()) != cm_signature) return fail(MadError::not_for_cm);
-  CmMessage message{.kind = CmKind{Attribute::get(mad.data())}, .transaction = Transaction::get(mad.data())};
-  if (message.kind < CmKind::request || message.kind > CmKind::lookup_reply) return fail(MadError::unknown_kind);
+  CmMessage message{.kind = CmKind{Attribute::get(mad.data())},
+                    .transaction = Transaction::get(mad.data())};
+  if (message.kind < CmKind::request || message.kind > CmKind::lookup_reply)
+    return fail(MadError::unknown_kind);
   lay_out(Reader{&mad[common_header_size]}, message);
   return message;
 }
@@ -184,7 +186,8 @@ std::optional<CmAddresses> CmAddresses::from(const CmMessage& request) {
     return version == 4 ? IpAddress::from_v4(header + offset + addresses::v4_offset)
                         : IpAddress::from_bytes(header + offset);
   };
-  return CmAddresses{{ip_at(addresses::source), addresses::SourcePort::get(header)}, ip_at(addresses::destination)};
+  return CmAddresses{{ip_at(addresses::source), addresses::SourcePort::get(header)},
+                     ip_at(addresses::destination)};
 }
 
 }  // namespace weft::wire

@@ -10,18 +10,21 @@ constexpr std::uint8_t deepest = verbs::limits::read_depth;
 constexpr std::uint16_t reject_vendor_option = 35;
 
 /// Replaces "as many as possible" by `most`, and takes the queue pair from the id if it has one.
-Result<rdma_conn_param> settle_parameters(const IdHandle& id, const rdma_conn_param* given, const rdma_conn_param& most,
-                                          const char* call) {
+Result<rdma_conn_param> settle_parameters(const IdHandle& id, const rdma_conn_param* given,
+                                          const rdma_conn_param& most, const char* call) {
   constexpr std::uint8_t most_retries = 7;
-  rdma_conn_param parameters = given != nullptr ? *given
-                                                : rdma_conn_param{.responder_resources = RDMA_MAX_RESP_RES,
-                                                                  .initiator_depth = RDMA_MAX_INIT_DEPTH,
-                                                                  .retry_count = most_retries,
-                                                                  .rnr_retry_count = most_retries};
-  for (const auto depth : {&rdma_conn_param::responder_resources, &rdma_conn_param::initiator_depth}) {
+  rdma_conn_param parameters = given != nullptr
+                                   ? *given
+                                   : rdma_conn_param{.responder_resources = RDMA_MAX_RESP_RES,
+                                                     .initiator_depth = RDMA_MAX_INIT_DEPTH,
+                                                     .retry_count = most_retries,
+                                                     .rnr_retry_count = most_retries};
+  for (const auto depth :
+       {&rdma_conn_param::responder_resources, &rdma_conn_param::initiator_depth}) {
     if (parameters.*depth == RDMA_MAX_RESP_RES) parameters.*depth = std::min(most.*depth, deepest);
     if (parameters.*depth > deepest && id.id->type() != IBV_QPT_UD) {
-      return refuse(EINVAL, "{}: responder_resources and initiator_depth can be at most {}, not {}", call, deepest, parameters.*depth);
+      return refuse(EINVAL, "{}: responder_resources and initiator_depth can be at most {}, not {}",
+                    call, deepest, parameters.*depth);
     }
   }
   if (const ibv_qp* const qp = id.storage.qp) {
@@ -36,7 +39,8 @@ Result<rdma_conn_param> settle_parameters(const IdHandle& id, const rdma_conn_pa
 
 int reject_with(rdma_cm_id* id, const void* data, std::size_t length, std::uint16_t reason) {
   return minus_one_or_zero(with_id(id, [&](IdHandle& handle) {
-    return handle.id->connection().reject({static_cast<const std::byte*>(data), data == nullptr ? 0 : length}, reason);
+    return handle.id->connection().reject(
+        {static_cast<const std::byte*>(data), data == nullptr ? 0 : length}, reason);
   }));
 }
 
@@ -44,14 +48,19 @@ int reject_with(rdma_cm_id* id, const void* data, std::size_t length, std::uint1
 
 int connect(rdma_cm_id* id, rdma_conn_param* parameters) {
   return start_and_complete(id, [&](IdHandle& handle) -> Status {
-    WEFT_TRY(settled, settle_parameters(handle, parameters, {.responder_resources = deepest, .initiator_depth = deepest}, "rdma_connect"));
+    WEFT_TRY(settled,
+             settle_parameters(handle, parameters,
+                               {.responder_resources = deepest, .initiator_depth = deepest},
+                               "rdma_connect"));
     return handle.id->connect(settled);
   });
 }
 
 int establish(rdma_cm_id* id) {
   return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {
-    if (id->qp != nullptr) return refuse(EINVAL, "rdma_establish is for an id whose queue pair the program manages itself");
+    if (id->qp != nullptr)
+      return refuse(EINVAL,
+                    "rdma_establish is for an id whose queue pair the program manages itself");
     return handle.id->connection().confirm();
   }));
 }
@@ -74,9 +83,13 @@ int accept(rdma_cm_id* id, rdma_conn_param* parameters) {
   return minus_one_or_zero(accepted && !datagram ? complete(id) : accepted);
 }
 
-int reject(rdma_cm_id* id, const void* data, uint8_t length) { return reject_with(id, data, length, wire::reject_by_program); }
+int reject(rdma_cm_id* id, const void* data, uint8_t length) {
+  return reject_with(id, data, length, wire::reject_by_program);
+}
 
-int reject_ece(rdma_cm_id* id, const void* data, uint8_t length) { return reject_with(id, data, length, reject_vendor_option); }
+int reject_ece(rdma_cm_id* id, const void* data, uint8_t length) {
+  return reject_with(id, data, length, reject_vendor_option);
+}
 
 int notify(rdma_cm_id* id, ibv_event_type event) {
   return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {

@@ -20,16 +20,21 @@ void set_address(AddressInfo& answer, bool source, const sockaddr* address, sock
   sockaddr_storage& storage = source ? answer.source : answer.destination;
   length = std::min<socklen_t>(length, sizeof storage);
   std::memcpy(&storage, address, length);
-  (source ? answer.info.ai_src_addr : answer.info.ai_dst_addr) = reinterpret_cast<sockaddr*>(&storage);
+  (source ? answer.info.ai_src_addr : answer.info.ai_dst_addr) =
+      reinterpret_cast<sockaddr*>(&storage);
   (source ? answer.info.ai_src_len : answer.info.ai_dst_len) = length;
   answer.info.ai_family = address->sa_family;
 }
 
-int look_up(const char* node, const char* service, const rdma_addrinfo& hints, AddressInfo& answer) {
+int look_up(const char* node, const char* service, const rdma_addrinfo& hints,
+            AddressInfo& answer) {
   const bool passive = (hints.ai_flags & RAI_PASSIVE) != 0;
-  const addrinfo question{.ai_flags = (passive ? AI_PASSIVE : 0) | ((hints.ai_flags & RAI_NUMERICHOST) != 0 ? AI_NUMERICHOST : 0),
-                          .ai_family = hints.ai_family == AF_INET || hints.ai_family == AF_INET6 ? hints.ai_family : AF_UNSPEC,
-                          .ai_socktype = answer.info.ai_qp_type == IBV_QPT_UD ? SOCK_DGRAM : SOCK_STREAM};
+  const addrinfo question{
+      .ai_flags = (passive ? AI_PASSIVE : 0) |
+                  ((hints.ai_flags & RAI_NUMERICHOST) != 0 ? AI_NUMERICHOST : 0),
+      .ai_family =
+          hints.ai_family == AF_INET || hints.ai_family == AF_INET6 ? hints.ai_family : AF_UNSPEC,
+      .ai_socktype = answer.info.ai_qp_type == IBV_QPT_UD ? SOCK_DGRAM : SOCK_STREAM};
   addrinfo* found = nullptr;
   if (const int error = ::getaddrinfo(node, service, &question, &found); error != 0) return error;
   set_address(answer, passive, found->ai_addr, found->ai_addrlen);
@@ -37,7 +42,8 @@ int look_up(const char* node, const char* service, const rdma_addrinfo& hints, A
   return 0;
 }
 
-int prepare_listener(rdma_cm_id* id, const rdma_addrinfo& where, ibv_pd* pd, const ibv_qp_init_attr* attributes) {
+int prepare_listener(rdma_cm_id* id, const rdma_addrinfo& where, ibv_pd* pd,
+                     const ibv_qp_init_attr* attributes) {
   if (bind_addr(id, where.ai_src_addr) != 0) return -1;
   return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {
     if (pd != nullptr) id->pd = pd;
@@ -46,8 +52,10 @@ int prepare_listener(rdma_cm_id* id, const rdma_addrinfo& where, ibv_pd* pd, con
   }));
 }
 
-int prepare_client(rdma_cm_id* id, const rdma_addrinfo& where, ibv_pd* pd, ibv_qp_init_attr* attributes) {
-  if (resolve_addr(id, where.ai_src_addr, where.ai_dst_addr, 0) != 0 || resolve_route(id, 0) != 0) return -1;
+int prepare_client(rdma_cm_id* id, const rdma_addrinfo& where, ibv_pd* pd,
+                   ibv_qp_init_attr* attributes) {
+  if (resolve_addr(id, where.ai_src_addr, where.ai_dst_addr, 0) != 0 || resolve_route(id, 0) != 0)
+    return -1;
   return attributes == nullptr ? 0 : create_qp(id, pd, attributes);
 }
 
@@ -60,18 +68,25 @@ int give_up(rdma_cm_id* id) {
 
 }  // namespace
 
-int getaddrinfo(const char* node, const char* service, const rdma_addrinfo* hints, rdma_addrinfo** found) {
-  if (node == nullptr && service == nullptr && hints == nullptr) return minus_one_or_zero(fail(EINVAL));
+int getaddrinfo(const char* node, const char* service, const rdma_addrinfo* hints,
+                rdma_addrinfo** found) {
+  if (node == nullptr && service == nullptr && hints == nullptr)
+    return minus_one_or_zero(fail(EINVAL));
   const rdma_addrinfo wanted = hints != nullptr ? *hints : rdma_addrinfo{};
   std::unique_ptr<AddressInfo> answer(new (std::nothrow) AddressInfo{});
   if (!answer) return minus_one_or_zero(fail(ENOMEM));
 
   const bool datagram = wanted.ai_qp_type == IBV_QPT_UD ||
-                        (wanted.ai_qp_type == 0 && (wanted.ai_port_space == RDMA_PS_UDP || wanted.ai_port_space == RDMA_PS_IPOIB));
+                        (wanted.ai_qp_type == 0 && (wanted.ai_port_space == RDMA_PS_UDP ||
+                                                    wanted.ai_port_space == RDMA_PS_IPOIB));
   answer->info = {.ai_flags = wanted.ai_flags,
                   .ai_family = wanted.ai_family,
-                  .ai_qp_type = wanted.ai_qp_type != 0 ? wanted.ai_qp_type : datagram ? IBV_QPT_UD : IBV_QPT_RC,
-                  .ai_port_space = wanted.ai_port_space != 0 ? wanted.ai_port_space : datagram ? RDMA_PS_UDP : RDMA_PS_TCP};
+                  .ai_qp_type = wanted.ai_qp_type != 0 ? wanted.ai_qp_type
+                                : datagram             ? IBV_QPT_UD
+                                                       : IBV_QPT_RC,
+                  .ai_port_space = wanted.ai_port_space != 0 ? wanted.ai_port_space
+                                   : datagram                ? RDMA_PS_UDP
+                                                             : RDMA_PS_TCP};
   set_address(*answer, true, wanted.ai_src_addr, wanted.ai_src_len);
   set_address(*answer, false, wanted.ai_dst_addr, wanted.ai_dst_len);
   if (node != nullptr || service != nullptr) {
@@ -88,15 +103,21 @@ void freeaddrinfo(rdma_addrinfo* list) {
 int create_ep(rdma_cm_id** id, rdma_addrinfo* where, ibv_pd* pd, ibv_qp_init_attr* attributes) {
   rdma_cm_id* made = nullptr;
   const Status created = locked([&](Lock& held) -> Status {
-    if (where->ai_qp_type != IBV_QPT_RC && where->ai_qp_type != IBV_QPT_UC && where->ai_qp_type != IBV_QPT_UD) {
-      return inspect::refuse(EOPNOTSUPP, "rdma_create_ep: ai_qp_type is {}; rdma_cm connects RC, UC and UD", where->ai_qp_type);
+    if (where->ai_qp_type != IBV_QPT_RC && where->ai_qp_type != IBV_QPT_UC &&
+        where->ai_qp_type != IBV_QPT_UD) {
+      return inspect::refuse(EOPNOTSUPP,
+                             "rdma_create_ep: ai_qp_type is {}; rdma_cm connects RC, UC and UD",
+                             where->ai_qp_type);
     }
-    return create_id(nullptr, &made, nullptr, static_cast<rdma_port_space>(where->ai_port_space), static_cast<ibv_qp_type>(where->ai_qp_type), held);
+    return create_id(nullptr, &made, nullptr, static_cast<rdma_port_space>(where->ai_port_space),
+                     static_cast<ibv_qp_type>(where->ai_qp_type), held);
   });
   if (!created) return minus_one_or_zero(created);
   if (attributes != nullptr) attributes->qp_type = made->qp_type;
   const bool passive = (where->ai_flags & RAI_PASSIVE) != 0;
-  if ((passive ? prepare_listener(made, *where, pd, attributes) : prepare_client(made, *where, pd, attributes)) != 0) return give_up(made);
+  if ((passive ? prepare_listener(made, *where, pd, attributes)
+               : prepare_client(made, *where, pd, attributes)) != 0)
+    return give_up(made);
   *id = made;
   return 0;
 }
@@ -110,12 +131,14 @@ void destroy_ep(rdma_cm_id* id) {
 int get_request(rdma_cm_id* listener, rdma_cm_id** id) {
   std::optional<ibv_qp_init_attr> attributes;
   const Status checked = with_id(listener, [&](IdHandle& handle) -> Status {
-    if (!handle.synchronous) return inspect::refuse(EINVAL, "rdma_get_request needs a listener without an event channel");
+    if (!handle.synchronous)
+      return inspect::refuse(EINVAL, "rdma_get_request needs a listener without an event channel");
     attributes = handle.qp_template;
     return {};
   });
   if (minus_one_or_zero(checked ? complete(listener) : checked) != 0) return -1;
-  if (listener->event->event != RDMA_CM_EVENT_CONNECT_REQUEST) return minus_one_or_zero(fail(EINVAL));
+  if (listener->event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
+    return minus_one_or_zero(fail(EINVAL));
 
   rdma_cm_id* const request = listener->event->id;
   request->event = std::exchange(listener->event, nullptr);

@@ -65,14 +65,16 @@ Result<rdma_cm_event*> deliver(cm::Event event, Lock& held) {
   ++handle.counted_on->unacknowledged;
   handle.private_data = std::move(event.private_data);
   rdma_cm_event& face = handle.storage;
-  face = {id.face(), event.listener != nullptr ? handle.counted_on->face() : nullptr, event.type, event.status};
+  face = {id.face(), event.listener != nullptr ? handle.counted_on->face() : nullptr, event.type,
+          event.status};
   if (id.id->type() == IBV_QPT_UD) {
     face.param.ud = event.datagram;
   } else {
     face.param.conn = event.connection;
   }
   // Both forms begin with these two.
-  face.param.conn.private_data = handle.private_data.empty() ? event.multicast_context : handle.private_data.data();
+  face.param.conn.private_data =
+      handle.private_data.empty() ? event.multicast_context : handle.private_data.data();
   face.param.conn.private_data_len = handle.private_data.size();
   return &face;
 }
@@ -115,7 +117,8 @@ Status complete(rdma_cm_id* id) {
   if (!synchronous) return {};
   if (get_cm_event(id->channel, &id->event) != 0) return fail_with_errno();
   if (id->event->status == 0) return {};
-  return fail(id->event->event == RDMA_CM_EVENT_REJECTED ? ECONNREFUSED : std::abs(id->event->status));
+  return fail(id->event->event == RDMA_CM_EVENT_REJECTED ? ECONNREFUSED
+                                                         : std::abs(id->event->status));
 }
 
 rdma_event_channel* create_event_channel() {
@@ -156,11 +159,14 @@ int ack_cm_event(rdma_cm_event* event) {
 }
 
 const char* event_str(rdma_cm_event_type event) {
-  constexpr std::array names{"RDMA_CM_EVENT_ADDR_RESOLVED", "RDMA_CM_EVENT_ADDR_ERROR", "RDMA_CM_EVENT_ROUTE_RESOLVED",
-      "RDMA_CM_EVENT_ROUTE_ERROR", "RDMA_CM_EVENT_CONNECT_REQUEST", "RDMA_CM_EVENT_CONNECT_RESPONSE", "RDMA_CM_EVENT_CONNECT_ERROR",
-      "RDMA_CM_EVENT_UNREACHABLE", "RDMA_CM_EVENT_REJECTED", "RDMA_CM_EVENT_ESTABLISHED", "RDMA_CM_EVENT_DISCONNECTED",
-      "RDMA_CM_EVENT_DEVICE_REMOVAL", "RDMA_CM_EVENT_MULTICAST_JOIN", "RDMA_CM_EVENT_MULTICAST_ERROR", "RDMA_CM_EVENT_ADDR_CHANGE",
-      "RDMA_CM_EVENT_TIMEWAIT_EXIT"};
+  constexpr std::array names{"RDMA_CM_EVENT_ADDR_RESOLVED",   "RDMA_CM_EVENT_ADDR_ERROR",
+                             "RDMA_CM_EVENT_ROUTE_RESOLVED",  "RDMA_CM_EVENT_ROUTE_ERROR",
+                             "RDMA_CM_EVENT_CONNECT_REQUEST", "RDMA_CM_EVENT_CONNECT_RESPONSE",
+                             "RDMA_CM_EVENT_CONNECT_ERROR",   "RDMA_CM_EVENT_UNREACHABLE",
+                             "RDMA_CM_EVENT_REJECTED",        "RDMA_CM_EVENT_ESTABLISHED",
+                             "RDMA_CM_EVENT_DISCONNECTED",    "RDMA_CM_EVENT_DEVICE_REMOVAL",
+                             "RDMA_CM_EVENT_MULTICAST_JOIN",  "RDMA_CM_EVENT_MULTICAST_ERROR",
+                             "RDMA_CM_EVENT_ADDR_CHANGE",     "RDMA_CM_EVENT_TIMEWAIT_EXIT"};
   const std::uint32_t index = verbs::raw_value(event);
   return index < names.size() ? names[index] : "UNKNOWN EVENT";
 }

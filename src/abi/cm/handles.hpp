@@ -12,7 +12,8 @@ struct EventChannelHandle : HandleBase {
   using FaceType = rdma_event_channel;
   static constexpr char name[] = "rdma_cm event channel";
 
-  explicit EventChannelHandle(EventTokens tokens) : events(std::move(tokens)), storage{events.descriptor()} {}
+  explicit EventChannelHandle(EventTokens tokens)
+      : events(std::move(tokens)), storage{events.descriptor()} {}
   rdma_event_channel* face() { return &storage; }
 
   cm::Channel events;
@@ -66,7 +67,8 @@ void use_channel(IdHandle& id, EventChannelHandle* channel);
 IdHandle& publish(cm::Id& id, EventChannelHandle& channel, void* context);
 /// Copies the addresses, the device and the path to where the program reads them.
 Status refresh(IdHandle& id);
-Status create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context, rdma_port_space space, ibv_qp_type type, Lock& held);
+Status create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context, rdma_port_space space,
+                 ibv_qp_type type, Lock& held);
 
 Status acknowledge(rdma_cm_event* event);
 /// Blocks. For a synchronous id, waits for the event that answers the last call.

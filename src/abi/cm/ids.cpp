@@ -49,7 +49,8 @@ Result<IdHandle*> settled(rdma_cm_id* id, Lock& held) {
 Result<SocketAddress> parse_address(const sockaddr* address, const char* call) {
   if (const std::optional<SocketAddress> parsed = SocketAddress::from(address)) return *parsed;
   if (address == nullptr) return refuse(EINVAL, "{}: the address is null", call);
-  return refuse(EAFNOSUPPORT, "{}: the address has family {}; only AF_INET and AF_INET6 work", call, address->sa_family);
+  return refuse(EAFNOSUPPORT, "{}: the address has family {}; only AF_INET and AF_INET6 work", call,
+                address->sa_family);
 }
 
 Result<ibv_context*> shared_context(Lock& held) {
@@ -101,21 +102,29 @@ Status refresh(IdHandle& id) {
   return {};
 }
 
-Status create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context, rdma_port_space space, ibv_qp_type type, Lock& held) {
+Status create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context, rdma_port_space space,
+                 ibv_qp_type type, Lock& held) {
   const std::uint32_t number = verbs::raw_value(space);
-  if (number != RDMA_PS_TCP && number != RDMA_PS_UDP && number != RDMA_PS_IB && number != RDMA_PS_IPOIB) {
+  if (number != RDMA_PS_TCP && number != RDMA_PS_UDP && number != RDMA_PS_IB &&
+      number != RDMA_PS_IPOIB) {
     return refuse(EINVAL, "rdma_create_id: {:#x} is not a port space", number);
   }
-  WEFT_TRY(events, channel == nullptr ? open_channel(held) : handle_of<EventChannelHandle>(channel));
-  IdHandle& handle = publish(library.session->adapter->connections().create(events->events, space, type), *events, context);
+  WEFT_TRY(events,
+           channel == nullptr ? open_channel(held) : handle_of<EventChannelHandle>(channel));
+  IdHandle& handle =
+      publish(library.session->adapter->connections().create(events->events, space, type), *events,
+              context);
   if (channel == nullptr) events->closed = handle.synchronous = true;
   *id = handle.face();
   return {};
 }
 
 int create_id(rdma_event_channel* channel, rdma_cm_id** id, void* context, rdma_port_space space) {
-  const bool datagram = verbs::raw_value(space) == RDMA_PS_UDP || verbs::raw_value(space) == RDMA_PS_IPOIB;
-  return minus_one_or_zero(locked([&](Lock& held) { return create_id(channel, id, context, space, datagram ? IBV_QPT_UD : IBV_QPT_RC, held); }));
+  const bool datagram =
+      verbs::raw_value(space) == RDMA_PS_UDP || verbs::raw_value(space) == RDMA_PS_IPOIB;
+  return minus_one_or_zero(locked([&](Lock& held) {
+    return create_id(channel, id, context, space, datagram ? IBV_QPT_UD : IBV_QPT_RC, held);
+  }));
 }
 
 int destroy_id(rdma_cm_id* id) {
@@ -133,9 +142,12 @@ int destroy_id(rdma_cm_id* id) {
 int migrate_id(rdma_cm_id* id, rdma_event_channel* channel) {
   return minus_one_or_zero(locked([&](Lock& held) -> Status {
     WEFT_TRY(handle, handle_of<IdHandle>(id));
-    if (handle->synchronous && channel == nullptr) return refuse(EINVAL, "rdma_migrate_id: the id is synchronous already");
-    WEFT_TRY(events, channel == nullptr ? open_channel(held) : handle_of<EventChannelHandle>(channel));
-    if (handle->synchronous && id->event != nullptr) (void)acknowledge(std::exchange(id->event, nullptr));
+    if (handle->synchronous && channel == nullptr)
+      return refuse(EINVAL, "rdma_migrate_id: the id is synchronous already");
+    WEFT_TRY(events,
+             channel == nullptr ? open_channel(held) : handle_of<EventChannelHandle>(channel));
+    if (handle->synchronous && id->event != nullptr)
+      (void)acknowledge(std::exchange(id->event, nullptr));
     handle->synchronous = channel == nullptr;
     if (handle->synchronous) events->closed = true;
     use_channel(*handle, events);
@@ -146,7 +158,8 @@ int migrate_id(rdma_cm_id* id, rdma_event_channel* channel) {
 
 int set_option(rdma_cm_id* id, int level, int name, void* value, size_t size) {
   return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {
-    if (level != RDMA_OPTION_ID) return refuse(ENOSYS, "rdma_set_option: only the level RDMA_OPTION_ID has options here");
+    if (level != RDMA_OPTION_ID)
+      return refuse(ENOSYS, "rdma_set_option: only the level RDMA_OPTION_ID has options here");
     return handle.id->set_option(name, value, size);
   }));
 }
@@ -170,7 +183,8 @@ int listen(rdma_cm_id* id, int backlog) {
 int resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int /*timeout_ms*/) {
   return start_and_complete(id, [&](IdHandle& handle) -> Status {
     WEFT_TRY(remote, parse_address(destination, "rdma_resolve_addr"));
-    if (source != nullptr && source->sa_family != AF_UNSPEC) WEFT_CHECK(parse_address(source, "rdma_resolve_addr"));
+    if (source != nullptr && source->sa_family != AF_UNSPEC)
+      WEFT_CHECK(parse_address(source, "rdma_resolve_addr"));
     WEFT_CHECK(handle.id->resolve_address(SocketAddress::from(source), remote));
     remote.store(id->route.addr.dst_storage);
     return {};
@@ -188,7 +202,7 @@ ibv_context** get_devices(int* count) {
   if (count != nullptr) *count = 0;
   return pointer_or_null(locked([&](Lock& held) -> Result<ibv_context**> {
     WEFT_TRY(context, shared_context(held));
-    auto** const list = new ibv_context*[2]{context, nullptr};
+    auto** const list = new ibv_context* [2] { context, nullptr };
     if (count != nullptr) *count = 1;
     return list;
   }));

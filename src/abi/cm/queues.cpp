@@ -10,10 +10,14 @@ Status move_to(IdHandle& id, ibv_qp* qp, ibv_qp_state state, const rdma_conn_par
   ibv_qp_attr attributes{.qp_state = state};
   WEFT_TRY(mask, id.id->connection().queue_pair_attributes(attributes));
   constexpr std::uint8_t deepest = verbs::limits::read_depth;
-  attributes.max_dest_rd_atomic = accepting != nullptr ? accepting->responder_resources : std::min(attributes.max_dest_rd_atomic, deepest);
-  attributes.max_rd_atomic = accepting != nullptr ? accepting->initiator_depth : std::min(attributes.max_rd_atomic, deepest);
+  attributes.max_dest_rd_atomic = accepting != nullptr
+                                      ? accepting->responder_resources
+                                      : std::min(attributes.max_dest_rd_atomic, deepest);
+  attributes.max_rd_atomic = accepting != nullptr ? accepting->initiator_depth
+                                                  : std::min(attributes.max_rd_atomic, deepest);
   if (qp->qp_type != IBV_QPT_RC) {
-    mask &= ~(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
+    mask &= ~(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+              IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
   }
   return modify_qp(qp, attributes, mask);
 }
@@ -52,7 +56,9 @@ void destroy_cqs(rdma_cm_id& id, Lock& held) {
 }
 
 Result<ibv_pd*> domain_for(const rdma_cm_id& id, ibv_pd* given, const char* call) {
-  if (id.verbs == nullptr) return refuse(EINVAL, "{}: the id has no device yet; resolve or bind a specific address first", call);
+  if (id.verbs == nullptr)
+    return refuse(EINVAL, "{}: the id has no device yet; resolve or bind a specific address first",
+                  call);
   if (given != nullptr) return given;
   return id.pd != nullptr ? id.pd : default_domain();
 }
@@ -84,7 +90,8 @@ Status make_ready(IdHandle& id, const rdma_conn_param* accepting) {
   if (id.storage.qp == nullptr) return {};
   WEFT_CHECK(handle_of<QpHandle>(id.storage.qp));
   // INIT again, because the access flags are known only now.
-  for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) WEFT_CHECK(move_to(id, id.storage.qp, state, accepting));
+  for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS})
+    WEFT_CHECK(move_to(id, id.storage.qp, state, accepting));
   return {};
 }
 
@@ -107,7 +114,10 @@ int create_qp_ex(rdma_cm_id* id, ibv_qp_init_attr_ex* attributes) {
     WEFT_TRY(handle, handle_of<IdHandle>(id));
     if (id->qp != nullptr) return refuse(EINVAL, "rdma_create_qp: the id has a queue pair already");
     ibv_qp_init_attr_ex completed = *attributes;
-    WEFT_TRY(domain, domain_for(*id, (completed.comp_mask & IBV_QP_INIT_ATTR_PD) != 0 ? completed.pd : nullptr, "rdma_create_qp"));
+    WEFT_TRY(
+        domain,
+        domain_for(*id, (completed.comp_mask & IBV_QP_INIT_ATTR_PD) != 0 ? completed.pd : nullptr,
+                   "rdma_create_qp"));
     completed.comp_mask |= IBV_QP_INIT_ATTR_PD;
     completed.pd = domain;
     const Status added = add_queue_pair(*handle, completed, held);
@@ -139,7 +149,10 @@ void destroy_qp(rdma_cm_id* id) {
 int create_srq_ex(rdma_cm_id* id, ibv_srq_init_attr_ex* attributes) {
   return minus_one_or_zero(with_id(id, [&](IdHandle& /*handle*/) -> Status {
     if (id->srq != nullptr) return refuse(EINVAL, "rdma_create_srq: the id has an SRQ already");
-    WEFT_TRY(domain, domain_for(*id, (attributes->comp_mask & IBV_SRQ_INIT_ATTR_PD) != 0 ? attributes->pd : nullptr, "rdma_create_srq"));
+    WEFT_TRY(domain, domain_for(*id,
+                                (attributes->comp_mask & IBV_SRQ_INIT_ATTR_PD) != 0 ? attributes->pd
+                                                                                    : nullptr,
+                                "rdma_create_srq"));
     attributes->comp_mask |= IBV_SRQ_INIT_ATTR_PD;
     attributes->pd = domain;
     WEFT_TRY(srq, abi::create_srq(id->verbs, *attributes));
@@ -159,7 +172,8 @@ int create_srq(rdma_cm_id* id, ibv_pd* pd, ibv_srq_init_attr* attributes) {
 void destroy_srq(rdma_cm_id* id) {
   (void)locked([&](Lock& held) -> Status {
     WEFT_CHECK(handle_of<IdHandle>(id));
-    return id->srq == nullptr ? Status{} : destroy<SrqHandle>(std::exchange(id->srq, nullptr), held);
+    return id->srq == nullptr ? Status{}
+                              : destroy<SrqHandle>(std::exchange(id->srq, nullptr), held);
   });
 }
 

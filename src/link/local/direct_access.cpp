@@ -22,11 +22,14 @@ pid_t thread_id(pid_t process) {
   return cached_thread;
 }
 
-iovec at(std::uint64_t address, std::size_t length) { return {reinterpret_cast<void*>(address), length}; }
+iovec at(std::uint64_t address, std::size_t length) {
+  return {reinterpret_cast<void*>(address), length};
+}
 
 // Raw calls: these are no cancellation points, and no sanitizer reads the shared iovec again.
 template <std::size_t count>
-long process_vm(long call, pid_t owner, const iovec* local, const std::array<iovec, count>& remote) {
+long process_vm(long call, pid_t owner, const iovec* local,
+                const std::array<iovec, count>& remote) {
   return syscall(call, owner, local, 2, remote.data(), count, 0);
 }
 long positioned(long call, const Descriptor& memory, const iovec* data, std::uint64_t address) {
@@ -42,8 +45,9 @@ Result<std::unique_ptr<DirectAccess>> DirectAccess::accept(const Descriptor& soc
   // Differing PIDs mean differing namespaces, where the owner could not watch our threads.
   if (owner.uid != geteuid() || owner.pid != grant.pid || descriptors.empty()) return fail(EPERM);
   WEFT_TRY(page, Mapping::of_shared(descriptors[0], sizeof(DirectPage)));
-  return std::make_unique<DirectAccess>(owner.pid, grant.canary, std::move(page),
-                                        descriptors.size() > 1 ? std::move(descriptors[1]) : Descriptor{});
+  return std::make_unique<DirectAccess>(
+      owner.pid, grant.canary, std::move(page),
+      descriptors.size() > 1 ? std::move(descriptors[1]) : Descriptor{});
 }
 
 DirectAccess::DirectAccess(pid_t owner, std::uint64_t canary, Mapping page, Descriptor memory)
@@ -65,9 +69,11 @@ void DirectAccess::enable() {
   page_.holder_can_fetch.store(bulk_ ? 1 : 0);
 }
 
-std::optional<DirectAccess::Permit> DirectAccess::find(const transport::LeasedAccess& access) const {
+std::optional<DirectAccess::Permit> DirectAccess::find(
+    const transport::LeasedAccess& access) const {
   if (!bulk_ && !(enabled_ && memory_ && access.length <= small_access)) return std::nullopt;
-  const DirectPage::PublishedLease& published = page_.leases[DirectPage::place_of(access.responder, access.key)];
+  const DirectPage::PublishedLease& published =
+      page_.leases[DirectPage::place_of(access.responder, access.key)];
   const std::uint64_t serial = published.serial.load(std::memory_order_acquire);
   // A copy that is torn by a new lease is caught when the serial is checked in the gate.
   const transport::Lease lease = published.lease;
@@ -88,8 +94,9 @@ bool DirectAccess::use_lease(const transport::LeasedAccess& access, const Segmen
   std::uint32_t left = access.length;
   for (const Segment& segment : local) {
     left -= segment.length;
-    const Placed placed = access.right == IBV_ACCESS_REMOTE_READ ? read(*permit, segment)
-                                                                 : write(*permit, segment, left == 0);
+    const Placed placed = access.right == IBV_ACCESS_REMOTE_READ
+                              ? read(*permit, segment)
+                              : write(*permit, segment, left == 0);
     if (placed != Placed::done) return false;
     permit->address += segment.length;
   }
@@ -98,7 +105,8 @@ bool DirectAccess::use_lease(const transport::LeasedAccess& access, const Segmen
 
 Placed DirectAccess::fetch(const Reference& reference, std::uint32_t offset, const Segment& into) {
   if (!bulk_ || reference.serial == 0) return Placed::withdrawn;
-  return read({&page_.claim_for(reference.serial), reference.serial, reference.address + offset}, into);
+  return read({&page_.claim_for(reference.serial), reference.serial, reference.address + offset},
+              into);
 }
 
 // The tail goes by way of our own memory, so that it lands last.
@@ -110,14 +118,19 @@ Placed DirectAccess::read(const Permit& permit, const Segment& into) {
   const std::uint32_t body = into.length - tail_length;
   const Placed placed =
       small ? through_gate(permit, {}, {tail, tail_length},
-                           [&](const iovec* local) { return positioned(SYS_preadv, memory_, local + 1, permit.address); })
-            : through_gate(permit, {buffer.data(), 1 + tail_length}, {into.data, body}, [&](const iovec* local) {
-                return process_vm(SYS_process_vm_readv, owner_, local,
-                                  std::array{at(canary_, 1), at(permit.address + body, tail_length),
-                                             at(permit.address, body)});
-              });
+                           [&](const iovec* local) {
+                             return positioned(SYS_preadv, memory_, local + 1, permit.address);
+                           })
+            : through_gate(permit, {buffer.data(), 1 + tail_length}, {into.data, body},
+                           [&](const iovec* local) {
+                             return process_vm(
+                                 SYS_process_vm_readv, owner_, local,
+                                 std::array{at(canary_, 1), at(permit.address + body, tail_length),
+                                            at(permit.address, body)});
+                           });
   if (placed != Placed::done) return placed;
-  return fill({into.data + body, tail_length, into.key, into.backing}, tail) ? Placed::done : Placed::fault;
+  return fill({into.data + body, tail_length, into.key, into.backing}, tail) ? Placed::done
+                                                                             : Placed::fault;
 }
 
 Placed DirectAccess::write(const Permit& permit, const Segment& from, bool ends_message) {
@@ -139,7 +152,8 @@ Placed DirectAccess::write(const Permit& permit, const Segment& from, bool ends_
   return write_through_descriptor({permit.word, permit.serial, end - tail}, from.data + body, tail);
 }
 
-Placed DirectAccess::write_through_descriptor(const Permit& permit, std::byte* from, std::size_t length) {
+Placed DirectAccess::write_through_descriptor(const Permit& permit, std::byte* from,
+                                              std::size_t length) {
   return through_gate(permit, {}, {from, length}, [&](const iovec* local) {
     return positioned(SYS_pwritev, memory_, local + 1, permit.address);
   });

@@ -20,7 +20,8 @@ class DirectAccess : Pinned {
   /// The most that goes through /proc/PID/mem, which is slow in bulk.
   static constexpr std::uint32_t small_access = 4096;
 
-  static Result<std::unique_ptr<DirectAccess>> accept(const Descriptor& socket, const Message& grant,
+  static Result<std::unique_ptr<DirectAccess>> accept(const Descriptor& socket,
+                                                      const Message& grant,
                                                       std::vector<Descriptor> descriptors);
   DirectAccess(pid_t owner, std::uint64_t canary, Mapping page, Descriptor memory);
 
@@ -43,7 +44,8 @@ class DirectAccess : Pinned {
   std::optional<Permit> find(const transport::LeasedAccess& access) const;
   transport::Placed read(const Permit& permit, const Segment& into);
   transport::Placed write(const Permit& permit, const Segment& from, bool ends_message);
-  transport::Placed write_through_descriptor(const Permit& permit, std::byte* from, std::size_t length);
+  transport::Placed write_through_descriptor(const Permit& permit, std::byte* from,
+                                             std::size_t length);
   template <class Call>
   transport::Placed through_gate(const Permit& permit, iovec scratch, iovec data, Call call);
 

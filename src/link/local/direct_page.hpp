@@ -37,7 +37,9 @@ struct DirectPage {
   static std::size_t place_of(wire::Qpn responder, std::uint32_t key) {
     return (responder.value + (key >> 8)) % lease_count;
   }
-  std::atomic<std::uint64_t>& claim_for(std::uint64_t serial) { return claims[serial % claim_count]; }
+  std::atomic<std::uint64_t>& claim_for(std::uint64_t serial) {
+    return claims[serial % claim_count];
+  }
 
   std::array<PublishedLease, lease_count> leases;
   std::array<std::atomic<std::uint64_t>, claim_count> claims;

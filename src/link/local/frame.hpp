@@ -72,16 +72,24 @@ inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& ru
   asm volatile("" : : "r"(&run) : "memory");
 
   const bool referenced = (run.flags & by_reference) != 0;
-  const Operation highest = run.service == Service::ud   ? Operation::send
-                            : run.service == Service::uc || referenced ? Operation::write
-                                                         : Operation::atomic_acknowledge;
+  const Operation highest = run.service == Service::ud ? Operation::send
+                            : run.service == Service::uc || referenced
+                                ? Operation::write
+                                : Operation::atomic_acknowledge;
   if (run.service > Service::xrc || run.operation > highest || run.psn.value > wire::mask24 ||
-      !std::has_single_bit(run.mtu) || run.mtu < wire::mtu_bytes(1) || run.mtu > wire::largest_mtu ||
-      (!run.has(wire::Run::last) && (run.flags & (wire::Run::with_immediate | wire::Run::with_invalidate)) != 0)) {
+      !std::has_single_bit(run.mtu) || run.mtu < wire::mtu_bytes(1) ||
+      run.mtu > wire::largest_mtu ||
+      (!run.has(wire::Run::last) &&
+       (run.flags & (wire::Run::with_immediate | wire::Run::with_invalidate)) != 0)) {
+    return 0;
+  }
+  if (!wire::is_reliable(run.service) && (run.has(wire::Run::with_invalidate) ||
+                                          (run.service == Service::ud && run.length > run.mtu))) {
     return 0;
   }
   const std::uint32_t size = header_size(run);
-  const bool sound = referenced ? wire::is_reliable(run.service) && run.length <= largest_referenced_payload &&
+  const bool sound = referenced ? wire::is_reliable(run.service) &&
+                                      run.length <= largest_referenced_payload &&
                                       frame.size() == size + sizeof(Reference)
                                 : frame.size() == std::size_t{size} + run.length;
   if (!sound) return 0;

@@ -20,7 +20,9 @@ class Grantor : Pinned {
   ~Grantor();
 
   pid_t holder() const { return holder_; }
-  bool holder_can_fetch() const { return page_.holder_can_fetch.load(std::memory_order_relaxed) != 0; }
+  bool holder_can_fetch() const {
+    return page_.holder_can_fetch.load(std::memory_order_relaxed) != 0;
+  }
 
   void offer(const transport::Lease& lease) {
     const std::size_t place = DirectPage::place_of(lease.responder, lease.key);

@@ -24,7 +24,9 @@ Result<Groups::Group*> Groups::enter(const IpAddress& address) {
   call_roll(address, group);
   for (const wire::Slot member : group.members) {
     // A full queue holds a poke already.
-    if (member != slot_) (void)unix_socket::send_to(group.socket, name_of(address, member), unix_socket::bytes_of('!'));
+    if (member != slot_)
+      (void)unix_socket::send_to(group.socket, name_of(address, member),
+                                 unix_socket::bytes_of('!'));
   }
   return &group;
 }
@@ -50,7 +52,8 @@ void Groups::call_roll(const IpAddress& address, Group& group) const {
   if (!prober) return;
   group.members.clear();
   for (std::uint32_t number = first_slot; number <= last_slot; ++number) {
-    if (prober->exists(name_of(address, wire::Slot{number}))) group.members.push_back(wire::Slot{number});
+    if (prober->exists(name_of(address, wire::Slot{number})))
+      group.members.push_back(wire::Slot{number});
   }
 }
 

@@ -136,8 +136,9 @@ std::size_t Inbox::deliver(std::span<const std::byte> frame) {
     drop = deliver_reference(run, body);
   }
   if (drop != Drop::none) [[unlikely]] {
-    channel_->last_drop.store(static_cast<std::uint32_t>(drop) << 24 | (run.dest_qp.value & wire::mask24),
-                              std::memory_order_relaxed);
+    channel_->last_drop.store(
+        static_cast<std::uint32_t>(drop) << 24 | (run.dest_qp.value & wire::mask24),
+        std::memory_order_relaxed);
   }
   return 1 + run.length / bytes_per_unit;
 }
@@ -155,7 +156,8 @@ Drop Inbox::deliver_reference(wire::Run& run, const std::byte* body) {
 }
 
 bool Inbox::expects_responses() const {
-  return channel_->owes_responses.load(std::memory_order_acquire) != 0 || !responses_->peek().empty();
+  return channel_->owes_responses.load(std::memory_order_acquire) != 0 ||
+         !responses_->peek().empty();
 }
 
 void Inbox::set_unattended(bool unattended) {

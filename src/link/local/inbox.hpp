@@ -42,7 +42,9 @@ class Inbox : Pinned {
   /// Whether a response is in the ring, or waits in the sender.
   bool expects_responses() const;
 
-  void announce(Attention attention) { channel_->attention.store(attention, std::memory_order_relaxed); }
+  void announce(Attention attention) {
+    channel_->attention.store(attention, std::memory_order_relaxed);
+  }
   void set_unattended(bool unattended);
 
  private:

@@ -14,7 +14,8 @@ constexpr std::size_t most_unopened = 64;
 constexpr std::size_t most_open = 2 * wire::slot_count;
 
 std::unique_ptr<Inbox> extract(std::vector<std::unique_ptr<Inbox>>& list, const Inbox& inbox) {
-  const auto found = std::find_if(list.begin(), list.end(), [&](const auto& entry) { return entry.get() == &inbox; });
+  const auto found = std::find_if(list.begin(), list.end(),
+                                  [&](const auto& entry) { return entry.get() == &inbox; });
   std::unique_ptr<Inbox> owner = std::move(*found);
   list.erase(found);
   return owner;
@@ -37,7 +38,8 @@ Link::Link(Host& host, Names names, SlotClaim claim)
 
 Peer& Link::add_peer(wire::Slot slot) {
   std::shared_ptr<Peer>& entry = by_slot_[static_cast<std::uint32_t>(slot)];
-  entry = std::make_shared<Peer>(host_, static_cast<Peer::Exchange&>(*this), names_.of("slot", slot), slot, slot_);
+  entry = std::make_shared<Peer>(host_, static_cast<Peer::Exchange&>(*this),
+                                 names_.of("slot", slot), slot, slot_);
   peers_.push_back(entry.get());
   return *entry;
 }
@@ -47,14 +49,16 @@ std::shared_ptr<transport::Path> Link::connect(wire::Slot slot) {
   return by_slot_[static_cast<std::uint32_t>(slot)];
 }
 
-Sent Link::send_multicast(const wire::Route& route, const wire::Run& run, const Segments& payload, Task& retry) {
+Sent Link::send_multicast(const wire::Route& route, const wire::Run& run, const Segments& payload,
+                          Task& retry) {
   const std::span<const wire::Slot> members = groups_.members(route.destination);
   // All or nothing, so that a retry gives nobody the datagram twice.
   for (const wire::Slot member : members) {
     if (!peer(member).admit(run, retry)) return {Sent::blocked};
   }
   for (const wire::Slot member : members) {
-    if (send_datagram(member, route, run, payload, retry).outcome == Sent::fault) return {Sent::fault};
+    if (send_datagram(member, route, run, payload, retry).outcome == Sent::fault)
+      return {Sent::fault};
   }
   return {Sent::taken, run.length};
 }
@@ -87,7 +91,8 @@ void Link::announce(Attention attention) {
   for (const auto& inbox : open_) inbox->announce(attention);
   if (attention != Attention::asleep) return;
   for (Peer* const peer : congested_) {
-    if (Outbox* const outbox = peer->outbox()) outbox->channel().wants_room.store(1, std::memory_order_relaxed);
+    if (Outbox* const outbox = peer->outbox())
+      outbox->channel().wants_room.store(1, std::memory_order_relaxed);
   }
 }
 
@@ -112,14 +117,16 @@ bool Link::accept_one() {
     return false;
   }
   if (unopened_.size() == most_unopened) unopened_.erase(unopened_.begin());
-  auto inbox = std::make_unique<Inbox>(host_, static_cast<Inbox::Owner&>(*this), std::move(*socket));
+  auto inbox =
+      std::make_unique<Inbox>(host_, static_cast<Inbox::Owner&>(*this), std::move(*socket));
   if (!inbox->watch()) return false;
   unopened_.emplace_back(std::move(inbox))->on_readable();
   return true;
 }
 
 void Link::accept_waiting() {
-  for (std::size_t index = unopened_.size(); index > 0; --index) unopened_[index - 1]->on_readable();
+  for (std::size_t index = unopened_.size(); index > 0; --index)
+    unopened_[index - 1]->on_readable();
   for (std::size_t count = 0; count < wire::slot_count && accept_one(); ++count) {
   }
 }

@@ -16,7 +16,8 @@ Result<SlotClaim> claim_slot(const Names& names, Random& random) {
     if (listen(socket->number(), slots) != 0) return fail_with_errno();
     return SlotClaim{slot, std::move(*socket)};
   }
-  return inspect::refuse(EUSERS, "all {} places on this fabric are taken; use another --fabric", slots);
+  return inspect::refuse(EUSERS, "all {} places on this fabric are taken; use another --fabric",
+                         slots);
 }
 
 Result<Prober> Prober::create() {

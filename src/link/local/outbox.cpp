@@ -17,14 +17,16 @@ constexpr Duration longest_unread = 4us;
 }  // namespace
 
 Result<std::unique_ptr<Outbox>> Outbox::connect(Host& host, std::string_view slot_name,
-                                                wire::Slot own_slot, std::function<void()> on_closed) {
+                                                wire::Slot own_slot,
+                                                std::function<void()> on_closed) {
   WEFT_TRY(socket, unix_socket::open(SOCK_SEQPACKET));
   WEFT_CHECK(unix_socket::connect(socket, slot_name));
   WEFT_TRY(memfd, make_sealed_memfd("weft-channel", sizeof(Channel)));
   WEFT_TRY(mapping, Mapping::of_shared(memfd, sizeof(Channel)));
   const Message hello{.kind = Message::hello, .slot = static_cast<std::uint32_t>(own_slot)};
   WEFT_CHECK(unix_socket::send(socket, unix_socket::bytes_of(hello), std::array{memfd.number()}));
-  auto outbox = std::make_unique<Outbox>(host, std::move(socket), std::move(mapping), std::move(on_closed));
+  auto outbox =
+      std::make_unique<Outbox>(host, std::move(socket), std::move(mapping), std::move(on_closed));
   WEFT_CHECK(outbox->watch_.start(outbox->socket_));
   return outbox;
 }
@@ -43,7 +45,8 @@ Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* ro
   const bool response = wire::is_response(run.operation);
   if (run.length >= smallest_referenced_payload) [[unlikely]] {
     if (!response && wire::is_reliable(run.service) && grantor_ && grantor_->holder_can_fetch() &&
-        payload.front().length >= smallest_referenced_payload && payload.front().backing == Backing::mapped) {
+        payload.front().length >= smallest_referenced_payload &&
+        payload.front().backing == Backing::mapped) {
       return send_reference(run, payload.front());
     }
   }

@@ -13,7 +13,8 @@ class Outbox : Pinned {
   /// Frames can be written at once; the receiver finds them when it has accepted.
   /// ECONNREFUSED if nobody has the slot. `on_closed` may destroy the outbox.
   static Result<std::unique_ptr<Outbox>> connect(Host& host, std::string_view slot_name,
-                                                 wire::Slot own_slot, std::function<void()> on_closed);
+                                                 wire::Slot own_slot,
+                                                 std::function<void()> on_closed);
   Outbox(Host& host, Descriptor socket, Mapping mapping, std::function<void()> on_closed);
 
   /// `route` is for a UD run. Nothing is enlisted when the outcome is blocked.

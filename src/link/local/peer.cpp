@@ -1,5 +1,7 @@
 #include "link/local/peer.hpp"
 
+#include <infiniband/verbs.h>
+
 #include "base/text.hpp"
 
 namespace weft::link::local {
@@ -15,11 +17,11 @@ constexpr Duration patience_for_full_ring = 250ms;
 // a ring that is being read. So a stream of small ones is better off waking it.
 constexpr Duration gap_within_stream = 500ns;
 constexpr int accesses_that_make_a_stream = 4;
-constexpr std::uint32_t largest_streamed_access = 64 * 1024;
 
 }  // namespace
 
-Peer::Peer(Host& host, Exchange& exchange, std::string slot_name, wire::Slot slot, wire::Slot own_slot)
+Peer::Peer(Host& host, Exchange& exchange, std::string slot_name, wire::Slot slot,
+           wire::Slot own_slot)
     : patience_(host.reactor, [this] { on_patience_over(); }),
       host_(host),
       exchange_(exchange),
@@ -57,10 +59,12 @@ void Peer::trust() {
 void Peer::check_mutual_trust() {
   const Grantor* const grantor = outbox_ ? outbox_->grantor() : nullptr;
   DirectAccess* const direct = inbox_ != nullptr ? inbox_->direct() : nullptr;
-  if (grantor != nullptr && direct != nullptr && grantor->holder() == direct->owner()) direct->enable();
+  if (grantor != nullptr && direct != nullptr && grantor->holder() == direct->owner())
+    direct->enable();
 }
 
-Sent Peer::send(const wire::Run& run, const Segments& payload, const wire::Route* route, Task& retry) {
+Sent Peer::send(const wire::Run& run, const Segments& payload, const wire::Route* route,
+                Task& retry) {
   // As on a wire with nobody at the far end, the packets just go.
   if (!outbox_ && !connect()) [[unlikely]] {
     return {Sent::taken, run.length};
@@ -73,7 +77,8 @@ Sent Peer::send(const wire::Run& run, const Segments& payload, const wire::Route
 }
 
 bool Peer::admit(const wire::Run& datagram, Task& retry) {
-  return !outbox_ || outbox_->has_room_for(datagram) || on_full(datagram, retry).outcome != Sent::blocked;
+  return !outbox_ || outbox_->has_room_for(datagram) ||
+         on_full(datagram, retry).outcome != Sent::blocked;
 }
 
 Sent Peer::on_full(const wire::Run& run, Task& retry) {
@@ -167,8 +172,12 @@ void Peer::offer(const transport::Lease& lease) {
 bool Peer::prefers_lease(const transport::LeasedAccess& access) {
   if (!outbox_ || inbox_ == nullptr || inbox_->direct() == nullptr) return false;
   const Channel& channel = outbox_->channel();
-  if (channel.unattended.load(std::memory_order_relaxed) == 0 || !inbox_->direct()->covers(access)) return false;
-  if (access.length > largest_streamed_access) return true;
+  const bool bulk = access.length > transport::bulk_bytes;
+  // A peer that polls does the rest sooner itself, but it would copy a READ's bytes twice.
+  const bool needed = channel.unattended.load(std::memory_order_relaxed) != 0 ||
+                      (bulk && access.right == IBV_ACCESS_REMOTE_READ);
+  if (!needed || !inbox_->direct()->covers(access)) return false;
+  if (bulk) return true;
   if (channel.attention.load(std::memory_order_relaxed) == Attention::serving) return false;
   const bool back_to_back = Clock::now() - last_leased_access_ < gap_within_stream;
   leased_back_to_back_ = back_to_back ? leased_back_to_back_ + 1 : 0;
@@ -176,7 +185,8 @@ bool Peer::prefers_lease(const transport::LeasedAccess& access) {
 }
 
 bool Peer::use_lease(const transport::LeasedAccess& access, const Segments& local) {
-  const bool done = inbox_ != nullptr && inbox_->direct() != nullptr && inbox_->direct()->use_lease(access, local);
+  const bool done = inbox_ != nullptr && inbox_->direct() != nullptr &&
+                    inbox_->direct()->use_lease(access, local);
   last_leased_access_ = Clock::now();
   return done;
 }

@@ -28,7 +28,8 @@ class Peer final : public transport::Path {
   transport::Sent send(const wire::Run& run, const Segments& payload, Task& retry) override {
     return send(run, payload, nullptr, retry);
   }
-  transport::Sent send(const wire::Run& run, const Segments& payload, const wire::Route* route, Task& retry);
+  transport::Sent send(const wire::Run& run, const Segments& payload, const wire::Route* route,
+                       Task& retry);
   /// False if `datagram` must wait, in which case `retry` has been enlisted.
   bool admit(const wire::Run& datagram, Task& retry);
   void yield(bool responses, Task& retry) override;

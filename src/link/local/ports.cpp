@@ -10,7 +10,8 @@ namespace {
 constexpr int most_specific_binds_per_port = 32;
 
 /// "port" names exclude others; "listen" names end in the owner's slot.
-std::string thing(std::string_view kind, std::string_view space, std::uint16_t port, const IpAddress& ip) {
+std::string thing(std::string_view kind, std::string_view space, std::uint16_t port,
+                  const IpAddress& ip) {
   // Hexadecimal, because the longest textual address would not fit in a socket name.
   std::string name = text("{}/{}/{}/", kind, space, port);
   if (ip.is_v4() || ip.is_any()) return name + ip.to_string();
@@ -36,12 +37,16 @@ Result<PortClaim> Ports::claim(const Service& service) const {
   WEFT_TRY(prober, Prober::create());
   PortClaim claim;
   for (const IpAddress& ip : addresses_of(service)) {
-    Result<Descriptor> exact = unix_socket::claim(SOCK_DGRAM, names_.of(thing("port", service.space, port, ip)));
-    if (!exact) return fail(exact.error().value == EADDRINUSE && ip.is_any() ? EADDRNOTAVAIL : exact.error().value);
+    Result<Descriptor> exact =
+        unix_socket::claim(SOCK_DGRAM, names_.of(thing("port", service.space, port, ip)));
+    if (!exact)
+      return fail(exact.error().value == EADDRINUSE && ip.is_any() ? EADDRNOTAVAIL
+                                                                   : exact.error().value);
     claim.push_back(std::move(*exact));
     if (ip.is_any()) {
       for (int index = 0; index < most_specific_binds_per_port; ++index) {
-        if (prober.exists(names_.of(marker(service, ip.is_v4(), index)))) return fail(EADDRNOTAVAIL);
+        if (prober.exists(names_.of(marker(service, ip.is_v4(), index))))
+          return fail(EADDRNOTAVAIL);
       }
       continue;
     }
@@ -52,7 +57,8 @@ Result<PortClaim> Ports::claim(const Service& service) const {
     if (!mark) return fail(mark.error());
     claim.push_back(std::move(*mark));
     const IpAddress wildcard = any_address(service.address.family());
-    if (prober.exists(names_.of(thing("port", service.space, port, wildcard)))) return fail(EADDRNOTAVAIL);
+    if (prober.exists(names_.of(thing("port", service.space, port, wildcard))))
+      return fail(EADDRNOTAVAIL);
   }
   return claim;
 }
@@ -60,13 +66,17 @@ Result<PortClaim> Ports::claim(const Service& service) const {
 Result<PortClaim> Ports::advertise(const Service& service) const {
   PortClaim claim;
   for (const IpAddress& ip : addresses_of(service)) {
-    WEFT_TRY(socket, unix_socket::claim(SOCK_DGRAM, names_.of(thing("listen", service.space, service.address.port, ip), slot_)));
+    WEFT_TRY(socket,
+             unix_socket::claim(
+                 SOCK_DGRAM,
+                 names_.of(thing("listen", service.space, service.address.port, ip), slot_)));
     claim.push_back(std::move(socket));
   }
   return claim;
 }
 
-std::optional<wire::Slot> Ports::find_listener(std::string_view space, const SocketAddress& address) {
+std::optional<wire::Slot> Ports::find_listener(std::string_view space,
+                                               const SocketAddress& address) {
   const Result<Prober> prober = Prober::create();
   if (!prober) return std::nullopt;
   for (const IpAddress& ip : {address.ip, any_address(address.family())}) {
@@ -74,7 +84,8 @@ std::optional<wire::Slot> Ports::find_listener(std::string_view space, const Soc
     const std::string listening = thing("listen", space, address.port, ip);
     if (prober->exists(names_.of(listening, last_found_))) return last_found_;
     for (std::uint32_t number = first_slot; number <= last_slot; ++number) {
-      if (prober->exists(names_.of(listening, wire::Slot{number}))) return last_found_ = wire::Slot{number};
+      if (prober->exists(names_.of(listening, wire::Slot{number})))
+        return last_found_ = wire::Slot{number};
     }
   }
   return std::nullopt;

@@ -14,7 +14,10 @@ Connection::Connection(verbs::QueuePair& qp, Timers& timers, Network& network,
                        std::shared_ptr<Path> path)
     : qp_(qp),
       network_(network),
-      peer_{std::move(path), service_of(qp.type()), qp.number(), {qp.attributes().dest_qp_num},
+      peer_{std::move(path),
+            service_of(qp.type()),
+            qp.number(),
+            {qp.attributes().dest_qp_num},
             wire::mtu_bytes(qp.attributes().path_mtu)},
       requester_(qp, peer_, timers),
       responder_(qp, peer_) {}

@@ -34,8 +34,8 @@ bool DatagramEndpoint::send_oldest() {
   verbs::Device& device = qp_.device();
   const std::uint32_t mtu = wire::mtu_bytes(device.port.active_mtu);
   if (request.length > mtu) {
-    qp_.fail_send(IBV_WC_LOC_LEN_ERR,
-                  text("a datagram of {} bytes is above the port's MTU of {}", request.length, mtu));
+    qp_.fail_send(IBV_WC_LOC_LEN_ERR, text("a datagram of {} bytes is above the port's MTU of {}",
+                                           request.length, mtu));
     return false;
   }
   Segments payload;
@@ -103,11 +103,11 @@ void DatagramEndpoint::deliver(const Run& run, Payload payload, const wire::Rout
   Segments body;
   auto resolved = receiver.resolve(device.keys, 0, route.global != 0 ? grh_size : 0, head);
   if (resolved) resolved = receiver.resolve(device.keys, grh_size, run.length, body);
-  if (!resolved) return qp_.fail_receive(IBV_WC_LOC_PROT_ERR, device.keys.describe(resolved.error()));
+  if (!resolved)
+    return qp_.fail_receive(IBV_WC_LOC_PROT_ERR, device.keys.describe(resolved.error()));
 
   const wire::Grh grh = wire::make_grh(route, run, !device.port.infiniband);
-  if (Payload(grh.data()).place(head) != Placed::done ||
-      payload.place(body) != Placed::done) {
+  if (Payload(grh.data()).place(head) != Placed::done || payload.place(body) != Placed::done) {
     return qp_.fail_receive(IBV_WC_LOC_PROT_ERR, "a page of its on-demand region is not mapped");
   }
   ibv_wc wc{.opcode = IBV_WC_RECV,

@@ -6,7 +6,8 @@
 namespace weft::transport::ib {
 namespace {
 
-Drop deliver(verbs::QueuePair& qp, const wire::Run& run, Payload payload, const wire::Route* route) {
+Drop deliver(verbs::QueuePair& qp, const wire::Run& run, Payload payload,
+             const wire::Route* route) {
   if (!qp.accepts_packets()) [[unlikely]] {
     return qp.state() == IBV_QPS_ERR ? Drop::in_error : Drop::not_ready;
   }

@@ -17,7 +17,8 @@ const char* request_for(std::uint32_t right) {
 
 std::uint64_t apply(const Run& run, std::uint64_t original) {
   if (run.operation == Operation::fetch_add) return original + run.operand;
-  return run.operation == Operation::atomic_write || original == run.compare ? run.operand : original;
+  return run.operation == Operation::atomic_write || original == run.compare ? run.operand
+                                                                             : original;
 }
 
 }  // namespace
@@ -50,7 +51,8 @@ Result<void, Refusal> Executor::check_shape(const Run& run) {
     }
     if (!first) return fail(Refusal::out_of_order_tail);
   }
-  const bool whole_packets = run.mtu == peer_.mtu && (run.length & (run.mtu - 1)) == 0 && run.length != 0;
+  const bool whole_packets =
+      run.mtu == peer_.mtu && (run.length & (run.mtu - 1)) == 0 && run.length != 0;
   const bool fits = run.length <= std::min(run.mtu, peer_.mtu) || run.mtu == peer_.mtu;
   if (run.has(Run::last) ? !fits : !whole_packets) [[unlikely]] {
     return refuse(Refusal::invalid_request,
@@ -65,10 +67,11 @@ Result<void, Refusal> Executor::select_xrc_queue(const Run& run) {
   verbs::SharedReceiveQueue* const queue = qp_.device().shared_queues.find(number);
   if (queue == nullptr || queue->xrc_domain() == nullptr ||
       !queue->xrc_domain()->same_as(*qp_.xrc_domain())) {
-    return refuse(Refusal::invalid_request, "a request names SRQ {:#x}, which {}", run.srq,
-                  number.slot() == qp_.device().slot
-                      ? "is not in this XRC domain"
-                      : "is not in this process; Weft cannot share an XRC domain between processes");
+    return refuse(
+        Refusal::invalid_request, "a request names SRQ {:#x}, which {}", run.srq,
+        number.slot() == qp_.device().slot
+            ? "is not in this XRC domain"
+            : "is not in this process; Weft cannot share an XRC domain between processes");
   }
   verbs::Receiver& receiver = qp_.receiver();
   if (receiver.shared() != queue) {
@@ -97,7 +100,8 @@ Result<void, Refusal> Executor::place_send(const Run& run, Payload payload, std:
     case Placed::withdrawn:
       return fail(Refusal::lost);
     case Placed::fault:
-      return refuse(Refusal::receive_unusable, "a page of its memory, or of the sender's, is not mapped");
+      return refuse(Refusal::receive_unusable,
+                    "a page of its memory, or of the sender's, is not mapped");
     case Placed::done:
       break;
   }
@@ -121,7 +125,8 @@ Result<void, Refusal> Executor::place_write(const Run& run, Payload payload, std
       case Placed::withdrawn:
         return fail(Refusal::lost);
       case Placed::fault:
-        return refuse(Refusal::access, "a WRITE at {:#x} with rkey {:#x} met a page that is not mapped",
+        return refuse(Refusal::access,
+                      "a WRITE at {:#x} with rkey {:#x} met a page that is not mapped",
                       target_.address, target_.key);
       case Placed::done:
         break;
@@ -132,14 +137,16 @@ Result<void, Refusal> Executor::place_write(const Run& run, Payload payload, std
   return complete(run, IBV_WC_RECV_RDMA_WITH_IMM, target_.length);
 }
 
-Result<void, Refusal> Executor::complete(const Run& run, ibv_wc_opcode opcode, std::uint32_t length) {
+Result<void, Refusal> Executor::complete(const Run& run, ibv_wc_opcode opcode,
+                                         std::uint32_t length) {
   ibv_wc wc{.opcode = opcode, .byte_len = length, .src_qp = peer_.qp.value};
   if (run.has(Run::with_immediate)) {
     wc.imm_data = run.immediate;
     wc.wc_flags = IBV_WC_WITH_IMM;
   } else if (run.has(Run::with_invalidate)) {
-    if (const auto done = verbs::Window::invalidate(run.immediate, *domain_); !done) {
-      return refuse(Refusal::invalid_request, "a SEND asked for an invalidation, but {}", done.error());
+    if (const auto done = verbs::Window::invalidate(run.immediate, *domain_, qp_.number()); !done) {
+      return refuse(Refusal::invalid_request, "a SEND asked for an invalidation, but {}",
+                    done.error());
     }
     wc.invalidated_rkey = run.immediate;
     wc.wc_flags = IBV_WC_WITH_INV;
@@ -149,7 +156,8 @@ Result<void, Refusal> Executor::complete(const Run& run, ibv_wc_opcode opcode, s
 }
 
 // Null for an empty target, whose key is not looked at.
-Result<const Grant*, Refusal> Executor::check_target(const wire::Reth& target, std::uint32_t right) {
+Result<const Grant*, Refusal> Executor::check_target(const wire::Reth& target,
+                                                     std::uint32_t right) {
   if ((qp_.attributes().qp_access_flags & right) == 0) [[unlikely]] {
     return refuse(Refusal::invalid_request, "a {} arrived, and qp_access_flags lacks {}",
                   request_for(right), verbs::describe_rights(right));
@@ -198,7 +206,8 @@ Result<ReadSource, Refusal> Executor::check_read(const Run& run) {
 }
 
 verbs::Access Executor::access_to(const ReadSource& source) const {
-  return {source.key, IBV_ACCESS_REMOTE_READ, source.address, source.length, source.domain, qp_.number()};
+  return {source.key,    IBV_ACCESS_REMOTE_READ, source.address,
+          source.length, source.domain,          qp_.number()};
 }
 
 Result<Segments, Refusal> Executor::resolve(const ReadSource& source) const {
@@ -209,7 +218,8 @@ Result<Segments, Refusal> Executor::resolve(const ReadSource& source) const {
 }
 
 void Executor::blame(const ReadSource& source) {
-  cause_ = text("a READ from QP {:#x} was cut short: {}", peer_.qp.value, keys_.describe(access_to(source)));
+  cause_ = text("a READ from QP {:#x} was cut short: {}", peer_.qp.value,
+                keys_.describe(access_to(source)));
 }
 
 Result<std::uint64_t, Refusal> Executor::run_atomic(const Run& request, Payload payload) {
@@ -217,18 +227,21 @@ Result<std::uint64_t, Refusal> Executor::run_atomic(const Run& request, Payload 
   const bool store = run.operation == Operation::atomic_write;
   if (peer_.service == wire::Service::xrc) WEFT_CHECK(select_xrc_queue(run));
   if (run.reth.address % word_size != 0) {
-    return refuse(Refusal::invalid_request, "an atomic at {:#x} is not aligned to 8 bytes", run.reth.address);
+    return refuse(Refusal::invalid_request, "an atomic at {:#x} is not aligned to 8 bytes",
+                  run.reth.address);
   }
   if (store && (run.length != word_size ||
                 payload.place(Segments(plain_segment(&run.operand, word_size))) != Placed::done)) {
     return refuse(Refusal::invalid_request, "an atomic write has {} bytes, not 8", run.length);
   }
   run.reth.length = word_size;
-  WEFT_TRY(grant, check_target(run.reth, store ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_ATOMIC));
+  WEFT_TRY(grant,
+           check_target(run.reth, store ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_ATOMIC));
   const Segment word = KeyTable::segment_of(*grant, run.reth.address, word_size);
   qp_.device().counters.note_traffic();
 
-  if (word.backing == Backing::mapped && is_one_word(reinterpret_cast<std::uintptr_t>(word.data), word_size)) {
+  if (word.backing == Backing::mapped &&
+      is_one_word(reinterpret_cast<std::uintptr_t>(word.data), word_size)) {
     std::atomic_ref target(*reinterpret_cast<std::uint64_t*>(word.data));
     std::uint64_t original = target.load();
     while (!target.compare_exchange_weak(original, apply(run, original))) {
@@ -239,7 +252,8 @@ Result<std::uint64_t, Refusal> Executor::run_atomic(const Run& request, Payload 
   std::uint64_t original = 0;
   if (gather(reinterpret_cast<std::byte*>(&original), Segments(word), word_size)) {
     const std::uint64_t updated = apply(run, original);
-    if (updated == original || fill(word, reinterpret_cast<const std::byte*>(&updated))) return original;
+    if (updated == original || fill(word, reinterpret_cast<const std::byte*>(&updated)))
+      return original;
   }
   return refuse(Refusal::access, "an atomic at {:#x} with rkey {:#x} met a page that is not mapped",
                 run.reth.address, run.reth.key);

@@ -17,7 +17,12 @@ struct Peer {
   std::uint32_t packets_for(std::uint32_t length) const { return wire::packets_for(length, mtu); }
 
   wire::Run run(wire::Operation operation, wire::Psn psn) const {
-    return {.service = service, .operation = operation, .dest_qp = qp, .psn = psn, .mtu = mtu, .source_qp = own_qp};
+    return {.service = service,
+            .operation = operation,
+            .dest_qp = qp,
+            .psn = psn,
+            .mtu = mtu,
+            .source_qp = own_qp};
   }
 };
 

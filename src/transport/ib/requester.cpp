@@ -110,12 +110,15 @@ void Requester::on_answer(Run run, Payload payload) {
   }
   const std::uint32_t packets = run.packets();
   if (atomic) {
+    if (run.length != 0)
+      return fail(IBV_WC_BAD_RESP_ERR, "the peer's atomic response has a payload");
     payload = Payload(reinterpret_cast<const std::byte*>(&run.operand));
     run.length = left;
   } else if (run.length != std::min<std::uint64_t>(left, std::uint64_t{packets} * peer_.mtu) ||
              packets != peer_.packets_for(run.length)) {
-    return fail(IBV_WC_BAD_RESP_ERR,
-                text("the peer's response has the wrong length; is its path_mtu {} too?", peer_.mtu));
+    return fail(
+        IBV_WC_BAD_RESP_ERR,
+        text("the peer's response has the wrong length; is its path_mtu {} too?", peer_.mtu));
   }
 
   Segments memory;

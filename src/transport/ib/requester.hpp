@@ -29,6 +29,7 @@ class Requester : Pinned {
   // Sending, in requester_send.cpp.
   std::optional<Step> begin(verbs::SendRequest& request);
   std::optional<Step> try_lease(const verbs::SendRequest& request);
+  LeasedAccess leased_access(const verbs::SendRequest& request, std::uint32_t done) const;
   Step send_data(const verbs::SendRequest& request);
   Step send_question(const verbs::SendRequest& request);
   void advance(const verbs::SendRequest& request, std::uint32_t packets);

@@ -69,6 +69,10 @@ std::optional<Requester::Step> Requester::begin(SendRequest& request) {
   if (request.opcode == IBV_WR_RDMA_WRITE || request.opcode == IBV_WR_RDMA_READ) {
     if (drained && answered_once_ && request.length != 0) {
       if (const std::optional<Step> step = try_lease(request)) return step;
+    } else if (request.opcode == IBV_WR_RDMA_READ && request.length > bulk_bytes &&
+               answered_once_ && peer_.path->prefers_lease(leased_access(request, 0))) {
+      // One copy by lease beats two through the responses by more than this wait costs.
+      return Step::wait;
     }
   } else if (needs_answer(request) && request.length != word_size) {
     return fail_in_turn(IBV_WC_LOC_LEN_ERR,
@@ -81,16 +85,20 @@ std::optional<Requester::Step> Requester::begin(SendRequest& request) {
   return std::nullopt;
 }
 
+LeasedAccess Requester::leased_access(const SendRequest& request, std::uint32_t done) const {
+  const bool reading = request.opcode == IBV_WR_RDMA_READ;
+  return {peer_.qp,
+          qp_.number(),
+          request.remote_key,
+          reading ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE,
+          request.remote_address + done,
+          request.length - done};
+}
+
 // Whatever goes wrong here, the request starts again by packets, which report it properly.
 std::optional<Requester::Step> Requester::try_lease(const SendRequest& request) {
   const std::uint32_t done = std::exchange(leased_bytes_, 0);
-  const bool reading = request.opcode == IBV_WR_RDMA_READ;
-  const LeasedAccess access{peer_.qp,
-                            qp_.number(),
-                            request.remote_key,
-                            reading ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE,
-                            request.remote_address + done,
-                            request.length - done};
+  const LeasedAccess access = leased_access(request, done);
   if (done == 0 && !peer_.path->prefers_lease(access)) return std::nullopt;
   const std::uint32_t length = std::min(access.length, burst_bytes);
   Segments whole;
@@ -101,7 +109,7 @@ std::optional<Requester::Step> Requester::try_lease(const SendRequest& request) 
   }
   burst_ += length;
   inspect::Counters& counters = qp_.device().counters;
-  if (reading) {
+  if (request.opcode == IBV_WR_RDMA_READ) {
     counters.count_received(length, peer_.packets_for(length));
   } else {
     counters.count_sent(length, peer_.packets_for(length));
@@ -155,7 +163,8 @@ Requester::Step Requester::send_question(const SendRequest& request) {
   }
   const std::uint32_t offset = offset_of(sending_, request);
   Segments memory;
-  if (const auto resolved = qp_.resolve(request, offset, request.length - offset, memory); !resolved) {
+  if (const auto resolved = qp_.resolve(request, offset, request.length - offset, memory);
+      !resolved) {
     return fail_in_turn(IBV_WC_LOC_PROT_ERR, qp_.device().keys.describe(resolved.error()));
   }
   Run run = run_for(request);

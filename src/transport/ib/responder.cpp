@@ -69,16 +69,12 @@ void Responder::on_unexpected(Run run, Payload payload) {
 
 // The requester has gone back to this PSN, and will ask for everything after it again.
 void Responder::on_duplicate_question(const Run& run) {
-  while (!answers_.empty()) {
-    const Answer& newest = answers_.back();
-    if (newest.psn + peer_.packets_for(newest.source.length) - run.psn <= 0) break;
-    answers_.pop_back();
-  }
-  if (answers_.full()) return;
-  Answer answer{.operation = Operation::read_response, .repeated = true, .psn = run.psn, .msn = msn_};
+  Answer answer{
+      .operation = Operation::read_response, .repeated = true, .psn = run.psn, .msn = msn_};
   if (run.operation == Operation::read) {
     const Result<ReadSource, Refusal> source = executor_.check_read(run);
-    if (!source) return on_refusal(source.error(), run.psn);
+    // The READ may be long finished, and its key rightly gone.
+    if (!source) return;
     answer.source = *source;
   } else if (run.operation != Operation::atomic_write) {
     std::uint32_t index = saved_atomics_.size();
@@ -87,6 +83,12 @@ void Responder::on_duplicate_question(const Run& run) {
     answer.operation = Operation::atomic_acknowledge;
     answer.original = saved_atomics_[index - 1].original;
   }
+  while (!answers_.empty()) {
+    const Answer& newest = answers_.back();
+    if (newest.psn + peer_.packets_for(newest.source.length) - run.psn <= 0) break;
+    answers_.pop_back();
+  }
+  if (answers_.full()) return;
   answers_.push_back(answer);
   qp_.device().agenda.add(respond_);
 }
@@ -207,6 +209,10 @@ bool Responder::send_answer(Answer& answer, std::uint32_t& burst) {
   const Result<Segments, Refusal> memory = executor_.resolve(answer.source);
   const Sent sent = memory ? peer_.path->send(run, *memory, respond_) : Sent{Sent::fault};
   if (sent.outcome == Sent::blocked) return false;
+  if (sent.outcome == Sent::fault && answer.repeated) {
+    answers_.pop_front();
+    return true;
+  }
   if (sent.outcome == Sent::fault) {
     executor_.blame(answer.source);
     answers_.clear();
