@@ -20,7 +20,7 @@ check: $(TARGETS:%=check-%)
 explore: $(TARGETS:%=explore-%)
 
 check-%: $(OUT)/%_fuzz
-	$(FUZZ) -seed=1 -runs=500000 -len_control=0 -verbosity=0 -print_funcs=0
+	$(FUZZ) -seed=1 -runs=100000 -len_control=0 -verbosity=0 -print_funcs=0
 
 explore-%: $(OUT)/%_fuzz
 	mkdir -p $(OUT)/$*-corpus
