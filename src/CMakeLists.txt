@@ -1,9 +1,13 @@
 # A post or a poll passes through five rooms, and is much quicker when inlined across them.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+# No loop here gains from vectors, and merged loads of fields just written stall the processor.
+add_compile_options(-fno-tree-vectorize)
 
 weft_room(base)
 target_compile_definitions(weft_base PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 weft_room(wire USES base)
+find_library(WEFT_LIBDEFLATE libdeflate.a REQUIRED DOC "From libdeflate-dev")
+target_link_libraries(weft_wire PRIVATE ${WEFT_LIBDEFLATE})
 weft_room(inspect USES wire)
 weft_room(verbs USES inspect)
 weft_room(transport USES verbs)

@@ -133,7 +133,7 @@ int poll(ibv_cq* face, std::uint32_t wanted, Deliver deliver) noexcept try {
 int poll_cq(ibv_cq* face, int wanted, ibv_wc* into) noexcept {
   return poll(face, std::max(wanted, 0),
               [&](std::uint32_t index, const verbs::Completion& completion) {
-                into[index] = completion.wc;
+                verbs::copy_fields(into[index], completion.wc);
               });
 }
 

@@ -14,6 +14,19 @@ void start_afresh_in_child() {
   library.mutex.reset();
 }
 
+[[gnu::destructor]] void take_leave_at_exit() {
+  // A signal handler that calls exit may have interrupted this very thread inside the lock.
+  const Instant give_up = Clock::now() + std::chrono::milliseconds{100};
+  Lock held(library.mutex, std::try_to_lock);
+  while (!held && Clock::now() < give_up && sched_yield() == 0) (void)held.try_lock();
+  if (!held || library.session == nullptr) return;
+  try {
+    library.session->adapter->take_leave();
+  } catch (const std::bad_alloc&) {
+    // The peers find out by their timeouts.
+  }
+}
+
 }  // namespace
 
 void watch_forks() {

@@ -3,21 +3,21 @@
 namespace weft::adapter {
 
 Result<std::unique_ptr<Adapter>> Adapter::open(Mutex& mutex, const Settings& settings) {
-  Random random;
   WEFT_TRY(reactor, Reactor::create());
-  WEFT_TRY(slot, link::local::claim_slot(link::local::Names(settings.fabric), random));
-  auto adapter = std::make_unique<Adapter>(mutex, settings, std::move(reactor), std::move(slot));
+  WEFT_TRY(place, claim_place(settings));
+  auto adapter = std::make_unique<Adapter>(mutex, settings, std::move(reactor), std::move(place));
   WEFT_CHECK(adapter->local_.start());
+  WEFT_CHECK(adapter->udp_.start());
   WEFT_CHECK(adapter->progress_.start());
   return adapter;
 }
 
-Adapter::Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor,
-                 link::local::SlotClaim slot)
+Adapter::Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor, Place place)
     : settings_(std::move(settings)),
       reactor_(std::move(reactor)),
-      addresses_(read_host_addresses()),
-      device_(*this, describe_port(settings_, addresses_), slot.slot),
+      watcher_(*reactor_, [this] { on_addresses_changed(); }),
+      addresses_(watch_addresses()),
+      device_(*this, describe_port(settings_, addresses_), place.slot.slot),
       engine_(device_, *reactor_),
       host_{.settings = settings_,
             .reactor = *reactor_,
@@ -27,13 +27,50 @@ Adapter::Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> react
             .agenda = device_.agenda,
             .on_backlog = [this] { progress_.on_backlog(); },
             .on_peer_gone = [this](wire::Slot peer) { connections_.on_peer_gone(peer); }},
-      local_(host_, link::local::Names(settings_.fabric), std::move(slot)),
-      router_(settings_, device_, addresses_, local_),
+      local_(host_, link::local::Names(settings_.fabric), std::move(place.slot)),
+      udp_(host_, device_.slot, std::move(place.lane)),
+      router_(settings_, device_, addresses_, watcher_, local_, udp_),
       connections_(device_, *reactor_, router_),
-      progress_(mutex, *reactor_, device_.agenda, Links{local_}) {
+      progress_(mutex, *reactor_, device_.agenda, Links(local_, udp_)) {
   engine_.connect_to(router_, [this](std::span<const std::byte> mad, const wire::Route& route) {
     connections_.receive(mad, route);
   });
+}
+
+void Adapter::stop(Lock& held) {
+  udp_.flush();
+  progress_.stop(held);
+}
+
+void Adapter::take_leave() {
+  udp_.flush();
+  connections_.abandon_remote_peers();
+  udp_.flush();
+}
+
+Result<std::unique_ptr<verbs::Transport>> Adapter::make_transport(verbs::QueuePair& qp) {
+  if (qp.type() == IBV_QPT_UD) WEFT_CHECK(router_.open_to_other_hosts());
+  return engine_.make_endpoint(qp);
+}
+
+// Watching starts first, so that no change falls between the two.
+std::vector<HostAddress> Adapter::watch_addresses() {
+  watcher_.start();
+  return read_host_addresses();
+}
+
+void Adapter::on_addresses_changed() {
+  const std::vector<HostAddress> before = std::exchange(addresses_, read_host_addresses());
+  verbs::Port port = describe_port(settings_, addresses_, &device_.port);
+  std::swap(port, device_.port);
+  if (port.gids != device_.port.gids) device_.announce(IBV_EVENT_GID_CHANGE);
+  for (const HostAddress& old : before) {
+    const auto same = [&](const HostAddress& now) {
+      return now.ip == old.ip && now.interface_index == old.interface_index;
+    };
+    if (std::none_of(addresses_.begin(), addresses_.end(), same))
+      connections_.on_address_lost(old.ip);
+  }
 }
 
 }  // namespace weft::adapter

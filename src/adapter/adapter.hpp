@@ -1,6 +1,7 @@
 // One process's adapter: every room below, wired together.
 #pragma once
 
+#include "adapter/place.hpp"
 #include "adapter/progress.hpp"
 #include "adapter/router.hpp"
 #include "cm/manager.hpp"
@@ -13,10 +14,11 @@ class Adapter final : Pinned, verbs::Backend {
  public:
   static Result<std::unique_ptr<Adapter>> open(Mutex& mutex, const Settings& settings);
   /// Call before destroying an adapter that open() gave. Releases the lock for a while.
-  void stop(Lock& held) { progress_.stop(held); }
+  void stop(Lock& held);
+  /// The process is exiting. Peers on this host notice by themselves; the others must be told.
+  void take_leave();
 
-  Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor,
-          link::local::SlotClaim slot);
+  Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor, Place place);
 
   const Settings& settings() const { return settings_; }
   verbs::Device& device() { return device_; }
@@ -24,21 +26,24 @@ class Adapter final : Pinned, verbs::Backend {
   Progress& progress() { return progress_; }
 
  private:
-  Result<std::unique_ptr<verbs::Transport>> make_transport(verbs::QueuePair& qp) override {
-    return engine_.make_endpoint(qp);
-  }
+  Result<std::unique_ptr<verbs::Transport>> make_transport(verbs::QueuePair& qp) override;
   void revoke(std::uint32_t key) override { local_.revoke(key); }
-  Status join_group(const IpAddress& group) override { return local_.groups().join(group); }
-  void leave_group(const IpAddress& group) override { local_.groups().leave(group); }
+  Status join_group(const IpAddress& group) override { return router_.join_group(group); }
+  void leave_group(const IpAddress& group) override { router_.leave_group(group); }
   void expect_sleep() override { progress_.expect_sleep(); }
+
+  std::vector<HostAddress> watch_addresses();
+  void on_addresses_changed();
 
   Settings settings_;
   std::unique_ptr<Reactor> reactor_;
+  AddressWatcher watcher_;
   std::vector<HostAddress> addresses_;
   verbs::Device device_;
   transport::ib::Engine engine_;
   link::Host host_;
   link::local::Link local_;
+  link::udp::Link udp_;
   Router router_;
   cm::Manager connections_;
   Progress progress_;

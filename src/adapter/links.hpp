@@ -2,17 +2,36 @@
 #pragma once
 
 #include "link/local/link.hpp"
+#include "link/udp/link.hpp"
 
 namespace weft::adapter {
 
-struct Links {
-  link::local::Link& local;
+class Links {
+ public:
+  Links(link::local::Link& local, link::udp::Link& udp) : local_(local), udp_(udp) {}
 
-  std::size_t take_in(std::size_t budget, link::Taker taker) const {
-    return local.take_in(budget, taker);
+  std::size_t take_in(std::size_t budget, link::Taker taker) {
+    const std::size_t count = local_.take_in(budget, taker);
+    // A local packet does not wait for the network's system call, but nor can it starve it.
+    constexpr std::uint32_t fair_turn = 8;
+    if (count != 0 && ++local_turns_ % fair_turn != 0) return count;
+    return count + udp_.take_in(budget, taker);
   }
-  void announce(link::Attention attention) const { local.announce(attention); }
-  void on_idle(Instant now) const { local.on_idle(now); }
+
+  void announce(link::Attention attention) {
+    local_.announce(attention);
+    udp_.announce(attention);
+  }
+  void on_idle(Instant now) { local_.on_idle(now); }
+  void declare_attended() {
+    local_.declare_attended();
+    udp_.declare_attended();
+  }
+
+ private:
+  link::local::Link& local_;
+  link::udp::Link& udp_;
+  std::uint32_t local_turns_ = 0;
 };
 
 }  // namespace weft::adapter

@@ -68,7 +68,7 @@ void Progress::stop(Lock& held) {
 
 bool Progress::on_idle() {
   links_.on_idle(reactor_.now());
-  if (++checks_since_served_ == checks_that_prove_attention) links_.local.declare_attended();
+  if (++checks_since_served_ == checks_that_prove_attention) links_.declare_attended();
   return empty_polls_ >= empty_polls_before_yield;
 }
 
@@ -115,9 +115,11 @@ std::optional<int> Progress::step(const Reactor::Ready& ready) {
   if (stopping_) return std::nullopt;
   const bool was_asleep = attention_.exchange(Attention::serving) == Attention::asleep;
   const bool polled = program_polls();
+  // Packets come before timers, so that an answer which is already here is not taken for lost.
+  std::size_t served = serve();
   reactor_.dispatch(ready);
   agenda_.run_all();
-  const std::size_t served = serve();
+  if (served == 0) served = serve();
 
   if (polled || (served != 0 && linger(held, served))) {
     announce(Attention::polling);

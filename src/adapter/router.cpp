@@ -1,3 +1,4 @@
+// Routes for queue pairs.
 #include "adapter/router.hpp"
 
 #include "inspect/explain.hpp"
@@ -6,10 +7,6 @@ namespace weft::adapter {
 namespace {
 
 using transport::Sent;
-
-constexpr std::uint8_t usual_hop_limit = 64;
-// The CM sends a message again if it gets no answer, so a full queue may drop.
-constexpr std::size_t most_waiting_mads = 65536;
 
 /// The path to an address where nothing is. As on hardware, only the retry timer finds out.
 class Nowhere final : public transport::Path {
@@ -30,121 +27,128 @@ class Nowhere final : public transport::Path {
 }  // namespace
 
 Router::Router(const Settings& settings, verbs::Device& device,
-               const std::vector<HostAddress>& addresses, link::local::Link& local)
+               const std::vector<HostAddress>& addresses, AddressWatcher& watcher,
+               link::local::Link& local, link::udp::Link& udp)
     : settings_(settings),
       device_(device),
       addresses_(addresses),
+      watcher_(watcher),
       local_(local),
+      udp_(udp),
       ports_(link::local::Names(settings.fabric), device.slot),
       resume_mads_([this] { send_mads(); }) {}
 
-bool Router::has_address(const IpAddress& address) {
-  return address.is_loopback() || is_own_gid(address);
+const HostAddress* Router::find_address(const IpAddress& ip) const {
+  const auto found = std::find_if(addresses_.begin(), addresses_.end(),
+                                  [&](const HostAddress& own) { return own.ip == ip; });
+  return found == addresses_.end() ? nullptr : &*found;
 }
 
-bool Router::is_own_gid(const IpAddress& gid) const {
-  return gid == device_.port.gids[0].gid ||
-         std::any_of(addresses_.begin(), addresses_.end(),
-                     [&](const HostAddress& own) { return own.ip == gid; });
+const HostAddress& Router::address_like(const IpAddress& other) const {
+  const auto found =
+      std::find_if(addresses_.begin(), addresses_.end(), [&](const HostAddress& own) {
+        return own.ip.is_v4() == other.is_v4() && !own.ip.is_loopback();
+      });
+  return found == addresses_.end() ? addresses_.front() : *found;
 }
 
 bool Router::uses_local_link(const wire::Route& route) {
   const verbs::Port& port = device_.port;
-  if (!port.infiniband) return is_own_gid(route.destination);
+  if (!port.infiniband)
+    return settings_.wire != Wire::roce && find_address(route.destination) != nullptr;
   return route.lid == port.lid && (route.global == 0 || route.destination == port.gids[0].gid);
 }
 
-std::string Router::explain_unreachable(const wire::Route& route) const {
+Result<link::udp::Destination, std::string> Router::remote(const wire::Route& route,
+                                                           wire::Qpn peer) {
   const verbs::Port& port = device_.port;
+  const IpAddress& address = route.destination;
   if (port.infiniband && route.lid != port.lid) {
-    return text("the address has LID {}, and the only port on this link has LID {}", route.lid,
-                port.lid);
+    return fail(text("the address has LID {}, and the only port on this link has LID {}", route.lid,
+                     port.lid));
   }
-  return text("its GID {} is not one of this host's", route.destination.to_string());
+  if (!settings_.may_use_network()) {
+    return fail(text("its GID {} is not one of this host's, and {} reaches no other",
+                     address.to_string(), port.infiniband ? "--link infiniband" : "--wire local"));
+  }
+  // A group's GID is of the family that the program chose, whatever source it named.
+  const bool multicast = address.is_multicast();
+  const IpAddress source = multicast && address.is_v4() != route.source.is_v4()
+                               ? address_like(address).ip
+                               : route.source;
+  if (address.is_any() || address.is_v4() != source.is_v4()) {
+    return fail(
+        text("its GID {} cannot be reached from our GID {}; both must be IPv4, or both IPv6",
+             address.to_string(), source.to_string()));
+  }
+  if (const auto opened = udp_.open(); !opened) return fail(opened.error().description);
+  const HostAddress* const own =
+      multicast || address.is_link_local() ? find_address(source) : nullptr;
+  return link::udp::Destination{source,
+                                address,
+                                own != nullptr ? own->interface_index : 0,
+                                peer.slot(),
+                                route.traffic_class,
+                                route.hop_limit};
 }
 
 Result<std::shared_ptr<transport::Path>> Router::connect(const wire::Route& route, wire::Qpn peer) {
   if (uses_local_link(route)) return local_.connect(peer.slot());
-  return {std::make_shared<Nowhere>(explain_unreachable(route), device_.agenda)};
+  const auto destination = remote(route, peer);
+  if (destination) return udp_.connect(*destination);
+  return {std::make_shared<Nowhere>(destination.error(), device_.agenda)};
 }
 
 Sent Router::send_datagram(const wire::Route& route, const wire::Run& run, const Segments& payload,
                            Task& retry) {
-  if (run.dest_qp == wire::multicast_qpn && route.destination.is_multicast()) {
-    return local_.send_multicast(route, run, payload, retry);
+  const bool multicast = run.dest_qp == wire::multicast_qpn && route.destination.is_multicast();
+  if (multicast && settings_.wire != Wire::roce) {
+    const Sent sent = local_.send_multicast(route, run, payload, retry);
+    if (sent.outcome != Sent::taken || !settings_.may_use_network()) return sent;
+    // The members here have it, so it cannot be tried again: a full socket drops it.
+    Task no_retry([] {});
+    if (const auto group = remote(route, run.dest_qp))
+      udp_.send_datagram(*group, run, payload, no_retry);
+    return sent;
   }
   if (uses_local_link(route))
     return local_.send_datagram(run.dest_qp.slot(), route, run, payload, retry);
+  const auto destination = remote(route, run.dest_qp);
+  if (destination) return udp_.send_datagram(*destination, run, payload, retry);
   ++device_.counters.send_discards;
   inspect::explain("a datagram for QP {:#x} was dropped: {}", run.dest_qp.value,
-                   explain_unreachable(route));
+                   destination.error());
   return {Sent::taken, run.length};
 }
 
-Result<IpAddress> Router::source_for(const SocketAddress& destination) {
-  if (has_address(destination.ip)) return destination.ip;
-  if (destination.ip.is_multicast()) {
-    const auto own = std::find_if(
-        addresses_.begin(), addresses_.end(),
-        [&](const HostAddress& address) { return address.ip.is_v4() == destination.ip.is_v4(); });
-    return own != addresses_.end() ? own->ip : loopback_address(destination.family());
+Status Router::open_to_other_hosts() {
+  if (!settings_.may_use_network()) return {};
+  const auto opened = udp_.open();
+  if (opened) return {};
+  const link::udp::SharedPort::Obstacle& obstacle = opened.error();
+  if (settings_.wire == Wire::roce) return inspect::refuse(EADDRINUSE, "{}", obstacle.description);
+  // Several users running Weft on one machine is ordinary.
+  if (!obstacle.is_weft_of_another_user && !std::exchange(obstacle_explained_, true)) {
+    inspect::explain("only peers on this host can reach this process: {}", obstacle.description);
   }
-  return inspect::refuse(EHOSTUNREACH, "rdma_resolve_addr: {} is not an address of this host",
-                         destination.ip.to_string());
+  return {};
 }
 
-cm::Path Router::path_between(const IpAddress& source, const IpAddress& destination) {
-  const verbs::Port& port = device_.port;
-  if (port.infiniband) {
-    return {{.source = port.gids[0].gid, .destination = port.gids[0].gid, .lid = port.lid},
-            port.active_mtu};
+Status Router::join_group(const IpAddress& group) {
+  WEFT_CHECK(open_to_other_hosts());
+  if (settings_.may_use_network() && udp_.open()) {
+    const Status joined = udp_.join_group(group, address_like(group).interface_index);
+    if (!joined && settings_.wire == Wire::roce) {
+      return inspect::refuse(joined.error().value, "the group {} cannot be joined: {}",
+                             group.to_string(), errno_text(joined.error().value));
+    }
   }
-  // Any loopback address names this host, though it may be no GID.
-  const auto gid_for = [&](const IpAddress& ip) {
-    return ip.is_loopback() && !is_own_gid(ip) ? port.gids[0].gid : ip;
-  };
-  return {{.source = gid_for(source),
-           .destination = gid_for(destination),
-           .hop_limit = usual_hop_limit,
-           .global = 1},
-          port.active_mtu};
+  return local_.groups().join(group);
 }
 
-Result<link::local::PortClaim> Router::claim(const link::local::Service& service) {
-  return ports_.claim(service);
-}
-
-Result<link::local::PortClaim> Router::advertise(const link::local::Service& service) {
-  return ports_.advertise(service);
-}
-
-std::optional<wire::Slot> Router::find_listener(std::string_view space,
-                                                const SocketAddress& address) {
-  return ports_.find_listener(space, address);
-}
-
-void Router::send(const wire::CmMessage& message, const cm::Path& path) {
-  if (!path.slot || mads_.size() == most_waiting_mads) return;
-  mads_.push_back({wire::encode(message), path});
-  if (!resume_mads_.linked()) send_mads();
-}
-
-void Router::send_mads() {
-  constexpr wire::Run run{.service = wire::Service::ud,
-                          .operation = wire::Operation::send,
-                          .flags = wire::Run::first | wire::Run::last,
-                          .dest_qp = wire::management_qpn,
-                          .length = sizeof(wire::Mad),
-                          .mtu = sizeof(wire::Mad),
-                          .source_qp = wire::management_qpn,
-                          .qkey = wire::management_qkey};
-  for (; !mads_.empty(); mads_.pop_front()) {
-    const OutgoingMad& mad = mads_.front();
-    const Segments payload(plain_segment(mad.bytes.data(), mad.bytes.size()));
-    if (local_.send_datagram(*mad.path.slot, mad.path.route, run, payload, resume_mads_).outcome ==
-        Sent::blocked)
-      return;
-  }
+void Router::leave_group(const IpAddress& group) {
+  udp_.leave_group(group);
+  local_.groups().leave(group);
 }
 
 }  // namespace weft::adapter

@@ -3,9 +3,11 @@
 
 #include <deque>
 
+#include "adapter/address_watcher.hpp"
 #include "adapter/interfaces.hpp"
 #include "cm/network.hpp"
 #include "link/local/link.hpp"
+#include "link/udp/link.hpp"
 #include "verbs/device.hpp"
 
 namespace weft::adapter {
@@ -13,12 +15,18 @@ namespace weft::adapter {
 class Router final : Pinned, public transport::Network, public cm::Network {
  public:
   Router(const Settings& settings, verbs::Device& device, const std::vector<HostAddress>& addresses,
-         link::local::Link& local);
+         AddressWatcher& watcher, link::local::Link& local, link::udp::Link& udp);
 
   Result<std::shared_ptr<transport::Path>> connect(const wire::Route& route,
                                                    wire::Qpn peer) override;
   transport::Sent send_datagram(const wire::Route& route, const wire::Run& run,
                                 const Segments& payload, Task& retry) override;
+
+  /// Something now exists that other hosts may send to unasked. If they cannot, that is explained,
+  /// and is an error only under --wire roce.
+  Status open_to_other_hosts();
+  Status join_group(const IpAddress& group);
+  void leave_group(const IpAddress& group);
 
   bool has_address(const IpAddress& address) override;
   Result<IpAddress> source_for(const SocketAddress& destination) override;
@@ -36,15 +44,21 @@ class Router final : Pinned, public transport::Network, public cm::Network {
     cm::Path path;
   };
 
-  bool is_own_gid(const IpAddress& gid) const;
-  std::string explain_unreachable(const wire::Route& route) const;
+  const HostAddress* find_address(const IpAddress& ip) const;
+  /// The first address that could reach `other`.
+  const HostAddress& address_like(const IpAddress& other) const;
+  /// Opens the network if need be. The error says why it does not lead there.
+  Result<link::udp::Destination, std::string> remote(const wire::Route& route, wire::Qpn peer);
   void send_mads();
 
   const Settings& settings_;
   verbs::Device& device_;
   const std::vector<HostAddress>& addresses_;
+  AddressWatcher& watcher_;
   link::local::Link& local_;
+  link::udp::Link& udp_;
   link::local::Ports ports_;
+  bool obstacle_explained_ = false;
   std::deque<OutgoingMad> mads_;
   Task resume_mads_;
 };

@@ -24,8 +24,8 @@ Stored store_flag(Settings& settings, std::string_view value) {
 }
 
 Stored store_wire(Settings& settings, std::string_view value) {
-  if (value != "auto" && value != "local") return fail("auto or local"sv);
-  settings.wire = value == "auto" ? Wire::automatic : Wire::local;
+  if (value != "auto" && value != "local" && value != "roce") return fail("auto, local or roce"sv);
+  settings.wire = value == "auto" ? Wire::automatic : value == "local" ? Wire::local : Wire::roce;
   return {};
 }
 
@@ -60,8 +60,10 @@ Stored store_part_id(Settings& settings, std::string_view value) {
 }
 
 constexpr std::array table{
-    Setting{"wire", "WEFT_WIRE", "auto|local", "auto",
-            "How to reach peers; local never opens a network socket", store_wire},
+    Setting{"wire", "WEFT_WIRE", "auto|local|roce", "auto",
+            "How to reach peers: auto takes shared memory on this host and RoCE v2 to others, "
+            "local never opens a network socket, and roce uses UDP even on this host",
+            store_wire},
     Setting{"link", "WEFT_LINK", "ethernet|infiniband", "ethernet",
             "The port's link layer; infiniband gives LIDs, for programs that pass no GID, and "
             "works on one host only",
@@ -90,6 +92,9 @@ Result<Settings, std::string> read_settings() {
     if (const Stored stored = setting.store(settings, value); !stored) {
       return fail(text("{} is '{}'; expected {}", setting.variable, value, stored.error()));
     }
+  }
+  if (settings.wire == Wire::roce && settings.link == LinkLayer::infiniband) {
+    return fail(std::string("WEFT_WIRE is 'roce', which needs WEFT_LINK to be 'ethernet'"));
   }
   return settings;
 }

@@ -10,7 +10,7 @@
 
 namespace weft {
 
-enum class Wire { automatic, local };
+enum class Wire { automatic, local, roce };
 enum class LinkLayer { ethernet, infiniband };
 
 struct Settings {
@@ -20,6 +20,8 @@ struct Settings {
   bool quiet{};
   std::string fabric;
   std::uint32_t part_id{};
+
+  bool may_use_network() const { return wire != Wire::local && link == LinkLayer::ethernet; }
 };
 
 struct Setting {

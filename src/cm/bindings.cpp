@@ -24,20 +24,6 @@ bool covers(const Service& service, const IpAddress& ip) {
 
 }  // namespace
 
-std::string_view Bindings::name_of(rdma_port_space space) {
-  switch (space) {
-    case RDMA_PS_TCP:
-      return "tcp";
-    case RDMA_PS_UDP:
-      return "udp";
-    case RDMA_PS_IB:
-      return "ib";
-    case RDMA_PS_IPOIB:
-      break;
-  }
-  return "ipoib";
-}
-
 Result<std::uint16_t> Bindings::add(Id& id, const SocketAddress& address, Purpose purpose) {
   if (address.port != 0) {
     if (address.port < first_unprivileged_port && geteuid() != 0) {
@@ -64,7 +50,7 @@ Result<std::uint16_t> Bindings::add(Id& id, const SocketAddress& address, Purpos
 }
 
 Status Bindings::try_add(Id& id, const SocketAddress& address, bool claim, bool shareable) {
-  Binding binding{&id, {name_of(id.space()), address, id.options().only_family}};
+  Binding binding{&id, {wire::name_of_port_space(id.space()), address, id.options().only_family}};
   WEFT_CHECK(check_free(id, binding.service, shareable));
   if (claim) {
     WEFT_TRY(claimed, network_.claim(binding.service));

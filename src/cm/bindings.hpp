@@ -29,8 +29,6 @@ class Bindings {
 
   Id* find_listener(std::uint64_t space, const SocketAddress& address) const;
 
-  static std::string_view name_of(rdma_port_space space);
-
  private:
   struct Binding {
     Id* id;

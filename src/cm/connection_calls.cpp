@@ -83,7 +83,7 @@ void Connection::send_request(const CmMessage& request) {
   Network& network = id_.manager().network();
   if (network.uses_local_link(path_.route)) {
     // With no listener anywhere, this process is as good as any to say so.
-    path_.slot = network.find_listener(Bindings::name_of(id_.space()), id_.remote())
+    path_.slot = network.find_listener(wire::name_of_port_space(id_.space()), id_.remote())
                      .value_or(id_.manager().device().slot);
   }
   send_until_answered(request, State::request_sent);

@@ -14,6 +14,7 @@ Manager::Manager(verbs::Device& device, Timers& timers, Network& network)
 Manager::~Manager() = default;
 
 Id& Manager::create(Channel& channel, rdma_port_space space, ibv_qp_type type) {
+  constexpr int id_bits = wire::bits_below_slot_in_id;
   std::uint32_t number = 0;
   do {
     number = static_cast<std::uint32_t>(device_.slot) << id_bits |
@@ -47,7 +48,7 @@ void Manager::receive(std::span<const std::byte> mad, const wire::Route& route) 
   }
   Path back{.route = route};
   std::swap(back.route.source, back.route.destination);
-  if (network_.uses_local_link(back.route)) back.slot = slot_of(message->sender_id);
+  if (network_.uses_local_link(back.route)) back.slot = wire::slot_of_id(message->sender_id);
 
   const bool opening = message->kind == CmKind::request || message->kind == CmKind::lookup_request;
   if (opening || (message->kind == CmKind::reject && message->receiver_id == 0)) {
@@ -110,6 +111,18 @@ void Manager::turn_down(const CmMessage& message, const Path& back, wire::Reject
        .about = message.kind == CmKind::reply ? CmMessage::about_reply : CmMessage::about_request,
        .reason = lookup ? std::uint16_t{wire::lookup_unsupported} : std::uint16_t{reason}},
       back);
+}
+
+void Manager::abandon_remote_peers() {
+  for (const auto& [number, id] : ids_) {
+    if (!id->connection().path().slot) id->connection().abandon();
+  }
+}
+
+void Manager::on_address_lost(const IpAddress& address) {
+  for (const auto& [number, id] : ids_) {
+    if (id->local().ip == address) id->report({.type = RDMA_CM_EVENT_ADDR_CHANGE});
+  }
 }
 
 void Manager::on_peer_gone(wire::Slot slot) {

@@ -24,18 +24,16 @@ class Manager : Pinned {
   void receive(std::span<const std::byte> mad, const wire::Route& route);
   /// Does what the kernel would have done on behalf of the dead process.
   void on_peer_gone(wire::Slot slot);
+  /// Does the same for this process, towards the peers that cannot see it end.
+  void abandon_remote_peers();
+  void on_address_lost(const IpAddress& address);
 
   verbs::Device& device() const { return device_; }
   Timers& timers() const { return timers_; }
   Network& network() const { return network_; }
   Bindings& bindings() { return bindings_; }
 
-  /// The process that issued a communication id.
-  static wire::Slot slot_of(std::uint32_t id) { return wire::Slot{id >> id_bits}; }
-
  private:
-  static constexpr int id_bits = 22;
-  static_assert(std::uint64_t{wire::slot_count} << id_bits == std::uint64_t{1} << 32);
   /// A requester's address and its communication id.
   using Requester = std::pair<IpAddress, std::uint32_t>;
 

@@ -27,24 +27,26 @@ class RemoteBytes {
   ~RemoteBytes() = default;
 };
 
-/// The bytes of an incoming run, valid for the length of one call.
+/// The bytes of an incoming run, valid for the length of one call. It fits two registers.
 class Payload {
  public:
-  explicit Payload(const std::byte* data) : data_(data) {}
-  explicit Payload(RemoteBytes& remote) : remote_(&remote) {}
+  explicit Payload(const std::byte* data) : source_(const_cast<std::byte*>(data)) {}
+  explicit Payload(RemoteBytes& remote) : source_(&remote), remote_(true) {}
 
   /// Null if the bytes are remote.
-  const std::byte* data() const { return data_ == nullptr ? nullptr : data_ + skipped_; }
+  const std::byte* data() const {
+    return remote_ ? nullptr : static_cast<std::byte*>(source_) + skipped_;
+  }
   void skip(std::uint32_t bytes) { skipped_ += bytes; }
 
   /// Fills `into` in order, so that its last byte lands last.
   Placed place(const Segments& into) const {
     std::uint32_t offset = skipped_;
     for (const Segment& segment : into) {
-      if (remote_ == nullptr) [[likely]] {
-        if (!fill(segment, data_ + offset)) return Placed::fault;
+      if (!remote_) [[likely]] {
+        if (!fill(segment, static_cast<std::byte*>(source_) + offset)) return Placed::fault;
       } else if (segment.backing != Backing::null) {
-        const Placed placed = remote_->fetch(offset, segment);
+        const Placed placed = static_cast<RemoteBytes*>(source_)->fetch(offset, segment);
         if (placed != Placed::done) return placed;
       }
       offset += segment.length;
@@ -53,9 +55,9 @@ class Payload {
   }
 
  private:
-  const std::byte* data_ = nullptr;
-  RemoteBytes* remote_ = nullptr;
+  void* source_;
   std::uint32_t skipped_ = 0;
+  bool remote_ = false;
 };
 
 /// Why a request got no answer. A link that can tell the sender does, for its explanation.
@@ -64,7 +66,7 @@ enum class Drop : std::uint8_t { none, no_such_qp, not_ready, in_error, wrong_ty
 /// Takes the runs that links receive. It never waits.
 class Sink {
  public:
-  /// `route` is needed for UD only.
+  /// `route` comes with every packet from a network, and with every UD run.
   virtual Drop receive(const wire::Run& run, Payload payload, const wire::Route* route) = 0;
 
  protected:
@@ -119,6 +121,9 @@ class Path : Pinned {
   virtual void yield(bool responses, Task& retry) = 0;
   /// Why nothing has come back from the queue pair `peer`, as far as the link knows.
   virtual std::string explain_silence(wire::Qpn peer) = 0;
+
+  /// Whether packets get lost in the ordinary way of things, so that a sender must pace itself.
+  virtual bool lossy() const { return false; }
 
   // A link that loses nothing knows when the peer is merely slow.
 

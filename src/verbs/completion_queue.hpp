@@ -22,6 +22,24 @@ struct Completion {
   std::uint32_t covers;
 };
 
+/// A completion is read just after it is written. A plain copy would use wide loads, which stall
+/// until the narrow stores behind them have reached the cache.
+inline void copy_fields(ibv_wc& to, const ibv_wc& from) {
+  to.wr_id = from.wr_id;
+  to.status = from.status;
+  to.opcode = from.opcode;
+  to.vendor_err = 0;
+  to.byte_len = from.byte_len;
+  to.imm_data = from.imm_data;
+  to.qp_num = from.qp_num;
+  to.src_qp = from.src_qp;
+  to.wc_flags = from.wc_flags;
+  to.pkey_index = 0;
+  to.slid = from.slid;
+  to.sl = from.sl;
+  to.dlid_path_bits = 0;
+}
+
 class CompletionQueue;
 
 class CompletionChannel : public Object {
@@ -65,7 +83,11 @@ class CompletionQueue : public Object {
       on_overrun();
       return false;
     }
-    entries_[(oldest_ + count) & mask_] = {wc, timestamps_ ? clock_now() : 0, &queue, covers};
+    Completion& entry = entries_[(oldest_ + count) & mask_];
+    copy_fields(entry.wc, wc);
+    entry.timestamp = timestamps_ ? clock_now() : 0;
+    entry.queue = &queue;
+    entry.covers = covers;
     size_.store(count + 1, std::memory_order_relaxed);
     if (armed_ != Armed::no) [[unlikely]] {
       notify(solicited || wc.status != IBV_WC_SUCCESS);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 namespace weft::wire {
@@ -44,5 +45,37 @@ struct Field {
 /// A field at a byte offset, `skip` bits into that byte.
 template <std::size_t byte_offset, std::size_t width, std::size_t skip = 0>
 using FieldAt = Field<8 * byte_offset + skip, width>;
+
+// A header is laid out by one function template, which is given one of these two.
+
+struct FieldWriter {
+  std::byte* at;
+
+  template <std::size_t offset, std::size_t width, std::size_t skip = 0>
+  void field(std::uint64_t value) const {
+    FieldAt<offset, width, skip>::set(at, value);
+  }
+  template <std::size_t offset, std::size_t width, std::size_t skip = 0>
+  void constant(std::uint64_t value) const {
+    field<offset, width, skip>(value);
+  }
+  void bytes(std::size_t offset, const void* value, std::size_t size) const {
+    std::memcpy(at + offset, value, size);
+  }
+};
+
+struct FieldReader {
+  const std::byte* at;
+
+  template <std::size_t offset, std::size_t width, std::size_t skip = 0, class T>
+  void field(T& value) const {
+    value = FieldAt<offset, width, skip>::get(at);
+  }
+  template <std::size_t offset, std::size_t width, std::size_t skip = 0>
+  void constant(std::uint64_t /*value*/) const {}
+  void bytes(std::size_t offset, void* value, std::size_t size) const {
+    std::memcpy(value, at + offset, size);
+  }
+};
 
 }  // namespace weft::wire

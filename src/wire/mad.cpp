@@ -15,36 +15,6 @@ using Transaction = FieldAt<8, 64>;
 using Attribute = FieldAt<16, 16>;
 constexpr std::size_t common_header_size = 24;
 
-struct Writer {
-  std::byte* body;
-
-  template <std::size_t offset, std::size_t width, std::size_t skip = 0>
-  void field(std::uint64_t value) const {
-    FieldAt<offset, width, skip>::set(body, value);
-  }
-  template <std::size_t offset, std::size_t width, std::size_t skip = 0>
-  void constant(std::uint64_t value) const {
-    field<offset, width, skip>(value);
-  }
-  void bytes(std::size_t offset, const void* value, std::size_t size) const {
-    std::memcpy(body + offset, value, size);
-  }
-};
-
-struct Reader {
-  const std::byte* body;
-
-  template <std::size_t offset, std::size_t width, std::size_t skip = 0, class T>
-  void field(T& value) const {
-    value = FieldAt<offset, width, skip>::get(body);
-  }
-  template <std::size_t offset, std::size_t width, std::size_t skip = 0>
-  void constant(std::uint64_t /*value*/) const {}
-  void bytes(std::size_t offset, void* value, std::size_t size) const {
-    std::memcpy(value, body + offset, size);
-  }
-};
-
 template <class Io, class Message>
 void lay_out_request(const Io& io, Message& m) {
   io.template field<0, 32>(m.sender_id);
@@ -145,12 +115,27 @@ std::size_t private_data_size(CmKind kind) {
   return sizes[static_cast<std::size_t>(kind) - static_cast<std::size_t>(CmKind::request)];
 }
 
+std::string_view name_of_port_space(std::uint64_t space) {
+  switch (space) {
+    case 0x0106:
+      return "tcp";
+    case 0x0111:
+      return "udp";
+    case 0x013F:
+      return "ib";
+    case 0x0002:
+      return "ipoib";
+    default:
+      return "unknown";
+  }
+}
+
 Mad encode(const CmMessage& message) {
   Mad mad{};
   Signature::set(mad.data(), cm_signature);
   Transaction::set(mad.data(), message.transaction);
   Attribute::set(mad.data(), static_cast<std::uint16_t>(message.kind));
-  lay_out(Writer{&mad[common_header_size]}, message);
+  lay_out(FieldWriter{&mad[common_header_size]}, message);
   return mad;
 }
 
@@ -164,7 +149,7 @@ Result<CmMessage, MadError> parse_mad(std::span<const std::byte> bytes) {
                     .transaction = Transaction::get(mad.data())};
   if (message.kind < CmKind::request || message.kind > CmKind::lookup_reply)
     return fail(MadError::unknown_kind);
-  lay_out(Reader{&mad[common_header_size]}, message);
+  lay_out(FieldReader{&mad[common_header_size]}, message);
   return message;
 }
 

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include "base/ip_address.hpp"
 #include "base/result.hpp"
+#include "wire/numbers.hpp"
 
 namespace weft::wire {
 
@@ -74,6 +77,13 @@ enum RejectReason : std::uint16_t {
 enum LookupStatus : std::uint16_t { lookup_found, lookup_unsupported, lookup_rejected };
 
 std::size_t private_data_size(CmKind kind);
+
+/// Weft's communication ids have their process's slot in the high bits, as QP numbers do.
+inline constexpr int bits_below_slot_in_id = 32 - std::countr_zero(slot_count);
+constexpr Slot slot_of_id(std::uint32_t id) { return Slot{id >> bits_below_slot_in_id}; }
+
+/// A service id is a port space above a port.
+std::string_view name_of_port_space(std::uint64_t space);
 
 enum class MadError { wrong_size, not_for_cm, unknown_kind };
 Mad encode(const CmMessage& message);

@@ -68,6 +68,8 @@ struct Run {
     solicited = 8,
     with_immediate = 16,
     with_invalidate = 32,
+    // Not on the wire: so much is unacknowledged that this run may wait for company.
+    deep_in_flight = 64,
   };
 
   Service service;

@@ -77,7 +77,7 @@ inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& ru
                                 ? Operation::write
                                 : Operation::atomic_acknowledge;
   if (run.service > Service::xrc || run.operation > highest || run.psn.value > wire::mask24 ||
-      !std::has_single_bit(run.mtu) || run.mtu < wire::mtu_bytes(1) ||
+      (run.mtu & (run.mtu - 1)) != 0 || run.mtu < wire::mtu_bytes(1) ||
       run.mtu > wire::largest_mtu ||
       (!run.has(wire::Run::last) &&
        (run.flags & (wire::Run::with_immediate | wire::Run::with_invalidate)) != 0)) {

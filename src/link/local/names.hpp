@@ -30,12 +30,12 @@ class Names {
 };
 
 struct SlotClaim {
-  wire::Slot slot;
+  wire::Slot slot{};
   Descriptor listener;
 };
 
-/// Starts at a random slot, so that a stale peer is unlikely to meet a new owner.
-Result<SlotClaim> claim_slot(const Names& names, Random& random);
+/// EADDRINUSE if another process has it.
+Result<SlotClaim> claim_slot(const Names& names, wire::Slot slot);
 
 /// Tests for the names of datagram sockets, at about a microsecond each.
 class Prober {

@@ -40,7 +40,21 @@ void Connection::stop() {
   peer_.path->recall(qp_.number(), Recall::leases_and_requests);
 }
 
-Drop Connection::receive(const wire::Run& run, Payload payload, const wire::Route* /*route*/) {
+Drop Connection::receive(const wire::Run& run, Payload payload, const wire::Route* route) {
+  if (route == nullptr) [[likely]] {
+    return deliver(run, payload);
+  }
+  if (route->source != qp_.route().destination || route->destination != qp_.route().source) {
+    ++qp_.device().counters.misaddressed;
+    return Drop::none;
+  }
+  // A packet from a network does not say what MTU its sender had.
+  wire::Run packet = run;
+  if (packet.length <= peer_.mtu) packet.mtu = peer_.mtu;
+  return deliver(packet, payload);
+}
+
+Drop Connection::deliver(const wire::Run& run, Payload payload) {
   if (run.service != peer_.service) [[unlikely]] {
     return Drop::wrong_type;
   }

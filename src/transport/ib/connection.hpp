@@ -18,6 +18,8 @@ class Connection final : public Endpoint {
   Drop receive(const wire::Run& run, Payload payload, const wire::Route* route) override;
 
  private:
+  Drop deliver(const wire::Run& run, Payload payload);
+
   verbs::QueuePair& qp_;
   Network& network_;
   Peer peer_;

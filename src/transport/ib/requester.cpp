@@ -32,7 +32,11 @@ Requester::Requester(verbs::QueuePair& qp, const Peer& peer, Timers& timers)
       queue_(qp.sends()),
       peer_(peer),
       timer_(timers, [this] { on_timer(); }),
-      retry_([this] { transmit(); }) {}
+      retry_([this] { transmit(); }) {
+  if (peer.reliable() && peer.path->lossy()) {
+    congestion_ = std::make_unique<Congestion>(peer.mtu, timers, [this] { return on_silence(); });
+  }
+}
 
 void Requester::start_at(Psn psn) {
   next_ = numbered_ = queue_.oldest();
@@ -42,6 +46,7 @@ void Requester::start_at(Psn psn) {
 void Requester::stop() {
   timer_.cancel();
   retry_.unlink();
+  if (congestion_) congestion_->stop();
 }
 
 void Requester::on_response(const Run& run, Payload payload) {
@@ -76,11 +81,12 @@ bool Requester::acknowledge_before(Psn end) {
       qp_.complete_send();
     }
   }
-  if (unacknowledged_ != before) note_progress();
+  if (unacknowledged_ != before) note_progress(before);
   return end - unacknowledged_ <= 0;
 }
 
-void Requester::note_progress() {
+void Requester::note_progress(Psn before) {
+  if (congestion_) congestion_->on_progress(unacknowledged_, unacknowledged_ - before);
   progressed_ = true;
   answered_once_ = peer_.reliable();
   recovering_ = false;
@@ -130,7 +136,7 @@ void Requester::on_answer(Run run, Payload payload) {
   }
   unacknowledged_ = unacknowledged_ + packets;
   if (run.length == left) qp_.complete_send();
-  note_progress();
+  note_progress(run.psn);
 }
 
 void Requester::on_nak(const Run& run) {
@@ -177,10 +183,19 @@ void Requester::on_loss(const char* cause) {
   if (waiting_for_receiver_ || std::exchange(recovering_, true)) return;
   if (retries_++ >= qp_.attributes().retry_cnt) return fail(IBV_WC_RETRY_EXC_ERR, cause);
   progressed_ = true;  // the new attempt gets a full period
+  if (congestion_) congestion_->on_loss();
   rewind();
 }
 
+bool Requester::on_silence() {
+  if (in_flight() == 0) return false;
+  rewind();
+  transmit();
+  return true;
+}
+
 void Requester::rewind() {
+  if (congestion_) congestion_->on_rewind();
   next_ = queue_.oldest();
   sending_ = unacknowledged_;
   questions_.clear();
@@ -195,7 +210,7 @@ void Requester::start_ack_timer() {
 
 void Requester::on_timer() {
   if (std::exchange(waiting_for_receiver_, false)) return transmit();
-  if (unacknowledged_ == sending_) return;
+  if (in_flight() == 0) return;
   if (progressed_) return start_ack_timer();
 
   const ibv_qp_attr& attributes = qp_.attributes();

@@ -6,6 +6,7 @@
 
 #include "base/fixed_queue.hpp"
 #include "base/timers.hpp"
+#include "transport/ib/congestion.hpp"
 #include "transport/ib/peer.hpp"
 
 namespace weft::transport::ib {
@@ -40,7 +41,8 @@ class Requester : Pinned {
   bool acknowledge_before(wire::Psn end);
   void on_nak(const wire::Run& run);
   void on_answer(wire::Run run, Payload payload);
-  void note_progress();
+  void note_progress(wire::Psn before);
+  bool on_silence();
   void on_loss(const char* cause);
   void on_timer();
   void start_ack_timer();
@@ -52,6 +54,7 @@ class Requester : Pinned {
   static bool needs_answer(const verbs::SendRequest& request) {
     return verbs::fetches(request.opcode) || request.opcode == IBV_WR_ATOMIC_WRITE;
   }
+  std::uint32_t in_flight() const { return sending_ - unacknowledged_; }
   std::uint32_t offset_of(wire::Psn psn, const verbs::SendRequest& request) const {
     return (psn - request.first_psn) * peer_.mtu;
   }
@@ -86,6 +89,7 @@ class Requester : Pinned {
   // one to two periods, and the specification allows up to four.
   Timer timer_;
   Task retry_;
+  std::unique_ptr<Congestion> congestion_;  // only on a reliable connection over a lossy path
 };
 
 }  // namespace weft::transport::ib

@@ -12,6 +12,7 @@ using wire::Run;
 // With the largest message on top, the PSNs in flight stay within half of the number space.
 constexpr std::int32_t most_packets_before_a_request = 1 << 21;
 constexpr std::uint32_t word_size = 8;
+constexpr std::uint32_t deep_flight = 4;
 constexpr std::string_view unmapped_page = "a page of its on-demand region is not mapped";
 
 struct Shape {
@@ -146,6 +147,12 @@ Requester::Step Requester::send_data(const SendRequest& request) {
   if (const auto resolved = qp_.resolve(request, offset, run.length, payload); !resolved) {
     return fail_in_turn(IBV_WC_LOC_PROT_ERR, qp_.device().keys.describe(resolved.error()));
   }
+  if (congestion_) {
+    const std::uint32_t packets = congestion_->admit_run(in_flight(), run.packets());
+    if (packets == 0) return Step::wait;
+    run.shorten_to(std::min(run.length, packets * peer_.mtu));
+    run.flags |= Run::ack_request | (in_flight() >= deep_flight ? Run::deep_in_flight : 0);
+  }
   const Sent sent = peer_.path->send(run, payload, retry_);
   if (sent.outcome == Sent::blocked) return Step::wait;
   if (sent.outcome == Sent::fault) return fail_in_turn(IBV_WC_LOC_PROT_ERR, unmapped_page);
@@ -171,6 +178,13 @@ Requester::Step Requester::send_question(const SendRequest& request) {
   run.flags |= Run::first;
   run.reth.address += offset;
   run.reth.length -= offset;
+  if (congestion_) {
+    const std::uint32_t piece = congestion_->read_piece() * peer_.mtu;
+    run.reth.length = std::min(run.reth.length, piece - offset % piece);
+    if (!congestion_->admit_read(in_flight(), peer_.packets_for(run.reth.length)))
+      return Step::wait;
+    if (in_flight() >= deep_flight && request.length <= peer_.mtu) run.flags |= Run::deep_in_flight;
+  }
   if (request.opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
     run.operand = request.atomic.swap;
     run.compare = request.atomic.compare_add;
@@ -191,7 +205,9 @@ Requester::Step Requester::send_question(const SendRequest& request) {
 
 void Requester::advance(const SendRequest& request, std::uint32_t packets) {
   sending_ = sending_ + packets;
-  if (sending_ - sent_ > 0) sent_ = sending_;
+  const bool first_time = sending_ - sent_ > 0;
+  if (first_time) sent_ = sending_;
+  if (congestion_) congestion_->on_sent(sending_, first_time);
   if (sending_ == request.first_psn + request.packets) ++next_;
   if (!peer_.reliable()) {
     acknowledge_before(sending_);

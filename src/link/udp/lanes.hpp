@@ -1,0 +1,27 @@
+// How the processes of a host share UDP port 4791.
+//
+// The port has a fixed group of sockets, the lanes, and a filter in the kernel steers each packet
+// to lane "slot modulo the number of lanes". A process picks its slot so that it has a lane to
+// itself. Lane 0 gets the connect requests, which name no slot; whoever reads one passes it on.
+#pragma once
+
+#include "link/local/names.hpp"
+
+namespace weft::link::udp {
+
+inline constexpr std::uint32_t lane_count = 128;
+inline constexpr std::uint32_t common_lane = 0;
+
+constexpr std::uint32_t lane_of(wire::Slot slot) {
+  return static_cast<std::uint32_t>(slot) % lane_count;
+}
+
+/// The port belongs to the host, not to a fabric. No fabric can have this name.
+inline local::Names host_names() { return local::Names(":roce"); }
+
+/// The datagram socket of this name is the claim on a lane, and its owner's mailbox.
+inline std::string lane_name(std::uint32_t lane) {
+  return host_names().of("lane", wire::Slot{lane});
+}
+
+}  // namespace weft::link::udp

@@ -1,0 +1,71 @@
+#include "link/udp/outlet.hpp"
+
+namespace weft::link::udp {
+
+using namespace std::chrono_literals;
+using transport::Sent;
+
+Outlet::Outlet(Host& host)
+    : host_(host),
+      flush_([this] { flush(); }),
+      retry_full_socket_(host.reactor, [this] { resume(); }) {}
+
+Status Outlet::prepare(const IpAddress& destination) {
+  std::unique_ptr<Sender>& sender = sender_for(destination);
+  if (sender) return {};
+  WEFT_TRY(socket, open_sending_socket(destination.is_v4() ? AF_INET : AF_INET6,
+                                       host_.settings.wire == Wire::roce));
+  sender = std::make_unique<Sender>(host_, std::move(socket));
+  return {};
+}
+
+Sent Outlet::send(const Destination& to, const wire::Run& run, const Segments& payload,
+                  Task& retry) {
+  unsent_ = true;
+  const bool ack = run.operation == wire::Operation::acknowledge;
+  if (ack && run.syndrome.is_ack() && may_hold_ && !acks_.full()) {
+    acks_.push_back({to, run});
+    return {Sent::taken};
+  }
+  const Sent sent = sender_for(to.address)->add(to, run, payload);
+  if (may_hold_ && run.has(wire::Run::deep_in_flight) && sent.outcome == Sent::taken) {
+    holds_requests_ = true;
+  } else {
+    host_.agenda.add(flush_);
+  }
+  if (sent.outcome == Sent::blocked) wait(retry);
+  return sent;
+}
+
+void Outlet::wait(Task& retry) {
+  waiters_.add(retry);
+  turn_over_ = true;
+  host_.on_backlog();
+}
+
+void Outlet::flush() {
+  if (!unsent_) return;
+  // A held ACK may follow a newer response. The requester then takes it for a duplicate.
+  for (; !acks_.empty(); acks_.pop_front()) {
+    const HeldAck& ack = acks_.front();
+    if (sender_for(ack.to.address)->add(ack.to, ack.run, Segments{}).outcome != Sent::taken) break;
+  }
+  socket_full_ = !acks_.empty();
+  for (const std::unique_ptr<Sender>& sender : senders_) {
+    if (sender && !sender->flush()) socket_full_ = true;
+  }
+  unsent_ = socket_full_;
+  holds_requests_ = false;
+  if (socket_full_ && !retry_full_socket_.running()) retry_full_socket_.start(100us);
+}
+
+bool Outlet::resume() {
+  flush();
+  if (socket_full_ || waiters_.empty()) return false;
+  turn_over_ = false;
+  while (!waiters_.empty() && !turn_over_) waiters_.run_first();
+  host_.agenda.run_all();
+  return true;
+}
+
+}  // namespace weft::link::udp

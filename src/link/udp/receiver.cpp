@@ -1,0 +1,72 @@
+#include "link/udp/receiver.hpp"
+
+#include <netinet/udp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstring>
+
+namespace weft::link::udp {
+namespace {
+
+template <class T>
+T value_of(const cmsghdr* control) {
+  T value{};
+  std::memcpy(&value, CMSG_DATA(control), sizeof value);
+  return value;
+}
+
+}  // namespace
+
+bool Receiver::read(const Descriptor& socket) {
+  // After an empty read the next datagram is probably alone, and looking for a second delays it.
+  const unsigned wanted = count_ == 0 ? 1 : most_;
+  for (unsigned index = 0; index < wanted; ++index) {
+    Slot& slot = slots_[index];
+    slot.data = {&buffers_[index * datagram_room], datagram_room};
+    messages_[index].msg_hdr = {&slot.source,        sizeof slot.source,  &slot.data, 1,
+                                slot.control.data(), slot.control.size(), 0};
+  }
+  // The raw call is no cancellation point.
+  count_ = std::max(
+      0L, syscall(SYS_recvmmsg, socket.number(), messages_.data(), wanted, MSG_DONTWAIT, nullptr));
+  opened_ = 0;
+  open_next_datagram();
+  return count_ != 0;
+}
+
+void Receiver::open_next_datagram() {
+  for (; rest_.empty() && opened_ < count_; ++opened_) {
+    msghdr& header = messages_[opened_].msg_hdr;
+    const SocketAddress source =
+        SocketAddress::from(static_cast<sockaddr*>(header.msg_name)).value_or(SocketAddress{});
+    rest_ = {&buffers_[opened_ * datagram_room], messages_[opened_].msg_len};
+    segment_size_ = rest_.size();
+    envelope_ = {.source = source.ip, .source_port = source.port};
+    for (cmsghdr* control = CMSG_FIRSTHDR(&header); control != nullptr;
+         control = CMSG_NXTHDR(&header, control)) {
+      const auto is = [&](int level, int type) {
+        return control->cmsg_level == level && control->cmsg_type == type;
+      };
+      if (is(IPPROTO_UDP, UDP_GRO) && value_of<int>(control) > 0) {
+        segment_size_ = value_of<int>(control);
+      } else if (is(IPPROTO_IPV6, IPV6_PKTINFO)) {
+        const in6_addr address = value_of<in6_pktinfo>(control).ipi6_addr;
+        envelope_.destination = IpAddress::from_bytes(&address);
+      } else if (is(IPPROTO_IP, IP_PKTINFO)) {
+        const in_addr address = value_of<in_pktinfo>(control).ipi_addr;
+        envelope_.destination = IpAddress::from_v4(&address);
+      }
+    }
+  }
+}
+
+Receiver::Arrival Receiver::next() {
+  const Arrival arrival{envelope_, rest_.first(std::min(segment_size_, rest_.size()))};
+  rest_ = rest_.subspan(arrival.packet.size());
+  ++envelope_.identification;
+  open_next_datagram();
+  return arrival;
+}
+
+}  // namespace weft::link::udp

@@ -1,0 +1,55 @@
+// Reads datagrams in batches, and splits those that the kernel has merged.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <optional>
+
+#include "base/mapping.hpp"
+#include "base/pinned.hpp"
+#include "wire/icrc.hpp"
+
+namespace weft::link::udp {
+
+class Receiver : Pinned {
+ public:
+  struct Arrival {
+    wire::Envelope envelope;
+    std::span<const std::byte> packet;  // valid until the next read()
+  };
+
+  /// At most `most_datagrams` for each read.
+  explicit Receiver(unsigned most_datagrams)
+      : most_(std::min(most_datagrams, slots)), buffers_(most_ * datagram_room) {}
+
+  /// Call only when empty(). False if the socket had nothing.
+  bool read(const Descriptor& socket);
+  bool empty() const { return rest_.empty(); }
+  /// Must not be empty().
+  Arrival next();
+
+ private:
+  static constexpr unsigned slots = 8;
+  static constexpr std::size_t datagram_room = 65536;
+
+  struct Slot {
+    sockaddr_in6 source;
+    iovec data;
+    alignas(cmsghdr) std::array<std::byte, 96> control;
+  };
+
+  void open_next_datagram();
+
+  unsigned most_;
+  LazyArray<std::byte> buffers_;
+  std::array<Slot, slots> slots_{};
+  std::array<mmsghdr, slots> messages_{};
+  unsigned count_ = 0;
+  unsigned opened_ = 0;
+  // Of the datagram that is being split:
+  std::span<const std::byte> rest_;
+  std::size_t segment_size_ = 0;
+  wire::Envelope envelope_{};
+};
+
+}  // namespace weft::link::udp

@@ -1,0 +1,44 @@
+// One InfiniBand transport packet, from its BTH to its ICRC: the payload of a RoCE v2 datagram.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "base/result.hpp"
+#include "wire/run.hpp"
+
+namespace weft::wire {
+
+inline constexpr std::uint16_t roce_port = 4791;
+inline constexpr std::size_t bth_size = 12;
+inline constexpr std::size_t icrc_size = 4;
+
+struct Packet {
+  Run run;  // its mtu is the largest there is, since a packet does not say
+  const std::byte* payload;
+};
+
+enum class PacketError { truncated, unknown_version, wrong_pkey, unknown_opcode, bad_length };
+
+/// Does not look at the ICRC, which must be there.
+Result<Packet, PacketError> parse_packet(std::span<const std::byte> bytes);
+
+/// How a run of one packet lies on the wire.
+class PacketLayout {
+ public:
+  explicit PacketLayout(const Run& packet);
+
+  std::size_t payload_offset() const { return headers_; }
+  /// With the padding and the ICRC.
+  std::size_t size() const { return size_; }
+  /// Writes the headers and the padding, and leaves the payload and the ICRC to the caller.
+  void write(std::byte* into, const Run& packet) const;
+
+ private:
+  std::uint8_t opcode_;
+  std::uint8_t extensions_;
+  std::size_t headers_;
+  std::size_t size_;
+};
+
+}  // namespace weft::wire
