@@ -38,6 +38,8 @@ def test_pingpong(sides, kind):
 @pytest.mark.parametrize("verb", ["send", "write", "read", "atomic"])
 def test_perftest(sides, verb, measure):
     command = [f"ib_{verb}_{measure}", "-x", IPV4_GID, "-F", "-n", 50]
+    if verb in ("read", "atomic"):
+        command += ["--outs", 16]  # each side adopts the other's depth, and rxe's default is 128
     _, client = sides.pair(command, [*command, sides.server.address], EXCHANGE)
     assert re.search(r"^ *\d+ +50 +[\d.]+ +[\d.]+\s", client.out, re.MULTILINE)
 
