@@ -44,9 +44,11 @@ endif()
 
 verbs_path(rings-only RUN --rings-only)
 verbs_path(infiniband RUN --link infiniband)
-# GID 4 is the first after the four that stand for the IPv4 address.
-verbs_path(roce-ipv6 RUN --wire roce FLAGS --gid-index=4 --address6=fd88::1
-           WITHOUT *OnOneHost.* Huge.*)
+# GID 4 is the first after the four that stand for the IPv4 address. Three cases name an IPv4
+# wildcard or group.
+verbs_path(roce-ipv6 RUN --wire roce FLAGS --gid-index=4 --address=fd88::1 --address6=fd88::1
+           WITHOUT *OnOneHost.* Huge.* CmBind.TheWildcardAndA* CmConnect.ReachesAWildcardListener
+                   CmDatagram.ReachesAGroupThatWasJoined)
 
 execute_process(COMMAND id -u OUTPUT_VARIABLE uid OUTPUT_STRIP_TRAILING_WHITESPACE)
 if(uid EQUAL 0)
