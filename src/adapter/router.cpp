@@ -71,11 +71,13 @@ Result<link::udp::Destination, std::string> Router::remote(const wire::Route& ro
     return fail(text("its GID {} is not one of this host's, and {} reaches no other",
                      address.to_string(), port.infiniband ? "--link infiniband" : "--wire local"));
   }
-  // A group's GID is of the family that the program chose, whatever source it named.
+  // Groups are joined on an address of their own family that is not loopback, so they are sent
+  // to from one too.
   const bool multicast = address.is_multicast();
-  const IpAddress source = multicast && address.is_v4() != route.source.is_v4()
-                               ? address_like(address).ip
-                               : route.source;
+  const IpAddress source =
+      multicast && (address.is_v4() != route.source.is_v4() || route.source.is_loopback())
+          ? address_like(address).ip
+          : route.source;
   if (address.is_any() || address.is_v4() != source.is_v4()) {
     return fail(
         text("its GID {} cannot be reached from our GID {}; both must be IPv4, or both IPv6",

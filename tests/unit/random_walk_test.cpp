@@ -122,6 +122,7 @@ class RandomWalk : public Pair, public testing::WithParamInterface<int> {
 };
 
 TEST_P(RandomWalk, EveryByteAndCompletionArrivesOnceAndInOrder) {
+  link.like_a_network = GetParam() % 2 == 1;
   connect({.read_depth = dice.one_of<std::uint8_t>({1, 2, 4, 16})});
   for (int round = 0; round < 30 && !HasFailure(); ++round) play_round();
 }

@@ -11,20 +11,6 @@ namespace {
 using wire::CmKind;
 using wire::CmMessage;
 
-std::string hex(std::span<const std::byte> bytes) {
-  std::string digits;
-  for (const std::byte byte : bytes) {
-    for (const int shift : {4, 0})
-      digits += "0123456789abcdef"[static_cast<int>(byte) >> shift & 15];
-  }
-  return digits;
-}
-
-std::string squeezed(std::string digits) {
-  std::erase(digits, ' ');
-  return digits;
-}
-
 IpAddress v4(std::uint8_t host) {
   return IpAddress::from_v4(std::array<std::uint8_t, 4>{192, 0, 2, host}.data());
 }

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <initializer_list>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace weft::test {
@@ -56,6 +57,20 @@ class Dice {
 /// Equality that is quick without optimisation.
 inline bool same(std::span<const std::byte> a, std::span<const std::byte> b) {
   return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0);
+}
+
+inline std::string hex(std::span<const std::byte> bytes) {
+  std::string digits;
+  for (const std::byte byte : bytes) {
+    for (const int shift : {4, 0})
+      digits += "0123456789abcdef"[static_cast<int>(byte) >> shift & 15];
+  }
+  return digits;
+}
+
+inline std::string squeezed(std::string digits) {
+  std::erase(digits, ' ');
+  return digits;
 }
 
 }  // namespace weft::test

@@ -43,6 +43,7 @@ class FakeWire final : public transport::Path, public transport::Network {
   std::uint32_t room_for_responses = unlimited;
   bool cut = false;
   bool peer_is_slow = false;
+  bool like_a_network = false;  // set before connecting
   std::function<void(Packet&)> tamper;
 
   transport::Sent send(const wire::Run& run, const Segments& payload, Task& retry) override {
@@ -52,6 +53,7 @@ class FakeWire final : public transport::Path, public transport::Network {
                                 const Segments& payload, Task& retry) override;
   void yield(bool /*responses*/, Task& retry) override { waiters_.add(retry); }
   std::string explain_silence(wire::Qpn /*peer*/) override { return "the wire is cut"; }
+  bool lossy() const override { return like_a_network; }
   bool may_still_answer(std::uint64_t /*mark*/) override { return peer_is_slow; }
   Result<std::shared_ptr<Path>> connect(const wire::Route& /*route*/, wire::Qpn /*peer*/) override {
     return std::shared_ptr<Path>(this, [](Path*) {});

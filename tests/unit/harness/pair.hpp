@@ -31,7 +31,7 @@ class Pair : public testing::Test {
   transport::Drop deliver(const Packet& packet) {
     Node& node = packet.run.dest_qp.slot() == alice.device.slot ? alice : bob;
     return node.engine.receive(packet.run, transport::Payload(packet.payload.data()),
-                               &packet.route);
+                               packet.route.global != 0 ? &packet.route : nullptr);
   }
   void deliver_next() {
     deliver(link.in_flight.front());
