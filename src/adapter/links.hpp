@@ -23,10 +23,7 @@ class Links {
     udp_.announce(attention);
   }
   void on_idle(Instant now) { local_.on_idle(now); }
-  void declare_attended() {
-    local_.declare_attended();
-    udp_.declare_attended();
-  }
+  void declare_attended() { local_.declare_attended(); }
 
  private:
   link::local::Link& local_;

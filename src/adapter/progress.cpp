@@ -116,10 +116,12 @@ std::optional<int> Progress::step(const Reactor::Ready& ready) {
   const bool was_asleep = attention_.exchange(Attention::serving) == Attention::asleep;
   const bool polled = program_polls();
   // Packets come before timers, so that an answer which is already here is not taken for lost.
-  std::size_t served = serve();
+  // If only a timer has woken us, taking them says nothing against a program that polls.
+  const bool needed = !polled || !ready.only_alarm();
+  std::size_t served = needed ? serve() : links_.take_in(batch, link::Taker::program);
   reactor_.dispatch(ready);
   agenda_.run_all();
-  if (served == 0) served = serve();
+  if (served == 0 && needed) served = serve();
 
   if (polled || (served != 0 && linger(held, served))) {
     announce(Attention::polling);

@@ -37,6 +37,8 @@ class Reactor final : public Timers {
   struct Ready {
     std::array<epoll_event, 16> events;
     int count = 0;
+
+    bool only_alarm() const { return count == 1 && events[0].data.u64 == alarm_id; }
   };
 
   static Result<std::unique_ptr<Reactor>> create();

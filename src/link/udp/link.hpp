@@ -37,7 +37,6 @@ class Link final : Pinned, Mailbox::Owner {
     return hot_ || outlet_.holds_anything() ? take_in_now(budget, taker) : 0;
   }
   void announce(Attention attention);
-  void declare_attended();
 
  private:
   class Path;
@@ -60,9 +59,10 @@ class Link final : Pinned, Mailbox::Owner {
   void on_newcomer(const Descriptor& newcomer) override;
 
   bool hot_ = false;
-  /// The program has left one-sided work to the progress thread, which therefore watches the
-  /// socket even while the program polls. Unlike a local peer, a remote one cannot ring.
-  bool unattended_ = false;
+  /// Not 0 when the program has lately left one-sided work to the progress thread, which then
+  /// watches the socket even while the program polls. Unlike a local peer, a remote one cannot
+  /// ring.
+  std::uint32_t polls_until_trusted_ = 0;
   Attention attention_ = Attention::asleep;
   std::uint32_t empty_reads_ = 0;
 

@@ -9,6 +9,7 @@ namespace {
 constexpr std::uint32_t empty_reads_until_cold = 4096;
 // Most packets of a large message complete nothing, so they count for less against a budget.
 constexpr std::size_t partial_packets_per_unit = 16;
+constexpr std::uint32_t polls_that_restore_trust = 512;
 constexpr std::uint8_t usual_hop_limit = 64;
 
 }  // namespace
@@ -20,17 +21,13 @@ void Link::announce(Attention attention) {
   adjust();
 }
 
-void Link::declare_attended() {
-  if (std::exchange(unattended_, false)) adjust();
-}
-
 void Link::set_hot(bool hot) {
   empty_reads_ = 0;
   if (std::exchange(hot_, hot) != hot) adjust();
 }
 
 void Link::adjust() {
-  const bool left_to_poller = hot_ && !unattended_ && attention_ == Attention::polling;
+  const bool left_to_poller = hot_ && polls_until_trusted_ == 0 && attention_ == Attention::polling;
   outlet_.allow_holding(left_to_poller);
   // A watched socket costs each sender a wake-up, so it is not watched while someone spins on it.
   if (left_to_poller || (hot_ && attention_ == Attention::serving)) {
@@ -60,7 +57,11 @@ std::size_t Link::take_in_now(std::size_t budget, Taker taker) {
   } else if (!by_thread && ++empty_reads_ == empty_reads_until_cold) {
     set_hot(false);
   }
-  if (neglected && !std::exchange(unattended_, true)) adjust();
+  if (neglected) {
+    if (std::exchange(polls_until_trusted_, polls_that_restore_trust) == 0) adjust();
+  } else if (!by_thread && polls_until_trusted_ != 0 && --polls_until_trusted_ == 0) {
+    adjust();
+  }
   return count;
 }
 
