@@ -1,9 +1,9 @@
 """tidy.py BUILD_FOLDER JOBS SOURCE...: runs clang-tidy on sources joined end to end.
 
 Nearly all of clang-tidy's time goes to the system's headers, so sources with the same compiler
-flags are checked as one file. If that draws any complaint, which a mere clash of private names
-does, the batch is split and checked again. So only a source checked alone can fail. The price is
-that an unused `using` declaration passes if a later source of its batch uses the name.
+flags in one folder are checked as one file. If that does not compile cleanly, as when private
+names clash, the batch is split and checked again. The price is that an unused `using` declaration
+passes if a later source of its batch uses the name.
 """
 
 import json
@@ -40,12 +40,13 @@ class Batch:
             joined.write("".join(texts))
             joined.flush()
             complaints = self._complaints(Path(joined.name))
-        if not complaints:
-            return "", []
-        owners = [source for source, text in zip(self.sources, texts)
-                  for _ in range(text.count("\n"))]
-        lines = re.findall(rf"^{re.escape(joined.name)}:(\d+):\d+: error", complaints, re.MULTILINE)
-        return "", self._split({owners[int(line) - 1] for line in lines})
+        places = [(source, number) for source, text in zip(self.sources, texts)
+                  for number in range(1, text.count("\n") + 1)]
+        place = rf"{re.escape(joined.name)}:(\d+)"
+        if "[clang-diagnostic-" not in complaints:
+            return re.sub(place, lambda at: "%s:%d" % places[int(at[1]) - 1], complaints), []
+        lines = re.findall(rf"{place}:\d+: error: .*\[clang-diagnostic-", complaints)
+        return "", self._split({places[int(line) - 1][0] for line in lines})
 
     def _split(self, suspects: set[Path]) -> list["Batch"]:
         if len(suspects) in (0, len(self.sources)):
