@@ -95,37 +95,42 @@ int req_notify_cq(ibv_cq* face, int solicited_only) noexcept {
   });
 }
 
+// Another poller is taking in packets too, so there is usually no need to wait for it.
+bool worth_waiting_for_lock(ibv_cq* face) {
+  const CqStorage& storage = *reinterpret_cast<CqStorage*>(face);
+  return storage.progress->note_locked_out() || storage.queue->has_news();
+}
+
 /// Hands up to `wanted` completions to `deliver`. Gives their number, or a negated errno.
 template <class Deliver>
 int poll(ibv_cq* face, std::uint32_t wanted, Deliver deliver) noexcept try {
   Lock held(library.mutex, std::try_to_lock);
   if (!held) [[unlikely]] {
-    // Whoever has the lock is taking in packets too, so there is no need to wait for it unless
-    // completions are there already.
-    const CqStorage& storage = *reinterpret_cast<CqStorage*>(face);
-    if (!storage.queue->has_news()) {
-      if (storage.progress->note_locked_out()) sched_yield();
-      return 0;
-    }
+    if (!worth_waiting_for_lock(face)) return 0;
     held.lock();
   }
-  const CqHandle* const handle = quick_handle<CqHandle>(face);
-  if (handle == nullptr) return -EINVAL;
-  CompletionQueue& cq = handle->object();
-  adapter::Progress& progress = *handle->storage.progress;
+  for (;;) {
+    const CqHandle* const handle = quick_handle<CqHandle>(face);
+    if (handle == nullptr) return -EINVAL;
+    CompletionQueue& cq = handle->object();
+    adapter::Progress& progress = *handle->storage.progress;
 
-  // Taking in more than was asked for would use up receives that the program has yet to replace.
-  const bool idle = cq.size() < wanted && progress.poll(wanted - cq.size());
-  const std::uint32_t count = std::min(cq.size(), wanted);
-  for (std::uint32_t index = 0; index < count; ++index) deliver(index, cq.pop());
-  if (count != 0) {
-    progress.note_busy();
-    return static_cast<int>(count);
+    // Taking in more than was asked for would use up receives that the program has yet to replace.
+    const bool idle = cq.size() < wanted && progress.poll(wanted - cq.size());
+    const std::uint32_t count = std::min(cq.size(), wanted);
+    for (std::uint32_t index = 0; index < count; ++index) deliver(index, cq.pop());
+    if (count != 0) {
+      progress.note_busy();
+      return static_cast<int>(count);
+    }
+    if (cq.overrun()) return -EIO;
+    if (!idle) return 0;
+    // A yield can take milliseconds, and "nothing" must be fresh: programs that find no
+    // completion go on to act on a disconnect. The next round never yields.
+    held.unlock();
+    sched_yield();
+    held.lock();
   }
-  if (cq.overrun()) return -EIO;
-  held.unlock();
-  if (idle) sched_yield();
-  return 0;
 } catch (const std::exception&) {
   return -ENOMEM;
 }

@@ -17,6 +17,9 @@ struct Session {
   /// using the context after their last id has gone, so it is never closed.
   ibv_context* cm_context = nullptr;
   ibv_pd* cm_domain = nullptr;
+  /// The event channel that was destroyed last, and by which thread.
+  const void* retired_channel = nullptr;
+  pthread_t retired_by{};
   /// The next older one, once this session is inherited itself.
   const Session* inherited = nullptr;
 };

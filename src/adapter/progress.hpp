@@ -23,9 +23,13 @@ class Progress : Pinned {
   /// Releases the lock while it waits for the thread.
   void stop(Lock& held);
 
-  /// A poll did not get the lock. True now and then, when the caller should yield its core in
-  /// case the holder needs it. Needs no lock.
-  bool note_locked_out() { return count_poll() % polls_between_checks == 0; }
+  /// A poll did not get the lock. True if it should wait for it: when the progress thread has it,
+  /// and may be about to add completions, and now and then in case the holder needs the core.
+  /// Needs no lock.
+  bool note_locked_out() {
+    return count_poll() % polls_between_checks == 0 ||
+           attention_.load(std::memory_order_relaxed) == link::Attention::serving;
+  }
 
   /// The program polls for `wanted` more completions. True if it has polled in vain for so long
   /// that it should yield its core, after releasing the lock.

@@ -26,7 +26,7 @@ struct IpAddress {
   bool is_multicast() const;
   bool is_link_local() const { return bytes[0] == 0xFE && (bytes[1] & 0xC0) == 0x80; }
   std::string to_string() const;
-
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy misreads the generated comparison.
   friend auto operator<=>(const IpAddress&, const IpAddress&) = default;
 };
 

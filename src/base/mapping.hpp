@@ -52,7 +52,6 @@ class LazyArray {
  public:
   explicit LazyArray(std::size_t count)
       // NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers is meant.
-
       : items_(static_cast<T*>(std::calloc(count == 0 ? 1 : count, sizeof(T)))) {
     if (items_ == nullptr) throw std::bad_alloc();
   }

@@ -1,4 +1,6 @@
 // Event channels, and what reading an event does to a queue pair.
+#include <unistd.h>
+
 #include "abi/cm/handles.hpp"
 
 namespace weft::abi::rdma {
@@ -6,6 +8,17 @@ namespace {
 
 void drop_if_unused(EventChannelHandle& channel) {
   if (channel.closed && channel.ids == 0) library.session->handles.remove(channel.face());
+}
+
+/// ESHUTDOWN if another thread has just destroyed it.
+Result<EventChannelHandle*> channel_to_read(const rdma_event_channel* channel) {
+  const Session* const session = library.session;
+  if (session != nullptr && channel != nullptr && channel == session->retired_channel &&
+      session->retired_by != pthread_self() &&
+      session->handles.find<EventChannelHandle>(channel) == nullptr) {
+    return fail(ESHUTDOWN);
+  }
+  return handle_of<EventChannelHandle>(channel);
 }
 
 IdHandle& handle_for(const cm::Id& id) { return *static_cast<IdHandle*>(id.face); }
@@ -132,6 +145,8 @@ void destroy_event_channel(rdma_event_channel* channel) {
   (void)locked([&]() -> Status {
     WEFT_TRY(handle, handle_of<EventChannelHandle>(channel));
     handle->closed = true;
+    library.session->retired_channel = channel;
+    library.session->retired_by = pthread_self();
     drop_if_unused(*handle);
     return {};
   });
@@ -139,19 +154,24 @@ void destroy_event_channel(rdma_event_channel* channel) {
 
 int get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
   const auto locate = [&]() -> Result<int> {
-    WEFT_TRY(handle, handle_of<EventChannelHandle>(channel));
+    WEFT_TRY(handle, channel_to_read(channel));
     if (event == nullptr) return fail(EINVAL);
     return handle->events.descriptor();
   };
   const auto take = [&](Lock& held) -> Result<bool> {
-    WEFT_TRY(handle, handle_of<EventChannelHandle>(channel));
+    WEFT_TRY(handle, channel_to_read(channel));
     std::optional<cm::Event> next = handle->events.pop();
     if (!next) return false;
     WEFT_TRY(delivered, deliver(std::move(*next), held));
     *event = delivered;
     return true;
   };
-  return minus_one_or_zero(await_event(locate, take));
+  Status status = await_event(locate, take);
+  if (!status && status.error().value == EBADF) status = await_event(locate, take);
+  // Programs such as rping destroy the channel under their event thread. The kernel lets a thread
+  // that is already waiting sleep on, so one that comes a moment late does the same.
+  while (!status && status.error().value == ESHUTDOWN) pause();
+  return minus_one_or_zero(status);
 }
 
 int ack_cm_event(rdma_cm_event* event) {

@@ -11,7 +11,11 @@ Drop deliver(verbs::QueuePair& qp, const wire::Run& run, Payload payload,
   if (!qp.accepts_packets()) [[unlikely]] {
     return qp.state() == IBV_QPS_ERR ? Drop::in_error : Drop::not_ready;
   }
-  return static_cast<Endpoint*>(qp.transport())->receive(run, payload, route);
+  const Drop drop = static_cast<Endpoint*>(qp.transport())->receive(run, payload, route);
+  if (drop == Drop::wrong_type) [[unlikely]] {
+    ++qp.device().counters.misaddressed;
+  }
+  return drop;
 }
 
 }  // namespace
