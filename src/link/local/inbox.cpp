@@ -92,6 +92,8 @@ std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
       ++responses;
     } else if (!request.empty()) {
       requests_->pop(request);
+      // With several waiting there are likely more, and their lines can cross together.
+      if (requests != 0) __builtin_prefetch(request.data() + request.size() + 3 * Ring::cell_size);
       spent += deliver(request);
       ++requests;
     } else {

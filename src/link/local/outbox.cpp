@@ -14,6 +14,25 @@ constexpr std::uint32_t smallest_referenced_payload = 128 * 1024;
 // A program that really polls takes a frame far sooner than this.
 constexpr Duration longest_unread = 4us;
 
+// Every frame asks for an ACK, because one that is read and not answered counts as lost.
+Run first_part(Run run, std::uint32_t length) {
+  const std::uint8_t ack_request = run.flags & Run::ack_request;
+  run.shorten_to(length);
+  run.flags |= ack_request;
+  return run;
+}
+
+// The reader still has the ring's lines from the last lap. Taking one back only when it is
+// written would stall the next post for as long as a line takes to cross between cores.
+void claim_line_ahead(const std::byte* frame_end) {
+  const std::byte* const line = frame_end + 8 * Ring::cell_size;
+#if defined(__x86_64__)
+  asm volatile("prefetchw (%0)" : : "r"(line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Outbox>> Outbox::connect(Host& host, std::string_view slot_name,
@@ -58,13 +77,12 @@ Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* ro
   if (length == run.length) [[likely]] {
     write_header(frame, run, header);
   } else {
-    Run part = run;
-    part.shorten_to(length);
-    write_header(frame, part, header);
+    write_header(frame, first_part(run, length), header);
   }
   if (route != nullptr) std::memcpy(frame + sizeof run, route, sizeof *route);
   if (!gather(frame + header, payload, length)) return {Sent::fault};
   ring.publish(header + length);
+  claim_line_ahead(frame + header + length);
 
   // No fence orders this load after the frame. A receiver that falls asleep in between looks
   // again shortly afterwards.
@@ -84,8 +102,7 @@ Sent Outbox::send_reference(const Run& run, const Segment& payload) {
   if (frame == nullptr || (busy_until && !requests_.passed(*busy_until))) return {Sent::blocked};
 
   const std::uint32_t most = std::min(payload.length, largest_referenced_payload);
-  Run part = run;
-  part.shorten_to(most == run.length ? most : most / run.mtu * run.mtu);
+  Run part = first_part(run, most == run.length ? most : most / run.mtu * run.mtu);
   part.flags |= by_reference;
   const Reference reference =
       grantor_->claim(run.source_qp, payload, requests_.position() + Ring::cells_for(size));

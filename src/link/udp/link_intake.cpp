@@ -40,7 +40,8 @@ void Link::adjust() {
 std::size_t Link::take_in_now(std::size_t budget, Taker taker) {
   const bool by_thread = taker == Taker::progress_thread;
   bool neglected = by_thread && outlet_.holds_requests();
-  std::size_t count = outlet_.holds_anything() && outlet_.resume() ? 1 : 0;
+  // The rest of a datagram that has been read may well lead to the post that an ACK waits for.
+  std::size_t count = receiver_->empty() && outlet_.holds_anything() && outlet_.resume() ? 1 : 0;
   if (!receiver_->empty() || receiver_->read(port_->own)) {
     set_hot(true);
     for (std::size_t spent = 0; spent < budget * partial_packets_per_unit && !receiver_->empty();
