@@ -1,7 +1,7 @@
 # A post or a poll passes through five rooms, and is much quicker when inlined across them.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 # No loop here gains from vectors, and merged loads of fields just written stall the processor.
-add_compile_options(-fno-tree-vectorize)
+add_compile_options(-fno-tree-vectorize $<$<CONFIG:Release>:-O3>)
 
 weft_room(base)
 target_compile_definitions(weft_base PUBLIC WEFT_VERSION="${PROJECT_VERSION}")

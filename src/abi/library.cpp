@@ -16,6 +16,7 @@ void start_afresh_in_child() {
 
 [[gnu::destructor]] void take_leave_at_exit() {
   // A signal handler that calls exit may have interrupted this very thread inside the lock.
+  if (library.mutex.caller_is_inside_by_favour()) return;
   const Instant give_up = Clock::now() + std::chrono::milliseconds{100};
   Lock held(library.mutex, std::try_to_lock);
   while (!held && Clock::now() < give_up && sched_yield() == 0) (void)held.try_lock();

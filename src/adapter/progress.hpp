@@ -34,7 +34,9 @@ class Progress : Pinned {
   /// The program polls for `wanted` more completions. True if it has polled in vain for so long
   /// that it should yield its core, after releasing the lock.
   bool poll(std::size_t wanted) {
-    count_poll();
+    if (count_poll() % polls_between_favours == 0) [[unlikely]] {
+      mutex_.favour_caller();
+    }
     if (links_.take_in(wanted, link::Taker::program) != 0) {
       empty_polls_ = 0;
       return false;
@@ -51,6 +53,8 @@ class Progress : Pinned {
 
  private:
   static constexpr std::uint32_t polls_between_checks = 64;
+  // Ending a favour costs microseconds, so it is not renewed at once.
+  static constexpr std::uint32_t polls_between_favours = 4096;
 
   // Not an atomic increment: a count lost between two pollers does no harm.
   std::uint32_t count_poll() {

@@ -1,11 +1,14 @@
 #include "base/mutex.hpp"
 
 #include <linux/futex.h>
+#include <linux/membarrier.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <climits>
 #include <ctime>
+#include <memory>
+#include <utility>
 
 namespace weft {
 namespace {
@@ -16,6 +19,35 @@ void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
 }
 
 }  // namespace
+
+void Mutex::favour_caller() {
+  if (!std::exchange(favour_considered_, true) &&
+      syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0) {
+    favourite_ = __builtin_thread_pointer();
+  }
+  if (!entered_by_favour_ && favourite_ == __builtin_thread_pointer()) {
+    favoured_.store(favourite_, std::memory_order_relaxed);
+  }
+}
+
+// After the barrier, either the favourite sees that the favour has ended, or we see it inside.
+void Mutex::wait_for_favourite() {
+  constexpr timespec nap{.tv_sec = 0, .tv_nsec = 20'000};
+  const auto sleep = [&] { syscall(SYS_nanosleep, &nap, nullptr); };
+  favoured_.store(nullptr);
+  // A filter installed since may refuse the call. No store stays unseen for as long as a sleep.
+  if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0) sleep();
+  constexpr int spins = 64;
+  for (int turn = 0; favourite_inside_.load(std::memory_order_acquire); ++turn) {
+    if (turn < spins) {
+      relax_cpu();
+    } else {
+      sleep();
+    }
+  }
+}
+
+void Mutex::reset() { std::construct_at(this); }
 
 void Mutex::wait_for_turn() {
   // Most holders leave within a microsecond, which is less than a sleep costs.

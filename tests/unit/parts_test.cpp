@@ -175,6 +175,7 @@ TEST(AdapterLock, ExcludesLockersAndPollersAlike) {
   run_in_threads(threads, [&](int index) {
     for (int round = 0; round < rounds; ++round) {
       if (index % 2 == 0 || !mutex.try_lock()) mutex.lock();
+      if (round % 100 == 0) mutex.favour_caller();
       const int seen = count;
       if (round % 2000 == 0) std::this_thread::yield();
       count = seen + 1;

@@ -125,7 +125,7 @@ std::optional<Requester::Step> Requester::try_lease(const SendRequest& request) 
   return Step::more;
 }
 
-Run Requester::run_for(const SendRequest& request) const {
+inline Run Requester::run_for(const SendRequest& request) const {
   const Shape shape = shapes[request.opcode];
   Run run = peer_.run(shape.operation, sending_);
   run.flags = shape.flags | Run::last | (peer_.reliable() ? Run::ack_request : 0);
