@@ -63,13 +63,20 @@ def test_dapl_dtest(weft, host, dapl, provider):
         assert "DAPL Test Complete. PASSED" in side.out
 
 
-def test_dapl_unreliable_datagrams_leave_no_address_handle(weft, host, dapl):
+def test_dapl_unreliable_datagrams_leave_no_address_handle(weft, installation, host, dapl):
     """A handle left behind makes ibv_dealloc_pd fail, which Weft would explain on stderr."""
-    command = ["dtestx", "-P", "ucm", "-u"]
+    def dtestx(*words):
+        return weft.command(["stdbuf", "-oL", "dtestx", "-P", "ucm", "-u", *words],
+                            DAPL_LINKS["ucm"])
+
     # With any logging on, the provider builds a message from an endpoint that is already torn
     # down if the peer's disconnect arrives during dat_ia_close, and crashes.
     dapl.update(DAPL_DBG_TYPE="0", DAPL_DBG_LEVEL="0")
-    for side in weft.pair([*command, "-s"], [*command, "-c", "-h", host.ipv4],
-                          TcpListener(DTEST_PORT), dapl, options=DAPL_LINKS["ucm"]):
+    server = host.serve(dtestx("-s", "-v"), TcpListener(DTEST_PORT), dapl)
+    # The server hands out its address before it listens, and the client never tries twice.
+    held = {**dapl, "LD_PRELOAD": str(installation.helper("held_connect.so"))}
+    client = host.start(dtestx("-c", "-h", host.ipv4), held, interactive=True)
+    server.await_output("dat_psp_create success")
+    for side in (weft.clean(client.finish()), weft.clean(server.finish())):
         assert re.search("IB extension test - .* PASSED", side.out)
         assert "busy" not in side.text

@@ -27,3 +27,8 @@ weft_client(sysfs_host_asan sysfs_host.cpp SANITIZE address)
 weft_client(sysfs_host_tsan sysfs_host.cpp SANITIZE thread)
 
 weft_client(refuse_call refuse_call.cpp)
+
+add_library(held_connect MODULE held_connect.cpp)
+target_link_libraries(held_connect PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(held_connect PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
