@@ -7,7 +7,6 @@ namespace {
 
 using inspect::refuse;
 
-constexpr std::uint8_t usual_hop_limit = 64;
 // The CM sends a message again if it gets no answer, so a full queue may drop.
 constexpr std::size_t most_waiting_mads = 65536;
 
@@ -56,7 +55,7 @@ cm::Path Router::path_between(const IpAddress& source, const IpAddress& destinat
   };
   cm::Path path{{.source = gid_for(source),
                  .destination = gid_for(destination),
-                 .hop_limit = usual_hop_limit,
+                 .hop_limit = link::udp::usual_hop_limit,
                  .global = 1},
                 port.active_mtu};
   if (settings_.may_use_network() && find_address(path.route.destination) == nullptr) {

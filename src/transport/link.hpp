@@ -73,6 +73,9 @@ class Sink {
   ~Sink() = default;
 };
 
+/// The cause to give when a copy meets a fault.
+inline constexpr const char* unmapped_page = "a page of its on-demand region is not mapped";
+
 struct Sent {
   enum Outcome : std::uint32_t {
     taken,    // which includes "lost on the way"

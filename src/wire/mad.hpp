@@ -70,9 +70,9 @@ enum RejectReason : std::uint16_t {
   reject_invalid_id = 6,
   reject_no_listener = 8,
   reject_invalid_transport = 9,
-  reject_invalid_gid = 12,
   reject_invalid_mtu = 26,
   reject_by_program = 28,
+  reject_vendor_option = 35,
 };
 enum LookupStatus : std::uint16_t { lookup_found, lookup_unsupported, lookup_rejected };
 

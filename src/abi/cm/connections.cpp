@@ -6,9 +6,6 @@ namespace {
 
 using inspect::refuse;
 
-constexpr std::uint8_t deepest = verbs::limits::read_depth;
-constexpr std::uint16_t reject_vendor_option = 35;
-
 /// Replaces "as many as possible" by `most`, and takes the queue pair from the id if it has one.
 Result<rdma_conn_param> settle_parameters(const IdHandle& id, const rdma_conn_param* given,
                                           const rdma_conn_param& most, const char* call) {
@@ -88,7 +85,7 @@ int reject(rdma_cm_id* id, const void* data, uint8_t length) {
 }
 
 int reject_ece(rdma_cm_id* id, const void* data, uint8_t length) {
-  return reject_with(id, data, length, reject_vendor_option);
+  return reject_with(id, data, length, wire::reject_vendor_option);
 }
 
 int notify(rdma_cm_id* id, ibv_event_type event) {

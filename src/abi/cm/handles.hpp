@@ -8,6 +8,9 @@
 
 namespace weft::abi::rdma {
 
+/// The greatest read depth, in the width that rdma_conn_param gives it.
+inline constexpr std::uint8_t deepest = verbs::limits::read_depth;
+
 struct EventChannelHandle : HandleBase {
   using FaceType = rdma_event_channel;
   static constexpr char name[] = "rdma_cm event channel";

@@ -9,7 +9,7 @@ using inspect::refuse;
 Status move_to(IdHandle& id, ibv_qp* qp, ibv_qp_state state, const rdma_conn_param* accepting) {
   ibv_qp_attr attributes{.qp_state = state};
   WEFT_TRY(mask, id.id->connection().queue_pair_attributes(attributes));
-  constexpr std::uint8_t deepest = verbs::limits::read_depth;
+
   attributes.max_dest_rd_atomic = accepting != nullptr
                                       ? accepting->responder_resources
                                       : std::min(attributes.max_dest_rd_atomic, deepest);

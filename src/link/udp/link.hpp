@@ -11,6 +11,8 @@
 
 namespace weft::link::udp {
 
+inline constexpr std::uint8_t usual_hop_limit = 64;
+
 /// It opens no network socket until open() is called.
 class Link final : Pinned, Mailbox::Owner {
  public:

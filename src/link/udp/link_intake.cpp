@@ -10,7 +10,6 @@ constexpr std::uint32_t empty_reads_until_cold = 4096;
 // Most packets of a large message complete nothing, so they count for less against a budget.
 constexpr std::size_t partial_packets_per_unit = 16;
 constexpr std::uint32_t polls_that_restore_trust = 512;
-constexpr std::uint8_t usual_hop_limit = 64;
 
 }  // namespace
 

@@ -63,7 +63,7 @@ bool DatagramEndpoint::send_oldest() {
     case Sent::blocked:
       return false;
     case Sent::fault:
-      qp_.fail_send(IBV_WC_LOC_PROT_ERR, "a page of its on-demand region is not mapped");
+      qp_.fail_send(IBV_WC_LOC_PROT_ERR, unmapped_page);
       return false;
     case Sent::taken:
       break;
@@ -108,7 +108,7 @@ void DatagramEndpoint::deliver(const Run& run, Payload payload, const wire::Rout
 
   const wire::Grh grh = wire::make_grh(route, run, !device.port.infiniband);
   if (Payload(grh.data()).place(head) != Placed::done || payload.place(body) != Placed::done) {
-    return qp_.fail_receive(IBV_WC_LOC_PROT_ERR, "a page of its on-demand region is not mapped");
+    return qp_.fail_receive(IBV_WC_LOC_PROT_ERR, unmapped_page);
   }
   ibv_wc wc{.opcode = IBV_WC_RECV,
             .byte_len = grh_size + run.length,

@@ -8,8 +8,6 @@ using verbs::KeyTable;
 using wire::Operation;
 using wire::Run;
 
-constexpr std::uint32_t word_size = 8;
-
 const char* request_for(std::uint32_t right) {
   if (right == IBV_ACCESS_REMOTE_READ) return "READ";
   return right == IBV_ACCESS_REMOTE_WRITE ? "WRITE" : "atomic";

@@ -13,6 +13,7 @@ using wire::Psn;
 using wire::Run;
 
 constexpr std::uint8_t endless_rnr_retries = 7;
+constexpr const char* lost_responses = "the responses to it keep getting lost";
 // How often, at most, to look whether a slow peer has come round.
 constexpr Duration shortest_patience = 10ms;
 
@@ -62,7 +63,7 @@ void Requester::on_response(const Run& run, Payload payload) {
   } else if (!run.syndrome.is_ack()) [[unlikely]] {
     on_nak(run);
   } else if (!acknowledge_before(run.psn + 1)) [[unlikely]] {
-    on_loss("the responses to it keep getting lost");
+    on_loss(lost_responses);
   }
   if (next_ != queue_.end() && qp_.state() != IBV_QPS_ERR) transmit();
 }
@@ -102,7 +103,7 @@ void Requester::note_progress(Psn before) {
 }
 
 void Requester::on_answer(Run run, Payload payload) {
-  if (!acknowledge_before(run.psn)) return on_loss("the responses to it keep getting lost");
+  if (!acknowledge_before(run.psn)) return on_loss(lost_responses);
   if (const std::int32_t seen = unacknowledged_ - run.psn; seen > 0) {
     run.skip(seen);
     payload.skip(seen * run.mtu);
@@ -132,7 +133,7 @@ void Requester::on_answer(Run run, Payload payload) {
     return fail(IBV_WC_LOC_PROT_ERR, qp_.device().keys.describe(resolved.error()));
   }
   if (payload.place(memory) != Placed::done) {
-    return fail(IBV_WC_LOC_PROT_ERR, "a page of its on-demand region is not mapped");
+    return fail(IBV_WC_LOC_PROT_ERR, unmapped_page);
   }
   unacknowledged_ = unacknowledged_ + packets;
   if (run.length == left) qp_.complete_send();
@@ -140,7 +141,7 @@ void Requester::on_answer(Run run, Payload payload) {
 }
 
 void Requester::on_nak(const Run& run) {
-  if (!acknowledge_before(run.psn)) return on_loss("the responses to it keep getting lost");
+  if (!acknowledge_before(run.psn)) return on_loss(lost_responses);
   if (run.syndrome == wire::nak_sequence) {
     ++qp_.device().counters.sequence_naks;
     return on_loss("the peer keeps missing its packets");

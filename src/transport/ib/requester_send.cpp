@@ -11,9 +11,8 @@ using wire::Run;
 
 // With the largest message on top, the PSNs in flight stay within half of the number space.
 constexpr std::int32_t most_packets_before_a_request = 1 << 21;
-constexpr std::uint32_t word_size = 8;
+
 constexpr std::uint32_t deep_flight = 4;
-constexpr std::string_view unmapped_page = "a page of its on-demand region is not mapped";
 
 struct Shape {
   Operation operation;
