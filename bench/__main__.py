@@ -1,4 +1,4 @@
-"""Measures stock perftest on Weft beside its peers, and prints a Markdown table."""
+"""Measures stock perftest on Weft beside its peers, and prints Markdown tables."""
 
 import argparse
 import os
@@ -6,22 +6,28 @@ import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from bench import report
-from bench.measures import Rig
-from bench.rows import Row, all_rows
+from bench import plot, report, sweep
+from bench.measures import Rig, size_text
+from bench.rows import all_rows
 from harness.host import Host
 from harness.installation import Installation, installed
 from harness.network import Network
 from harness.process import Failed
 
 ROWS = all_rows()
+SIZES = {size_text(size).replace(" ", "").rstrip("iB"): size for size in sweep.SIZES}
 
 
 def parse_arguments() -> argparse.Namespace:
     names = [row.name for row in ROWS]
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=names, metavar="ROW",
-                        help=f"any of: {', '.join(names)} (default: all)")
+                        help=f"any of: {', '.join(names)} (default: all, and the sweep)")
+    parser.add_argument("--sweep", nargs="*", choices=SIZES, metavar="SIZE",
+                        help="the sweep of message sizes, and no rows but those of --rows; at these"
+                             " powers of two, such as 8 4K 1M (default: all from 8 to 8M)")
+    parser.add_argument("--plot", type=Path, metavar="FILE",
+                        help="where to draw the sweep (default: sizes.svg in the build folder)")
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
     parser.add_argument("--build-dir", type=Path, default=Path(__file__).parents[1] / "build")
     parser.add_argument("--no-namespace", action="store_true",
@@ -31,7 +37,16 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     possible = [row.name for row in ROWS if row.link_mtu is None or not arguments.no_namespace]
-    arguments.rows = arguments.rows or possible
+    if arguments.rows is None and arguments.sweep is None:
+        arguments.rows, arguments.sweep = possible, []
+    arguments.rows = arguments.rows or []
+    arguments.sizes = [] if arguments.sweep is None else [
+        size for name, size in SIZES.items() if name in (arguments.sweep or SIZES)]
+    if arguments.plot and not arguments.sizes:
+        parser.error("--plot needs the sweep; add --sweep")
+    arguments.plot = arguments.plot or arguments.build_dir / "sizes.svg"
+    if arguments.sizes and not arguments.plot.parent.is_dir():
+        parser.error(f"there is no folder {arguments.plot.parent} for the plot")
     if not set(arguments.rows) <= set(possible):
         parser.error("the roce rows need namespaces")
     return arguments
@@ -47,8 +62,7 @@ def make_rig(stack: ExitStack, weft: Installation, link_mtu: int | None, isolate
     return Rig(weft, host, host, "127.0.0.1")
 
 
-def measure(rigs: dict[int | None, Rig], rows: list[Row], rounds: int) -> list[report.Samples]:
-    results = [report.Samples(row) for row in rows]
+def measure(rigs: dict[int | None, Rig], results: list[report.Samples], rounds: int) -> None:
     for number in range(1, rounds + 1):
         for samples in results:
             row = samples.row
@@ -58,21 +72,28 @@ def measure(rigs: dict[int | None, Rig], rows: list[Row], rounds: int) -> list[r
                 figures.append(side.take(rigs[row.link_mtu], row.unit))
                 print(f"[{number}/{rounds}] {row.name}: {side.label}:"
                       f" {figures[-1]:.3g} {row.unit.value}", file=sys.stderr)
-    return results
 
 
 def main() -> None:
     arguments = parse_arguments()
     load = os.getloadavg()[0]
+    rows = [report.Samples(row) for row in ROWS if row.name in arguments.rows]
+    points = [sweep.point(size) for size in arguments.sizes]
+    results = [*rows, *(each for point in points for each in (point.latency, point.bandwidth))]
     with ExitStack() as stack:
         weft = stack.enter_context(installed(arguments.build_dir))
-        rows = [row for row in ROWS if row.name in arguments.rows]
         rigs = {mtu: make_rig(stack, weft, mtu, not arguments.no_namespace)
-                for mtu in {row.link_mtu for row in rows}}
-        results = measure(rigs, rows, arguments.rounds)
-    print(report.table(results))
-    print(f"\nMedians of {arguments.rounds} interleaved rounds. {report.machine()};"
+                for mtu in {samples.row.link_mtu for samples in results}}
+        measure(rigs, results, arguments.rounds)
+    if rows:
+        print(report.table(rows), end="\n\n")
+    if points:
+        print(sweep.table(points), sweep.verdict(points), sep="\n\n", end="\n\n")
+    print(f"Medians of {arguments.rounds} interleaved rounds. {report.machine()};"
           f" load average {load:.1f} at the start.")
+    if points:
+        plot.draw(points, arguments.plot)
+        print(f"The plot is in {arguments.plot}", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,13 @@ def numbers(result: Result, start: str) -> list[float]:
     return [float(word) for word in lines[-1].replace(",", " ").split()]
 
 
+def size_text(size: int) -> str:
+    for shift, unit in ((20, "MiB"), (10, "KiB")):
+        if size % (1 << shift) == 0:
+            return f"{size >> shift} {unit}"
+    return f"{size} B"
+
+
 def _throughput(messages_per_second: float, size: int, unit: Unit) -> float:
     # From the message rate, because perftest and UCX both mean 2^20 bytes by "MB".
     if unit is Unit.MILLIONS_PER_SECOND:
@@ -70,9 +77,9 @@ class Perftest:
 
     @property
     def label(self) -> str:
-        size = f"{self.size >> 20} MiB" if self.size >> 20 else f"{self.size} B"
         options = [f"`{' '.join(self.weft_options)}`"] if self.weft_options else []
-        return ", ".join([f"`{' '.join((self.program, *self.arguments))}`", size, *options])
+        command = " ".join((self.program, *self.arguments))
+        return ", ".join([f"`{command}`", size_text(self.size), *options])
 
     def take(self, rig: Rig, unit: Unit) -> float:
         command = rig.weft.run(

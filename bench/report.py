@@ -18,28 +18,53 @@ class Samples:
     weft: list[float] = field(default_factory=list)
     peer: list[float] = field(default_factory=list)
 
+    def _ratios(self) -> list[float]:
+        # Within a round the two ran back to back, so their ratio cancels the machine's drift.
+        return [ours / theirs for ours, theirs in zip(self.weft, self.peer, strict=True)]
+
+    @property
+    def judged(self) -> float:
+        """What the target applies to."""
+        return median(self._ratios() if self.row.peer else self.weft)
+
+    @property
+    def is_met(self) -> bool:
+        return self.row.target is None or self.row.target.is_met_by(self.judged)
+
+    def figures(self) -> list[str]:
+        """Weft's and the peer's."""
+        return [f"{figure_text(median(side))} {self.row.unit.value}" if side else ""
+                for side in (self.weft, self.peer)]
+
+    def ratio(self) -> str:
+        return f"{self.judged:.2f}x ({min(self._ratios()):.2f} to {max(self._ratios()):.2f})"
+
+    def verdict(self) -> str:
+        return "met" if self.is_met else "**missed**"
+
     def cells(self) -> list[str]:
-        row, unit = self.row, self.row.unit.value
-        judged = median(self.weft)
-        cells = [row.label, f"{judged:.3g} {unit}"]
-        if row.peer is None:
-            cells += ["", "", ""]
-        else:
-            # Within a round the two ran back to back, so their ratio cancels the machine's drift.
-            ratios = [ours / theirs for ours, theirs in zip(self.weft, self.peer, strict=True)]
-            judged = median(ratios)
-            cells += [row.peer.label, f"{median(self.peer):.3g} {unit}",
-                      f"{judged:.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"]
+        row = self.row
+        ours, theirs = self.figures()
+        cells = [row.label, ours]
+        cells += [row.peer.label, theirs, self.ratio()] if row.peer else ["", "", ""]
         if row.target is None:
             return [*cells, "", ""]
-        limit = f"{row.target.limit:g}" + (f" {unit}" if row.peer is None else "x")
-        verdict = "met" if row.target.is_met_by(judged) else "**missed**"
-        return [*cells, f"{row.target.relation} {limit}", verdict]
+        limit = f"{row.target.limit:g}" + ("x" if row.peer else f" {row.unit.value}")
+        return [*cells, f"{row.target.relation} {limit}", self.verdict()]
+
+
+def figure_text(figure: float) -> str:
+    """Three significant digits, with no exponent for thousands."""
+    return f"{float(f'{figure:.3g}'):,g}"
+
+
+def markdown(headings: list[str], rows: list[list[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def table(results: list[Samples]) -> str:
-    lines = [HEADINGS, ["---"] * len(HEADINGS), *(samples.cells() for samples in results)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return markdown(HEADINGS, [samples.cells() for samples in results])
 
 
 def machine() -> str:

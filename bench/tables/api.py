@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench.measures import Rig, Unit
+from bench.measures import Rig, Unit, numbers
 from bench.rows import Row, Target
 from harness.host import CmListener
 
@@ -19,7 +19,7 @@ class PingPong:
             rig.weft.run([rig.weft.helper("api_pingpong"), self.interface, role, PORT])
             for role in ("server", "client"))
         _, asked = rig.pair(server, client, CmListener(PORT))
-        return float(asked.out.removeprefix(unit.name.lower()))
+        return numbers(asked, unit.name.lower())[0]
 
 
 ROWS = [

@@ -5,9 +5,9 @@ from bench.rows import MIB, TCP_PINGPONG, TCP_STREAM, Row, Target
 
 ROWS = [
     Row("send-lat", Unit.MICROSECONDS, Perftest("ib_send_lat", 8, 200_000),
-        Ucx("tag_lat", 8, 1_000_000), Target("at most", 1.5)),
+        Ucx("tag_lat", 8, 1_000_000), Target("at most", 1)),
     Row("send-rate", Unit.MILLIONS_PER_SECOND, Perftest("ib_send_bw", 8, 5_000_000),
-        Ucx("tag_bw", 8, 5_000_000), Target("at least", 0.5)),
+        Ucx("tag_bw", 8, 5_000_000), Target("at least", 1)),
     Row("write-lat", Unit.MICROSECONDS, Perftest("ib_write_lat", 8, 50_000),
         Bare("`process_vm_writev` ping-pong", "vm_pingpong"), Target("at most", 1.5)),
     Row("write-bw", Unit.GIGABYTES_PER_SECOND, Perftest("ib_write_bw", MIB, 5000),

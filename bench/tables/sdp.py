@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench.measures import Rig, Unit
+from bench.measures import Rig, Unit, numbers
 from bench.rows import TCP_PINGPONG, TCP_STREAM, Row, Target
 from harness.host import CmListener
 
@@ -19,8 +19,7 @@ class Sdp:
             rig.weft.run([rig.weft.helper("sdp_peer"), self.mode, role, f"{rig.address}:{PORT}"])
             for role in ("server", "client"))
         _, result = rig.pair(server, client, CmListener(PORT))
-        figures = dict(line.split() for line in result.out.splitlines())
-        return float(figures[unit.name.lower()])
+        return numbers(result, unit.name.lower())[0]
 
 
 ROWS = [
