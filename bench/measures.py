@@ -12,6 +12,7 @@ from harness.process import Command, Failed, Result
 
 class Unit(Enum):
     MICROSECONDS = "µs"
+    MILLISECONDS = "ms"
     MILLIONS_PER_SECOND = "M/s"
     GIGABYTES_PER_SECOND = "GB/s"
     PERCENT_OF_A_CORE = "% of a core"

@@ -1,5 +1,7 @@
 """Settings that leave middleware no transport but RDMA."""
 
+from harness.process import Command
+
 UCX = {"UCX_TLS": "rc_verbs,ud_verbs,self"}
 
 # Debian's configuration disables UCX, so a default run would pass without touching RDMA.
@@ -11,3 +13,8 @@ OPEN_MPI = {
     "OMPI_MCA_pml_ucx_devices": "any",
     "OMPI_MCA_pml_ucx_tls": "any",
 }
+
+
+def mpirun(ranks: int, command: Command) -> Command:
+    """On this host alone, so it needs no ssh."""
+    return ["mpirun.openmpi", "--mca", "plm", "isolated", "--oversubscribe", "-n", ranks, *command]

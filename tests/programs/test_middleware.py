@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness.host import TcpListener
-from harness.middleware import OPEN_MPI, UCX
+from harness.middleware import OPEN_MPI, UCX, mpirun
 
 
 @pytest.mark.parametrize("test, size", [
@@ -21,9 +21,7 @@ def test_ucx_perftest(weft, host, test, size):
 
 @pytest.mark.parametrize("ranks", [4, 16])
 def test_open_mpi(weft, installation, ranks):
-    command = ["mpirun.openmpi", "--oversubscribe", "-n", ranks, installation.helper("mpi_check")]
-    without_ssh = {"OMPI_MCA_plm": "isolated"}
-    result = weft.run(command, OPEN_MPI | without_ssh, timeout=300)
+    result = weft.run(mpirun(ranks, [installation.helper("mpi_check")]), OPEN_MPI, timeout=300)
     for pattern in ("point-to-point", "collectives", "one-sided"):
         assert f"{pattern}: {ranks} ranks, 8 to {8 << 20} bytes, 0 wrong" in result.out
     assert not re.search(r"UCX +ERROR", result.text)
