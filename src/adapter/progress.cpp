@@ -15,11 +15,12 @@ using namespace std::chrono_literals;
 using link::Attention;
 
 constexpr int tick_ms = 1;
+constexpr int longest_tick_ms = 16;
 constexpr int endless = -1;
 constexpr std::size_t batch = 16;
 constexpr Duration linger_time = 40us;
 constexpr std::uint32_t longest_linger_backoff = 64;
-constexpr std::uint32_t empty_polls_before_yield = 256;
+constexpr std::uint32_t empty_polls_before_yield = 128;
 constexpr std::uint32_t checks_that_prove_attention = 64;
 
 /// Since Linux 6.12 a thread with a short slice preempts a spinning one when it wakes.
@@ -70,7 +71,13 @@ bool Progress::on_idle() {
   return empty_polls_ >= empty_polls_before_yield;
 }
 
+void Progress::introduce_poller() {
+  poller_.note_poller();
+  mutex_.favour_caller();
+}
+
 void Progress::expect_sleep() {
+  expecting_sleep_.store(true, std::memory_order_relaxed);
   polls_seen_.store(polls_.load(std::memory_order_relaxed), std::memory_order_relaxed);
   if (attention_.load(std::memory_order_relaxed) == Attention::polling) announce(Attention::asleep);
 }
@@ -86,7 +93,12 @@ void Progress::announce(Attention attention) {
 
 bool Progress::program_polls() {
   const std::uint32_t polls = polls_.load(std::memory_order_relaxed);
-  return polls - polls_seen_.exchange(polls, std::memory_order_relaxed) >= polls_that_count;
+  const std::uint32_t count = polls - polls_seen_.exchange(polls, std::memory_order_relaxed);
+  const bool sleeps = expecting_sleep_.exchange(false, std::memory_order_relaxed);
+  if (tick_ms_ == tick_ms && count >= polls_that_count) return true;
+  const bool starved = !sleeps && poller_.lacks_a_core(reactor_.now(), count != 0);
+  tick_ms_ = starved ? std::min(2 * tick_ms_, longest_tick_ms) : tick_ms;
+  return starved || count >= polls_that_count;
 }
 
 void Progress::run() {
@@ -95,8 +107,10 @@ void Progress::run() {
   for (std::optional<int> timeout = endless; timeout;) {
     const Reactor::Ready ready = reactor_.wait(*timeout);
     if (ready.count == 0 && attention_.load(std::memory_order_relaxed) == Attention::polling &&
-        program_polls())
+        program_polls()) {
+      timeout = tick_ms_;
       continue;
+    }
     try {
       timeout = step(ready);
     } catch (const std::bad_alloc&) {
@@ -123,7 +137,7 @@ std::optional<int> Progress::step(const Reactor::Ready& ready) {
 
   if (polled || (served != 0 && linger(held, served))) {
     announce(Attention::polling);
-    return stopping_ ? 0 : tick_ms;
+    return stopping_ ? 0 : tick_ms_;
   }
   announce(Attention::asleep);
   if (stopping_ || serve() != 0) return 0;

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "adapter/links.hpp"
+#include "adapter/poller_watch.hpp"
 #include "base/mutex.hpp"
 
 namespace weft::adapter {
@@ -11,7 +12,8 @@ namespace weft::adapter {
 /// The thread has three modes.
 ///
 /// - Standing by: the program polls. The thread looks at the poll count every millisecond,
-///   without the lock, and senders ring only for what a poller might never notice.
+///   without the lock (less often while the program lacks a core), and senders ring only for what a
+///   poller might never notice.
 /// - Asleep: nobody polls, and every sender rings.
 /// - Serving: it has been rung, and takes in packets until they stop or the program is back.
 class Progress : Pinned {
@@ -34,8 +36,8 @@ class Progress : Pinned {
   /// The program polls for `wanted` more completions. True if it has polled in vain for so long
   /// that it should yield its core, after releasing the lock.
   bool poll(std::size_t wanted) {
-    if (count_poll() % polls_between_favours == 0) [[unlikely]] {
-      mutex_.favour_caller();
+    if (count_poll() % polls_between_checks == 1) [[unlikely]] {
+      introduce_poller();
     }
     if (const std::size_t count = links_.take_in(wanted, link::Taker::program)) {
       // Few such polls fit into a tick, and yet the program is at it all the time.
@@ -57,8 +59,6 @@ class Progress : Pinned {
   static constexpr std::uint32_t polls_between_checks = 64;
   // Fewer polls than this between two looks are those that go with waiting for events.
   static constexpr std::uint32_t polls_that_count = 16;
-  // Ending a favour costs microseconds, so it is not renewed at once.
-  static constexpr std::uint32_t polls_between_favours = 4096;
 
   // Not an atomic increment: a count lost between two pollers does no harm.
   std::uint32_t count_poll(std::uint32_t weight = 1) {
@@ -66,12 +66,13 @@ class Progress : Pinned {
     polls_.store(polls, std::memory_order_relaxed);
     return polls;
   }
-  bool on_idle();
+  [[gnu::noinline]] bool on_idle();
   void run();
   std::optional<int> step(const Reactor::Ready& ready);
   std::size_t serve();
   bool linger(Lock& held, std::size_t served);
   bool program_polls();
+  [[gnu::noinline]] void introduce_poller();
   void announce(link::Attention attention);
 
   Mutex& mutex_;
@@ -84,6 +85,9 @@ class Progress : Pinned {
 
   alignas(64) std::atomic<std::uint32_t> polls_seen_{0};
   std::atomic<link::Attention> attention_{link::Attention::asleep};
+  std::atomic<bool> expecting_sleep_{false};
+  PollerWatch poller_;
+  int tick_ms_ = 1;
   std::uint32_t wakes_without_linger_ = 0;
   std::uint32_t linger_backoff_ = 0;
   bool stopping_ = false;

@@ -2,9 +2,11 @@
 
 #include <linux/futex.h>
 #include <linux/membarrier.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 #include <ctime>
 #include <memory>
@@ -20,27 +22,50 @@ void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
 
 }  // namespace
 
-void Mutex::favour_caller() {
-  if (!std::exchange(favour_considered_, true) &&
-      syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0) {
-    favourite_ = __builtin_thread_pointer();
+void Mutex::lock_plainly() {
+  if (!acquire()) wait_for_turn();
+  on_acquired();
+}
+
+bool Mutex::try_lock_plainly() {
+  if (waiters_.load(std::memory_order_relaxed) != 0 || !acquire()) return false;
+  on_acquired();
+  return true;
+}
+
+void Mutex::on_acquired() {
+  if (favoured_.load(std::memory_order_relaxed) != 0) end_favour();
+  streak_ = std::exchange(last_holder_, this_thread()) == this_thread() ? streak_ + 1 : 0;
+}
+
+void Mutex::give_favour() {
+  streak_ = 0;
+  if (seats_[0] == 0 &&
+      syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) != 0) {
+    seats_.fill(1);  // which is no thread
   }
-  if (!entered_by_favour_ && favourite_ == __builtin_thread_pointer()) {
-    favoured_.store(favourite_, std::memory_order_relaxed);
-  }
+  const auto usable = [](std::uintptr_t owner) { return owner == this_thread() || owner == 0; };
+  auto* const seat = std::find_if(seats_.begin(), seats_.end(), usable);
+  if (seat == seats_.end()) return;
+  *seat = this_thread();
+  favoured_seat_ = seat - seats_.begin();
+  favoured_.store(this_thread() ^ favoured_seat_, std::memory_order_relaxed);
 }
 
 // After the barrier, either the favourite sees that the favour has ended, or we see it inside.
-void Mutex::wait_for_favourite() {
+void Mutex::end_favour() {
   constexpr timespec nap{.tv_sec = 0, .tv_nsec = 20'000};
   const auto sleep = [&] { syscall(SYS_nanosleep, &nap, nullptr); };
-  favoured_.store(nullptr);
+  favoured_.store(0);
   // A filter installed since may refuse the call. No store stays unseen for as long as a sleep.
   if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0) sleep();
   constexpr int spins = 64;
-  for (int turn = 0; favourite_inside_.load(std::memory_order_acquire); ++turn) {
+  constexpr int yields = 4;
+  for (int turn = 0; inside_[favoured_seat_].load(std::memory_order_acquire); ++turn) {
     if (turn < spins) {
       relax_cpu();
+    } else if (turn < spins + yields) {
+      sched_yield();
     } else {
       sleep();
     }

@@ -1,13 +1,17 @@
 // The adapter's lock, and a way to sleep until something that it guards changes.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <utility>
+
+#include "base/threads.hpp"
 
 namespace weft {
 
-/// A futex mutex that one favoured thread takes without an atomic instruction.
+/// A futex mutex that one favoured thread at a time takes without an atomic instruction.
 ///
 /// An atomic instruction waits for all earlier stores, so each call after a post or an ACK would
 /// stall until that frame had crossed to the peer's core. Hence:
@@ -19,11 +23,9 @@ namespace weft {
 class Mutex {
  public:
   void lock() {
-    if (enter_by_favour()) [[likely]] {
-      return;
+    if (!enter_by_favour()) [[unlikely]] {
+      lock_plainly();
     }
-    if (!acquire()) wait_for_turn();
-    end_favour();
   }
 
   /// Gives way to sleeping waiters, so that a busy poller cannot starve them.
@@ -31,65 +33,95 @@ class Mutex {
     if (enter_by_favour()) [[likely]] {
       return true;
     }
-    if (waiters_.load(std::memory_order_relaxed) != 0 || !acquire()) return false;
-    end_favour();
-    return true;
+    return try_lock_plainly();
   }
 
   void unlock() {
-    if (entered_by_favour_) [[likely]] {
-      entered_by_favour_ = false;
-      favourite_inside_.store(false, std::memory_order_release);
-      return;
+    if (std::atomic<bool>* const flag = std::exchange(raised_, nullptr)) [[likely]] {
+      return flag->store(false, std::memory_order_release);
     }
     held_.store(0, std::memory_order_release);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (waiters_.load(std::memory_order_relaxed) != 0) wake_one();
   }
 
-  /// The holder asks to be favoured. Only the first thread that asks ever is, because a thread
-  /// that has lost the favour may still be about to touch the flag.
-  void favour_caller();
+  /// Runs `body`, which gives true or false and does not throw, if the caller is favoured.
+  template <class Body>
+  bool if_favoured(Body body) {
+    std::atomic<bool>* const flag = raise_flag();
+    if (flag == nullptr) return false;
+    const bool result = body();
+    flag->store(false, std::memory_order_release);
+    return result;
+  }
+
+  /// The holder asks to be favoured. Ending a favour costs microseconds, so it is given only to a
+  /// thread that has had the lock to itself for a while.
+  void favour_caller() {
+    if (streak_ >= streak_that_earns_favour) [[unlikely]] {
+      give_favour();
+    }
+  }
 
   /// For a signal handler, which try_lock() would let in on top of the call that it interrupted.
   bool caller_is_inside_by_favour() const {
-    return favourite_inside_.load(std::memory_order_relaxed) &&
-           favoured_.load(std::memory_order_relaxed) == __builtin_thread_pointer();
+    const std::uintptr_t seat = favoured_.load(std::memory_order_relaxed) ^ this_thread();
+    return seat < seat_count && inside_[seat].load(std::memory_order_relaxed);
   }
 
   /// For a forked child, in which the holder and the waiters do not exist.
   void reset();
 
  private:
-  bool enter_by_favour() {
-    if (favoured_.load(std::memory_order_relaxed) != __builtin_thread_pointer()) return false;
-    favourite_inside_.store(true, std::memory_order_relaxed);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (favoured_.load(std::memory_order_relaxed) == nullptr) [[unlikely]] {
-      favourite_inside_.store(false, std::memory_order_release);
-      return false;
+  /// A thread that has lost the favour may still be about to touch its flag, so each keeps a seat
+  /// with a flag of its own for good. Threads that find no seat are never favoured.
+  static constexpr std::uintptr_t seat_count = 16;
+  static constexpr std::uint32_t streak_that_earns_favour = 1024;
+
+  /// Null unless that has let the caller in.
+  std::atomic<bool>* raise_flag() {
+    const std::uintptr_t favoured = favoured_.load(std::memory_order_relaxed);
+    const std::uintptr_t seat = favoured ^ this_thread();
+    if (seat >= seat_count) [[unlikely]] {
+      return nullptr;
     }
-    return entered_by_favour_ = true;
+    inside_[seat].store(true, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (favoured_.load(std::memory_order_relaxed) != favoured) [[unlikely]] {
+      inside_[seat].store(false, std::memory_order_release);
+      return nullptr;
+    }
+    return &inside_[seat];
+  }
+  bool enter_by_favour() {
+    std::atomic<bool>* const flag = raise_flag();
+    if (flag == nullptr) return false;
+    raised_ = flag;
+    return true;
   }
   bool acquire() {
     return held_.load(std::memory_order_relaxed) == 0 &&
            held_.exchange(1, std::memory_order_acquire) == 0;
   }
-  void end_favour() {
-    if (favoured_.load(std::memory_order_relaxed) != nullptr) wait_for_favourite();
-  }
-  void wait_for_favourite();
+  [[gnu::noinline]] void lock_plainly();
+  [[gnu::noinline]] bool try_lock_plainly();
+  [[gnu::noinline]] void give_favour();
+  [[gnu::noinline]] void wake_one();
+  void on_acquired();
+  void end_favour();
   void wait_for_turn();
-  void wake_one();
 
-  std::atomic<void*> favoured_{nullptr};
-  std::atomic<bool> favourite_inside_{false};
+  /// The thread, exclusive-or its seat. Threads lie much more than `seat_count` bytes apart.
+  std::atomic<std::uintptr_t> favoured_{0};
+  std::array<std::atomic<bool>, seat_count> inside_{};
   std::atomic<std::uint32_t> held_{0};
   std::atomic<std::uint32_t> waiters_{0};
   // Guarded by the lock:
-  bool entered_by_favour_ = false;
-  bool favour_considered_ = false;
-  void* favourite_ = nullptr;
+  std::atomic<bool>* raised_ = nullptr;  // if the holder came in by favour
+  std::uintptr_t last_holder_ = 0;
+  std::uint32_t streak_ = 0;
+  std::uint32_t favoured_seat_ = 0;
+  std::array<std::uintptr_t, seat_count> seats_{};
 };
 
 using Lock = std::unique_lock<Mutex>;

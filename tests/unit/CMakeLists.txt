@@ -2,7 +2,7 @@
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp)
 weft_test_program(unit_test ${sources})
-target_link_libraries(unit_test PRIVATE weft_cm GTest::gtest_main isal) # isa-l is the oracle for CRC32C
+target_link_libraries(unit_test PRIVATE weft_adapter GTest::gtest_main isal) # isa-l is the oracle for CRC32C
 
 add_test(NAME unit COMMAND unit_test --gtest_brief=1)
 set_tests_properties(unit PROPERTIES TIMEOUT 300)

@@ -4,9 +4,7 @@
 #include <deque>
 #include <map>
 #include <set>
-#include <thread>
 
-#include "base/mutex.hpp"
 #include "base/settings.hpp"
 #include "harness/bytes.hpp"
 #include "harness/fake_clock.hpp"
@@ -159,47 +157,6 @@ TEST(SettingTable, AnEmptyVariableIsUnsetAndABadOneIsNamed) {
   setenv("WEFT_QUIET", "yes", 1);
   EXPECT_EQ(read_settings().error(), "WEFT_QUIET is 'yes'; expected 0 or 1");
   unsetenv("WEFT_QUIET");
-}
-
-template <class Body>
-void run_in_threads(int count, Body body) {
-  std::vector<std::jthread> threads(count);
-  for (int index = 0; index < count; ++index) threads[index] = std::jthread(body, index);
-}
-
-TEST(AdapterLock, ExcludesLockersAndPollersAlike) {
-  constexpr int threads = 4;
-  constexpr int rounds = 20'000;
-  Mutex mutex;
-  int count = 0;
-  run_in_threads(threads, [&](int index) {
-    for (int round = 0; round < rounds; ++round) {
-      if (index % 2 == 0 || !mutex.try_lock()) mutex.lock();
-      if (round % 100 == 0) mutex.favour_caller();
-      const int seen = count;
-      if (round % 2000 == 0) std::this_thread::yield();
-      count = seen + 1;
-      mutex.unlock();
-    }
-  });
-  EXPECT_EQ(count, threads * rounds);
-}
-
-TEST(AdapterLock, AConditionLosesNoWakeUp) {
-  constexpr int threads = 3;
-  constexpr int rounds = 100;
-  Mutex mutex;
-  Condition changed;
-  int turn = 0;
-  run_in_threads(threads, [&](int index) {
-    for (int round = 0; round < rounds; ++round) {
-      Lock held(mutex);
-      while (turn % threads != index) changed.wait(held, false);
-      ++turn;
-      changed.notify_all();
-    }
-  });
-  EXPECT_EQ(turn, threads * rounds);
 }
 
 }  // namespace

@@ -4,23 +4,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/threads.hpp"
 #include "base/unix_socket.hpp"
 
 namespace weft::link::local {
 namespace {
 
 using transport::Placed;
-
-pid_t thread_id(pid_t process) {
-  // The process is part of the cache, because a fork leaves the old value behind.
-  thread_local pid_t cached_process = 0;
-  thread_local pid_t cached_thread = 0;
-  if (cached_process != process) {
-    cached_process = process;
-    cached_thread = gettid();
-  }
-  return cached_thread;
-}
 
 iovec at(std::uint64_t address, std::size_t length) {
   return {reinterpret_cast<void*>(address), length};

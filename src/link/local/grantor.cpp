@@ -6,6 +6,7 @@
 
 #include "base/no_cancel.hpp"
 #include "base/text.hpp"
+#include "base/threads.hpp"
 #include "base/unix_socket.hpp"
 #include "link/local/channel.hpp"
 
@@ -17,18 +18,10 @@ using namespace std::chrono_literals;
 // A holder that stays inside the gate this long is lying, or frozen outside its system call.
 constexpr Duration longest_copy = 10s;
 
-/// The scheduler's letter for a thread; ENOENT or ESRCH once it has gone.
-Result<char> thread_state(pid_t process, pid_t thread) {
-  WEFT_TRY(stat, read_file(text("/proc/{}/task/{}/stat", process, thread)));
-  const std::size_t name_end = stat.rfind(") ");
-  if (name_end == std::string::npos) return fail(ESRCH);
-  return stat[name_end + 2];
-}
-
 enum class Activity { running, resting, gone };
 
 /// In doubt, a thread counts as running.
-Activity activity_of(pid_t process, pid_t thread) noexcept try {
+Activity activity_of(pid_t process, pid_t thread) {
   const Result<char> state = thread_state(process, thread);
   if (!state) {
     const bool gone = state.error().value == ENOENT || state.error().value == ESRCH;
@@ -36,8 +29,6 @@ Activity activity_of(pid_t process, pid_t thread) noexcept try {
   }
   if (*state == 'Z' || *state == 'X') return Activity::gone;
   return *state == 'R' || *state == 'D' ? Activity::running : Activity::resting;
-} catch (const std::bad_alloc&) {
-  return Activity::running;
 }
 
 // A /proc from another PID namespace would show us the wrong threads.

@@ -1,0 +1,27 @@
+// What the scheduler says of a thread. Nothing here allocates, needs a lock or can be cancelled.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+
+#include "base/result.hpp"
+#include "base/timers.hpp"
+
+namespace weft {
+
+/// Names the caller among the live threads, at the cost of one load. Never 0.
+inline std::uintptr_t this_thread() {
+  return reinterpret_cast<std::uintptr_t>(__builtin_thread_pointer());
+}
+
+/// The caller's thread id, without a system call after the first. `process` is getpid().
+pid_t thread_id(pid_t process);
+
+/// The letter in its stat file; ENOENT or ESRCH once it has gone.
+Result<char> thread_state(pid_t process, pid_t thread);
+
+/// How long a thread of this process has run.
+Result<Duration> cpu_time_of(pid_t thread);
+
+}  // namespace weft
