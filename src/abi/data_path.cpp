@@ -9,9 +9,13 @@ namespace {
 using verbs::CompletionQueue;
 
 template <class H>
+H* find_handle(const typename H::FaceType* face) {
+  return library.session == nullptr ? nullptr : library.session->handles.find_quickly<H>(face);
+}
+
+template <class H>
 H* quick_handle(const typename H::FaceType* face) {
-  H* const handle =
-      library.session == nullptr ? nullptr : library.session->handles.find_quickly<H>(face);
+  H* const handle = find_handle<H>(face);
   if (handle == nullptr) [[unlikely]] {
     refuse_handle(face, H::name);
   }
@@ -24,22 +28,27 @@ int with_object(const typename H::FaceType* face, Body body) noexcept try {
   const std::lock_guard held(library.mutex);
   H* const handle = quick_handle<H>(face);
   if (handle == nullptr) return EINVAL;
-  const int error = body(handle->object());
-  handle->object().device().agenda.run_all();
+  typename H::ObjectType& object = handle->object();
+  const int error = body(object);
+  object.device().agenda.run_all();
   return error;
 } catch (const std::exception&) {
   return ENOMEM;
 }
 
-Status queue_send(verbs::QueuePair& qp, const ibv_send_wr& request) {
-  if (qp.type() != IBV_QPT_UD) [[likely]] {
-    return qp.post_send(request, nullptr);
-  }
+[[gnu::noinline]] Status queue_datagram(verbs::QueuePair& qp, const ibv_send_wr& request) {
   if (request.wr.ud.ah == nullptr)
     return inspect::refuse(EINVAL, "ibv_post_send: a UD request needs wr.ud.ah");
   const AhHandle* const address = quick_handle<AhHandle>(request.wr.ud.ah);
   if (address == nullptr) return fail(EINVAL);
   return qp.post_send(request, &address->object().route());
+}
+
+Status queue_send(verbs::QueuePair& qp, const ibv_send_wr& request) {
+  if (qp.type() == IBV_QPT_UD) [[unlikely]] {
+    return queue_datagram(qp, request);
+  }
+  return qp.post_send(request, nullptr);
 }
 
 /// Offers each request of a list to `post`, and leaves `rest` at the first that is refused.
@@ -79,7 +88,7 @@ int run(Call call, Body body, int sign_of_errors = 1) {
   return body(std::false_type{});
 }
 
-int post_send(ibv_qp* face, ibv_send_wr* requests, ibv_send_wr** bad) noexcept {
+[[gnu::flatten]] int post_send(ibv_qp* face, ibv_send_wr* requests, ibv_send_wr** bad) noexcept {
   const int error = run("ibv_post_send", [face, &requests](auto hooks) {
     return with_object<QpHandle>(face, [&](verbs::QueuePair& qp) {
       const std::uint32_t first = qp.sends().end();
@@ -101,7 +110,8 @@ Status queue_receive(verbs::SharedReceiveQueue& srq, const ibv_recv_wr& request)
 }
 
 template <class H>
-int post_receives(Call call, typename H::FaceType* face, ibv_recv_wr* requests, ibv_recv_wr** bad) {
+[[gnu::flatten, gnu::noinline]] int post_receives(Call call, typename H::FaceType* face,
+                                                  ibv_recv_wr* requests, ibv_recv_wr** bad) {
   const int error = run(call, [face, &requests](auto hooks) {
     return with_object<H>(face, [&](typename H::ObjectType& owner) {
       return post_each(requests, [&](const ibv_recv_wr& request) {
@@ -114,7 +124,16 @@ int post_receives(Call call, typename H::FaceType* face, ibv_recv_wr* requests, 
   return report(error, requests, bad);
 }
 
-int post_recv(ibv_qp* face, ibv_recv_wr* requests, ibv_recv_wr** bad) noexcept {
+[[gnu::flatten]] int post_recv(ibv_qp* face, ibv_recv_wr* requests, ibv_recv_wr** bad) noexcept {
+  // One sound receive needs no call at all, and so saves no registers.
+  const auto post_one = [=] {
+    const QpHandle* const handle = find_handle<QpHandle>(face);
+    return handle != nullptr && handle->object().try_post_receive(*requests);
+  };
+  if (requests != nullptr && requests->next == nullptr && requests->num_sge == 1 &&
+      !debug::watching() && library.mutex.if_favoured(post_one)) [[likely]] {
+    return 0;
+  }
   return post_receives<QpHandle>("ibv_post_recv", face, requests, bad);
 }
 
@@ -137,6 +156,11 @@ bool worth_waiting_for_lock(ibv_cq* face) {
   return storage.progress->note_locked_out() || storage.queue->has_news();
 }
 
+// That thread may be waiting for this core, and until it runs its receives are not replaced.
+bool served_another_thread(verbs::Device& device) {
+  return device.poller_with_news != 0 && std::exchange(device.poller_with_news, 0) != this_thread();
+}
+
 /// Hands up to `wanted` completions to `deliver`. Gives their number, or a negated errno.
 template <bool hooks, class Deliver>
 int take_completions(ibv_cq* face, std::uint32_t wanted, Deliver deliver) noexcept try {
@@ -145,7 +169,7 @@ int take_completions(ibv_cq* face, std::uint32_t wanted, Deliver deliver) noexce
     if (!hooks && !worth_waiting_for_lock(face)) return 0;
     held.lock();
   }
-  for (;;) {
+  for (bool yielded = false;; yielded = true) {
     const CqHandle* const handle = quick_handle<CqHandle>(face);
     if (handle == nullptr) return -EINVAL;
     CompletionQueue& cq = handle->object();
@@ -165,13 +189,14 @@ int take_completions(ibv_cq* face, std::uint32_t wanted, Deliver deliver) noexce
     }
     if (count != 0) {
       if (hooks) cq.device().agenda.run_all();
+      cq.note_poller();
       progress.note_busy();
       return static_cast<int>(count);
     }
     if (cq.overrun()) return -EIO;
-    if (!idle) return 0;
+    if (yielded || !(idle || served_another_thread(cq.device()))) return 0;
     // A yield can take milliseconds, and "nothing" must be fresh: programs that find no
-    // completion go on to act on a disconnect. The next round never yields.
+    // completion go on to act on a disconnect.
     held.unlock();
     sched_yield();
     held.lock();
@@ -186,16 +211,16 @@ int poll(Call call, ibv_cq* face, std::uint32_t wanted, Deliver deliver) {
       call, [=](auto hooks) { return take_completions<hooks>(face, wanted, deliver); }, -1);
 }
 
-int poll_cq(ibv_cq* face, int wanted, ibv_wc* into) noexcept {
+[[gnu::flatten]] int poll_cq(ibv_cq* face, int wanted, ibv_wc* into) noexcept {
   return poll("ibv_poll_cq", face, std::max(wanted, 0),
               [into](std::uint32_t index, const verbs::Completion& completion) {
-                verbs::copy_fields(into[index], completion.wc);
+                into[index] = completion.wc;
               });
 }
 
 CqStorage& storage_of(ibv_cq_ex* cq) { return *reinterpret_cast<CqStorage*>(cq); }
 
-int poll_one(Call call, ibv_cq_ex* cq) noexcept {
+[[gnu::flatten]] int poll_one(Call call, ibv_cq_ex* cq) noexcept {
   const int count = poll(call, ibv_cq_ex_to_cq(cq), 1,
                          [cq](std::uint32_t /*index*/, const verbs::Completion& completion) {
                            storage_of(cq).current = completion;
@@ -225,7 +250,7 @@ std::uint64_t read_wallclock(ibv_cq_ex* cq) {
 
 }  // namespace
 
-int post_together(Call call, ibv_qp* qp, ibv_send_wr* requests) noexcept {
+[[gnu::flatten]] int post_together(Call call, ibv_qp* qp, ibv_send_wr* requests) noexcept {
   return run(call, [qp, &requests](auto hooks) {
     return with_object<QpHandle>(qp, [&](verbs::QueuePair& object) {
       const std::uint32_t before = object.sends().end();

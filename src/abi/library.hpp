@@ -47,7 +47,7 @@ Result<Session*> open_session();
 /// Ends the session if no context is left. Releases the lock for a while.
 void close_session_if_unused(Lock& held);
 
-Failure<Errno> refuse_handle(const void* face, const char* kind);
+[[gnu::cold, gnu::noinline]] Failure<Errno> refuse_handle(const void* face, const char* kind);
 
 /// The handle behind what the program passed.
 template <class H>

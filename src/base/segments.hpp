@@ -87,7 +87,7 @@ inline bool is_one_word(std::uintptr_t address, std::size_t length) {
 }
 
 /// Fills `to`. Programs spin on the last byte of a message, so that byte lands last.
-bool fill_unusual(const Segment& to, const std::byte* from);
+[[gnu::noinline]] bool fill_unusual(const Segment& to, const std::byte* from);
 inline bool fill(const Segment& to, const std::byte* from) {
   if (to.backing != Backing::mapped) [[unlikely]] {
     return fill_unusual(to, from);

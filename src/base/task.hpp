@@ -58,7 +58,9 @@ class TaskList {
 
   /// Also runs the tasks that are added meanwhile.
   void run_all() {
-    while (!empty()) run_first();
+    while (!empty()) [[unlikely]] {
+        run_first();
+      }
   }
 
  private:

@@ -47,7 +47,7 @@ struct Counters {
   std::vector<Named> named() const;
 
  private:
-  void report_traffic();
+  [[gnu::cold, gnu::noinline]] void report_traffic();
   bool traffic_reported_ = false;
 };
 

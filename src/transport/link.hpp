@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "base/result.hpp"
@@ -120,6 +121,10 @@ class Path : Pinned {
 
   /// Sends as much of `run` as fits. Responses never wait behind requests.
   virtual Sent send(const wire::Run& run, const Segments& payload, Task& retry) = 0;
+  /// A quicker way that a link may have. After false nothing has happened, and send() will do.
+  virtual bool send_brief(wire::Brief /*headers*/, std::span<const std::byte> /*payload*/) {
+    return false;
+  }
   /// Runs `retry` soon, once the others who wait have had a turn.
   virtual void yield(bool responses, Task& retry) = 0;
   /// Why nothing has come back from the queue pair `peer`, as far as the link knows.

@@ -5,7 +5,8 @@
 #include <memory>
 
 #include "base/mapping.hpp"
-#include "verbs/domains.hpp"
+#include "base/threads.hpp"
+#include "verbs/device.hpp"
 
 namespace weft::verbs {
 
@@ -89,11 +90,14 @@ class CompletionQueue : public Object {
     entry.queue = &queue;
     entry.covers = covers;
     size_.store(count + 1, std::memory_order_relaxed);
+    if (count == 0) device().poller_with_news = poller_;
     if (armed_ != Armed::no) [[unlikely]] {
       notify(solicited || wc.status != IBV_WC_SUCCESS);
     }
     return true;
   }
+
+  void note_poller() { poller_ = this_thread(); }
 
   /// The queue must not be empty. The result is valid until the next push.
   const Completion& pop() {
@@ -122,12 +126,12 @@ class CompletionQueue : public Object {
   }
 
   /// The clock behind timestamps.
-  static std::uint64_t clock_now();
+  [[gnu::noinline]] static std::uint64_t clock_now();
 
  private:
   enum class Armed : std::uint8_t { no, for_solicited, for_any };
-  void notify(bool solicited);
-  void on_overrun();
+  [[gnu::noinline]] void notify(bool solicited);
+  [[gnu::cold, gnu::noinline]] void on_overrun();
 
   std::atomic<std::uint32_t> size_{0};
   std::atomic<bool> overrun_{false};
@@ -136,6 +140,7 @@ class CompletionQueue : public Object {
   std::uint32_t oldest_ = 0;
   std::uint32_t capacity_;
   std::uint32_t mask_;
+  std::uintptr_t poller_ = 0;
   LazyArray<Completion> entries_;
   Use<CompletionChannel> channel_;
   Use<Domain> parent_;

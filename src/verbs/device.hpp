@@ -73,6 +73,8 @@ struct Device : Pinned {
   /// Work put off to the end of the current call or batch, and done before the lock is released.
   TaskList agenda;
   inspect::Counters counters;
+  /// The thread that is likely to poll the CQ which was the last to stop being empty, or 0.
+  std::uintptr_t poller_with_news = 0;
 
   std::vector<Context*> contexts;
   std::map<IpAddress, std::vector<QueuePair*>> groups;

@@ -31,6 +31,7 @@ void KeyTable::make_room(std::size_t more) {
   if (2 * (count_ + more) > grants_.size()) {
     // Indices that differ in their low bits still do with one more bit, so nothing collides.
     const std::vector<Grant*> old = std::exchange(grants_, std::vector<Grant*>(2 * grants_.size()));
+    mask_ = grants_.size() - 1;
     for (Grant* const existing : old) {
       if (existing != nullptr) grants_[place_of(existing->key)] = existing;
     }

@@ -49,6 +49,22 @@ struct Access {
 
 enum class Fault { unknown_key, wrong_domain, wrong_qp, not_permitted, out_of_bounds };
 
+/// Copies a program's list and gives its length. The program has just written each field, and a
+/// wider load would wait until those stores, and all before them, had reached the cache.
+inline std::uint64_t copy_list(ibv_sge* to, const volatile ibv_sge* from, int count) {
+  const auto copy = [&](int index) {
+    const std::uint32_t length = from[index].length;
+    to[index] = {from[index].addr, length, from[index].lkey};
+    return length;
+  };
+  if (count == 1) [[likely]] {
+    return copy(0);
+  }
+  std::uint64_t length = 0;
+  for (int index = 0; index < count; ++index) length += copy(index);
+  return length;
+}
+
 class KeyTable {
  public:
   explicit KeyTable(Random& random) : random_(random), grants_(64) {}
@@ -73,13 +89,9 @@ class KeyTable {
 
   Result<const Grant*, Fault> check(const Access& want) const {
     const Grant* const grant = grants_[place_of(want.key)];
-    if (grant == nullptr || grant->key != want.key) return fail(Fault::unknown_key);
-    if (grant->domain != want.domain) return fail(Fault::wrong_domain);
-    if (grant->only_qp != wire::Qpn{} && grant->only_qp != want.qp) return fail(Fault::wrong_qp);
-    if ((grant->rights & want.rights) != want.rights) return fail(refuse_rights(*grant, want));
-    const std::uint64_t offset = want.address - grant->start;
-    if (offset > grant->length || want.length > grant->length - offset) {
-      return fail(Fault::out_of_bounds);
+    if (grant == nullptr) return fail(Fault::unknown_key);
+    if (const std::optional<Fault> fault = objection(*grant, want)) [[unlikely]] {
+      return fail(*fault == Fault::not_permitted ? refuse_rights(*grant, want) : *fault);
     }
     return grant;
   }
@@ -107,6 +119,19 @@ class KeyTable {
     return {};
   }
 
+  /// The first `length` bytes of `sge`, if it has that many of ordinary memory with these local
+  /// rights. Otherwise null, and resolve() has the answer.
+  std::byte* plain_memory(const ibv_sge& sge, std::uint32_t length, const Domain* domain,
+                          std::uint32_t rights) const {
+    const Grant* const grant = grants_[place_of(sge.lkey)];
+    if (grant == nullptr || length > sge.length ||
+        objection(*grant, {sge.lkey, rights, sge.addr, length, domain}) ||
+        grant->backing != Backing::mapped) [[unlikely]] {
+      return nullptr;
+    }
+    return segment_of(*grant, sge.addr, length).data;
+  }
+
   static Segment segment_of(const Grant& grant, std::uint64_t address, std::uint32_t length) {
     return {reinterpret_cast<std::byte*>(grant.memory + (address - grant.start)), length, grant.key,
             grant.backing};
@@ -116,12 +141,22 @@ class KeyTable {
   std::string describe(const Access& want) const;
 
  private:
-  [[gnu::cold]] Fault refuse_rights(const Grant& grant, const Access& want) const;
-  std::size_t place_of(std::uint32_t key) const { return (key >> 8) & (grants_.size() - 1); }
+  static std::optional<Fault> objection(const Grant& grant, const Access& want) {
+    if (grant.key != want.key) return Fault::unknown_key;
+    if (grant.domain != want.domain) return Fault::wrong_domain;
+    if (grant.only_qp != wire::Qpn{} && grant.only_qp != want.qp) return Fault::wrong_qp;
+    if ((grant.rights & want.rights) != want.rights) return Fault::not_permitted;
+    const std::uint64_t offset = want.address - grant.start;
+    if (offset > grant.length || want.length > grant.length - offset) return Fault::out_of_bounds;
+    return std::nullopt;
+  }
+  [[gnu::cold, gnu::noinline]] Fault refuse_rights(const Grant& grant, const Access& want) const;
+  std::size_t place_of(std::uint32_t key) const { return (key >> 8) & mask_; }
 
   Random& random_;
   // Keys are drawn until one lands on a free place, so a lookup never probes. At most half full.
   std::vector<Grant*> grants_;
+  std::size_t mask_ = grants_.size() - 1;
   std::size_t count_ = 0;
   std::function<void(const Region&)> on_mix_up_;
 };

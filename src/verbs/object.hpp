@@ -53,7 +53,7 @@ class Object : Pinned {
   std::uint32_t unacknowledged = 0;
 
  protected:
-  void raise(ibv_event_type type) {
+  [[gnu::cold, gnu::noinline]] void raise(ibv_event_type type) {
     raised_ = true;
     context_.events().push({type, this});
   }

@@ -63,10 +63,11 @@ class QueuePair : public Object {
     }
   }
   Status post_receive(const ibv_recv_wr& request) {
-    if (!has_own_receives_ || state() == IBV_QPS_RESET || state() == IBV_QPS_ERR) [[unlikely]] {
-      return post_unusual_receive(request);
-    }
-    return receives_.post(request);
+    return queues_receives() ? receives_.post(request) : post_unusual_receive(request);
+  }
+  /// After false nothing has happened, and post_receive() has the answer.
+  bool try_post_receive(const ibv_recv_wr& request) {
+    return queues_receives() && receives_.try_post(request);
   }
   Status attach(const IpAddress& group, std::uint16_t lid);
   Status detach(const IpAddress& group);
@@ -88,6 +89,12 @@ class QueuePair : public Object {
     return device().keys.resolve(request.sges(), offset, length, protection_,
                                  fetches(request.opcode) ? local_write : local_read, into);
   }
+  /// The bytes that `request` sends, if they lie in one piece of ordinary memory. Otherwise null.
+  const std::byte* plain_payload(const SendRequest& request) const {
+    if (request.has(IBV_SEND_INLINE)) return request.inline_data();
+    if (request.sge_count != 1) return nullptr;
+    return device().keys.plain_memory(request.sges()[0], request.length, protection_, local_read);
+  }
   /// The oldest send has succeeded.
   void complete_send() {
     device().counters.note_traffic();
@@ -108,20 +115,24 @@ class QueuePair : public Object {
   void fail_receive(ibv_wc_status status, std::string_view cause);
   /// Raises `event`, says why, and puts the queue pair in ERR.
   void fail(ibv_event_type event, std::string_view cause);
+  bool awaits_first_request() const { return state() == IBV_QPS_RTR && !established_; }
   /// A request has arrived in RTR.
   void note_established();
   /// Raises the drained event if SQD waits for it.
-  void check_drained();
+  [[gnu::noinline]] void check_drained();
 
  private:
+  bool queues_receives() const {
+    return has_own_receives_ && state() != IBV_QPS_RESET && state() != IBV_QPS_ERR;
+  }
   void retire_send(ibv_wc_status status);
   void end_receive(ibv_wc_status status);
-  void flush_sends();
+  [[gnu::noinline]] void flush_sends();
   void flush_receives();
   void enter_error();
   void discard_work();
-  Status refuse_early_send() const;
-  Status post_unusual_receive(const ibv_recv_wr& request);
+  [[gnu::cold, gnu::noinline]] Status refuse_early_send() const;
+  [[gnu::cold, gnu::noinline]] Status post_unusual_receive(const ibv_recv_wr& request);
 
   Use<Domain> domain_;
   Use<XrcDomain> xrc_domain_;

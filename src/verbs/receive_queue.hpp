@@ -4,6 +4,7 @@
 #include <span>
 
 #include "verbs/completion_queue.hpp"
+#include "verbs/keys.hpp"
 #include "verbs/limits.hpp"
 #include "wire/numbers.hpp"
 
@@ -29,21 +30,21 @@ class ReceiveQueue : Pinned {
   Occupancy& occupancy() { return occupancy_; }
 
   Status post(const ibv_recv_wr& request) {
-    if (static_cast<std::uint32_t>(request.num_sge) > max_sges_ || occupancy_.used == capacity_)
+    return try_post(request) ? Status{} : refuse_post(request);
+  }
+  bool try_post(const ibv_recv_wr& request) {
+    const int count = request.num_sge;
+    if (static_cast<std::uint32_t>(count) > max_sges_ || occupancy_.used == capacity_)
         [[unlikely]] {
-      return refuse_post(request);
+      return false;
     }
     ibv_sge* const entry = entry_at(end_++);
-    std::uint64_t length = 0;
-    for (int index = 0; index < request.num_sge; ++index) {
-      entry[1 + index] = request.sg_list[index];
-      length += request.sg_list[index].length;
-    }
+    const std::uint64_t length = copy_list(entry + 1, request.sg_list, count);
     entry[0] = {request.wr_id,
                 static_cast<std::uint32_t>(std::min<std::uint64_t>(length, wire::largest_message)),
-                static_cast<std::uint32_t>(request.num_sge)};
+                static_cast<std::uint32_t>(count)};
     ++occupancy_.used;
-    return {};
+    return true;
   }
 
   /// The queue must not be empty.
@@ -56,12 +57,20 @@ class ReceiveQueue : Pinned {
     for (std::uint32_t index = 1; index < into.count; ++index) into.list[index] = entry[1 + index];
   }
 
+  /// The first SGE of the oldest receive, or null if there is none.
+  const ibv_sge* first_sge() const {
+    const ibv_sge* const entry = entry_at(oldest_);
+    return size() == 0 || entry->lkey == 0 ? nullptr : entry + 1;
+  }
+  /// Removes the oldest receive, and gives its id.
+  std::uint64_t pop_id() { return entry_at(oldest_++)->addr; }
+
   void clear();
   /// Keeps what is posted. `requests` must be at least the occupancy.
   void resize(std::uint32_t requests);
 
  private:
-  Status refuse_post(const ibv_recv_wr& request) const;
+  [[gnu::cold, gnu::noinline]] Status refuse_post(const ibv_recv_wr& request) const;
   // An entry is its list, after one more element that holds the id, length and count.
   ibv_sge* entry_at(std::uint32_t index) const {
     return &entries_[std::size_t{index & (capacity_ - 1)} * (1 + max_sges_)];

@@ -50,6 +50,18 @@ class Receiver {
     return cq_->push(wc, queue_->occupancy(), 1, solicited);
   }
 
+  /// Takes the next receive and fills it with a whole `message`, which is not empty, if it fits the
+  /// first SGE and nothing is unusual. Then call complete(). After false nothing has happened.
+  bool fill_at_once(const KeyTable& keys, std::span<const std::byte> message) {
+    const ibv_sge* const sge = queue_->first_sge();
+    if (holding_ || sge == nullptr) return false;
+    std::byte* const memory = keys.plain_memory(*sge, message.size(), domain_, local_write);
+    if (memory == nullptr) return false;
+    held_.id = queue_->pop_id();
+    if (shared_ != nullptr) shared_->check_limit();
+    return fill(plain_segment(memory, message.size()), message.data());
+  }
+
   /// Drops the held receive without a completion.
   void abandon() {
     if (std::exchange(holding_, false)) --queue_->occupancy().used;

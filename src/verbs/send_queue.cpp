@@ -72,14 +72,8 @@ Status SendQueue::post(const ibv_send_wr& request, const wire::Route* route, wir
   entry.remote_key = request.wr.rdma.rkey;
   if (route != nullptr) {
     entry.datagram = {*route, {request.wr.ud.remote_qpn & wire::mask24}, request.wr.ud.remote_qkey};
-  } else if (is_atomic(request.opcode)) {
-    entry.remote_key = request.wr.atomic.rkey;
-    entry.atomic = {request.wr.atomic.compare_add, request.wr.atomic.swap};
-  } else if (request.opcode == IBV_WR_BIND_MW) {
-    WEFT_CHECK(copy_binding(request, entry));
-  } else if (request.opcode == IBV_WR_RDMA_READ && request.num_sge > 1 && iwarp_) [[unlikely]] {
-    return refuse(EINVAL, "ibv_post_send: a READ has {} SGEs, and on iWARP max_sge_rd is 1",
-                  request.num_sge);
+  } else if (opcode > IBV_WR_SEND_WITH_IMM) {
+    WEFT_CHECK(copy_operands(request, entry));
   }
   WEFT_CHECK(copy_data(request, entry, owner));
   ++end_;
@@ -87,33 +81,43 @@ Status SendQueue::post(const ibv_send_wr& request, const wire::Route* route, wir
   return {};
 }
 
-Status SendQueue::copy_data(const ibv_send_wr& request, SendRequest& entry, wire::Qpn owner) const {
-  const std::span list(request.sg_list, is_local(request.opcode) ? 0 : request.num_sge);
+Status SendQueue::copy_operands(const ibv_send_wr& request, SendRequest& entry) const {
   // Adapters ignore the flag on a request that has nothing to send.
   if (fetches(request.opcode)) entry.flags &= ~IBV_SEND_INLINE;
+  if (is_atomic(request.opcode)) {
+    entry.remote_key = request.wr.atomic.rkey;
+    entry.atomic = {request.wr.atomic.compare_add, request.wr.atomic.swap};
+  } else if (request.opcode == IBV_WR_BIND_MW) {
+    return copy_binding(request, entry);
+  } else if (request.opcode == IBV_WR_RDMA_READ && request.num_sge > 1 && iwarp_) {
+    return refuse(EINVAL, "ibv_post_send: a READ has {} SGEs, and on iWARP max_sge_rd is 1",
+                  request.num_sge);
+  }
+  return {};
+}
+
+Status SendQueue::copy_data(const ibv_send_wr& request, SendRequest& entry, wire::Qpn owner) const {
+  const int count = is_local(request.opcode) ? 0 : request.num_sge;
   std::uint64_t length = 0;
   if (entry.has(IBV_SEND_INLINE)) {
     auto* const data = reinterpret_cast<std::byte*>(&entry + 1);
-    for (const ibv_sge& sge : list) {
-      if (length + sge.length > max_inline_) [[unlikely]] {
-        return refuse(ENOMEM,
-                      "ibv_post_send: QP {:#x} takes {} bytes inline, and was given {} or more",
-                      owner.value, max_inline_, length + sge.length);
-      }
+    for (const ibv_sge& sge : std::span(request.sg_list, count)) {
+      if (length + sge.length > max_inline_) return refuse_inline(length + sge.length, owner);
       if (sge.length == 0) continue;
       copy_bytes(data + length, reinterpret_cast<const std::byte*>(sge.addr), sge.length);
       length += sge.length;
     }
   } else {
-    auto* copy = reinterpret_cast<ibv_sge*>(&entry + 1);
-    for (const ibv_sge& sge : list) {
-      *copy++ = sge;
-      length += sge.length;
-    }
+    length = copy_list(reinterpret_cast<ibv_sge*>(&entry + 1), request.sg_list, count);
   }
-  entry.sge_count = list.size();
+  entry.sge_count = count;
   entry.length = std::min<std::uint64_t>(length, wire::largest_message + 1);
   return {};
+}
+
+Status SendQueue::refuse_inline(std::uint64_t length, wire::Qpn owner) const {
+  return refuse(ENOMEM, "ibv_post_send: QP {:#x} takes {} bytes inline, and was given {} or more",
+                owner.value, max_inline_, length);
 }
 
 Status SendQueue::refuse_post(const ibv_send_wr& request, wire::Qpn owner) const {

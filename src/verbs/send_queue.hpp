@@ -95,7 +95,11 @@ class SendQueue : Pinned {
   static std::uint32_t opcodes_of(ibv_qp_type type, bool iwarp);
 
  private:
-  Status refuse_post(const ibv_send_wr& request, wire::Qpn owner) const;
+  [[gnu::cold, gnu::noinline]] Status refuse_post(const ibv_send_wr& request,
+                                                  wire::Qpn owner) const;
+  [[gnu::cold, gnu::noinline]] Status refuse_inline(std::uint64_t length, wire::Qpn owner) const;
+  /// For the requests that are neither SENDs nor WRITEs.
+  [[gnu::noinline]] Status copy_operands(const ibv_send_wr& request, SendRequest& entry) const;
   Status copy_data(const ibv_send_wr& request, SendRequest& entry, wire::Qpn owner) const;
 
   std::uint32_t oldest_ = 0;

@@ -62,23 +62,35 @@ inline void write_header(std::byte* frame, const wire::Run& run, std::uint32_t s
   copy_header_tail(frame, reinterpret_cast<const std::byte*>(&run), size);
 }
 
-/// Copies a frame's header out and checks the copy. Returns its size, or 0 if it is malformed.
-inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& run) {
+/// Field by field from registers: a copy of a Run that was just built would wait for its stores.
+inline void write_header(std::byte* frame, wire::Brief brief, std::uint32_t length) {
+  using wire::Run;
+  const auto put = [frame](std::size_t offset, auto value) {
+    std::memcpy(frame + offset, &value, sizeof value);
+  };
+  put(offsetof(Run, service), wire::Service::rc);
+  put(offsetof(Run, operation), brief.operation);
+  put(offsetof(Run, flags), brief.flags);
+  put(offsetof(Run, syndrome), wire::ack_without_credits);
+  put(offsetof(Run, dest_qp), brief.dest_qp);
+  put(offsetof(Run, psn), brief.psn);
+  put(offsetof(Run, length), length);
+  put(offsetof(Run, immediate), brief.immediate_or_msn);
+  put(offsetof(Run, msn), brief.immediate_or_msn);
+  put(offsetof(Run, mtu), std::uint32_t{brief.mtu});
+}
+
+/// Checks a header whose short part has been copied to `run`, and copies the rest.
+[[gnu::noinline]] inline std::uint32_t read_any_header(std::span<const std::byte> frame,
+                                                       wire::Run& run) {
   using wire::Operation;
   using wire::Service;
-  if (frame.size() < short_header) return 0;
-  std::memcpy(static_cast<void*>(&run), frame.data(), short_header);
-  // The compiler must not read the frame again where the code reads the copy.
-  asm volatile("" : : "r"(&run) : "memory");
-
   const bool referenced = (run.flags & by_reference) != 0;
   const Operation highest = run.service == Service::ud ? Operation::send
                             : run.service == Service::uc || referenced
                                 ? Operation::write
                                 : Operation::atomic_acknowledge;
-  if (run.service > Service::xrc || run.operation > highest || run.psn.value > wire::mask24 ||
-      (run.mtu & (run.mtu - 1)) != 0 || run.mtu < wire::mtu_bytes(1) ||
-      run.mtu > wire::largest_mtu ||
+  if (run.service > Service::xrc || run.operation > highest ||
       (!run.has(wire::Run::last) &&
        (run.flags & (wire::Run::with_immediate | wire::Run::with_invalidate)) != 0)) {
     return 0;
@@ -96,6 +108,26 @@ inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& ru
   copy_header_tail(reinterpret_cast<std::byte*>(&run), frame.data(), size);
   asm volatile("" : : "r"(&run) : "memory");
   return size;
+}
+
+/// Copies a frame's header out and checks the copy. Returns its size, or 0 if it is malformed.
+inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& run) {
+  using wire::Operation;
+  if (frame.size() < short_header) return 0;
+  std::memcpy(static_cast<void*>(&run), frame.data(), short_header);
+  // The compiler must not read the frame again where the code reads the copy.
+  asm volatile("" : "+m"(run));
+
+  if (run.psn.value > wire::mask24 || (run.mtu & (run.mtu - 1)) != 0 ||
+      run.mtu < wire::mtu_bytes(1) || run.mtu > wire::largest_mtu) {
+    return 0;
+  }
+  const bool usual =
+      run.service == wire::Service::rc &&
+      (run.operation == Operation::send || run.operation == Operation::acknowledge) &&
+      (run.flags & (by_reference | wire::Run::last)) == wire::Run::last;
+  if (!usual) return read_any_header(frame, run);
+  return frame.size() - short_header == run.length ? short_header : 0;
 }
 
 }  // namespace weft::link::local

@@ -90,6 +90,7 @@ std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
     const std::span<const std::byte> request = requests_->peek();
     if (const std::span<const std::byte> response = responses_->peek(); !response.empty()) {
       responses_->pop(response);
+      __builtin_prefetch(response.data() + response.size() + 2 * Ring::cell_size);
       spent_on_responses += deliver(response);
       ++responses;
     } else if (!request.empty()) {
@@ -108,10 +109,14 @@ std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
   if (requests != 0) requests_->release();
   if (responses != 0) responses_->release();
   if (channel_->wants_room.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-    channel_->wants_room.store(0, std::memory_order_relaxed);
-    (void)unix_socket::send(socket_, unix_socket::bytes_of(Message{}));
+    announce_room();
   }
   return requests + responses;
+}
+
+void Inbox::announce_room() {
+  channel_->wants_room.store(0, std::memory_order_relaxed);
+  (void)unix_socket::send(socket_, unix_socket::bytes_of(Message{}));
 }
 
 void Inbox::drain() {
@@ -129,16 +134,9 @@ std::size_t Inbox::deliver(std::span<const std::byte> frame) {
     return 1;
   }
   const std::byte* const body = frame.data() + header;
-  Drop drop = Drop::none;
-  if (run.service == wire::Service::ud) {
-    wire::Route route;
-    std::memcpy(&route, frame.data() + sizeof run, sizeof route);
-    host_.sink->receive(run, Payload(body), &route);
-  } else if ((run.flags & by_reference) == 0) [[likely]] {
-    drop = host_.sink->receive(run, Payload(body), nullptr);
-  } else {
-    drop = deliver_reference(run, body);
-  }
+  const Drop drop = run.service == wire::Service::ud || (run.flags & by_reference) != 0
+                        ? deliver_unusual(run, body)
+                        : host_.sink->receive(run, Payload(body), nullptr);
   if (drop != Drop::none) [[unlikely]] {
     channel_->last_drop.store(
         static_cast<std::uint32_t>(drop) << 24 | (run.dest_qp.value & wire::mask24),
@@ -147,7 +145,14 @@ std::size_t Inbox::deliver(std::span<const std::byte> frame) {
   return 1 + run.length / bytes_per_unit;
 }
 
-Drop Inbox::deliver_reference(wire::Run& run, const std::byte* body) {
+// A datagram, or a payload by reference.
+Drop Inbox::deliver_unusual(wire::Run& run, const std::byte* body) {
+  if (run.service == wire::Service::ud) {
+    wire::Route route;
+    std::memcpy(&route, body - sizeof route, sizeof route);
+    host_.sink->receive(run, Payload(body), &route);
+    return Drop::none;
+  }
   if (!direct_) {
     ++host_.counters.malformed;
     return Drop::none;

@@ -36,7 +36,7 @@ class Inbox : Pinned {
 
   bool has_frames() const { return !responses_->peek().empty() || !requests_->peek().empty(); }
   /// Delivers about `budget` small requests, and any responses. Returns the frames taken.
-  std::size_t take_in(std::size_t budget, Taker taker);
+  [[gnu::flatten, gnu::noinline]] std::size_t take_in(std::size_t budget, Taker taker);
   /// Delivers what a sender left behind.
   void drain();
   /// Whether a response is in the ring, or waits in the sender.
@@ -50,7 +50,8 @@ class Inbox : Pinned {
  private:
   bool open(const Message& hello, std::vector<Descriptor> descriptors);
   std::size_t deliver(std::span<const std::byte> frame);
-  transport::Drop deliver_reference(wire::Run& run, const std::byte* body);
+  [[gnu::noinline]] transport::Drop deliver_unusual(wire::Run& run, const std::byte* body);
+  [[gnu::noinline]] void announce_room();
 
   Host& host_;
   Channel* channel_ = nullptr;

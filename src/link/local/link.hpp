@@ -55,7 +55,7 @@ class Link final : Pinned, Inbox::Owner, Peer::Exchange {
   Peer& add_peer(wire::Slot slot);
   void withdraw_share(std::size_t place);
   bool accept_one();
-  std::size_t serve_congested();
+  [[gnu::noinline]] std::size_t serve_congested();
 
   void on_opened(Inbox& inbox) override;
   void on_granted(Inbox& inbox) override;

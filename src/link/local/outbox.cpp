@@ -9,8 +9,9 @@ using namespace std::chrono_literals;
 using transport::Sent;
 using wire::Run;
 
-// From here up, one copy by the kernel beats two through the ring.
-constexpr std::uint32_t smallest_referenced_payload = 128 * 1024;
+// From here up, one copy by the kernel keeps up with two through the ring where the two cores share
+// a cache, and beats them where they do not.
+constexpr std::uint32_t smallest_referenced_payload = 32 * 1024;
 // A program that really polls takes a frame far sooner than this.
 constexpr Duration longest_unread = 4us;
 
@@ -92,6 +93,20 @@ Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* ro
     this->ring();
   }
   return {Sent::taken, length};
+}
+
+bool Outbox::send_brief(wire::Brief headers, std::span<const std::byte> payload) {
+  const bool response = headers.operation == wire::Operation::acknowledge;
+  RingWriter& ring = response ? responses_ : requests_;
+  const std::uint32_t size = short_header + payload.size();
+  std::byte* const frame = ring.reserve(size);
+  if (frame == nullptr) return false;
+  write_header(frame, headers, payload.size());
+  if (!response) copy_bytes(frame + short_header, payload.data(), payload.size());
+  ring.publish(size);
+  claim_line_ahead(frame + size);
+  if (channel_.attention.load(std::memory_order_relaxed) == Attention::asleep) this->ring();
+  return true;
 }
 
 Sent Outbox::send_reference(const Run& run, const Segment& payload) {

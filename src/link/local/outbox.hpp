@@ -19,6 +19,7 @@ class Outbox : Pinned {
 
   /// `route` is for a UD run. Nothing is enlisted when the outcome is blocked.
   transport::Sent send(const wire::Run& run, const Segments& payload, const wire::Route* route);
+  bool send_brief(wire::Brief headers, std::span<const std::byte> payload);
   bool has_room_for(const wire::Run& datagram) {
     return requests_.reserve(datagram_header + datagram.length) != nullptr;
   }
@@ -36,7 +37,7 @@ class Outbox : Pinned {
  private:
   transport::Sent send_reference(const wire::Run& run, const Segment& payload);
   void announce_request(const wire::Run& run);
-  void ring();
+  [[gnu::noinline]] void ring();
   void on_readable();
 
   Channel& channel_;

@@ -30,6 +30,10 @@ class Peer final : public transport::Path {
   }
   transport::Sent send(const wire::Run& run, const Segments& payload, const wire::Route* route,
                        Task& retry);
+  [[gnu::flatten]] bool send_brief(wire::Brief headers,
+                                   std::span<const std::byte> payload) override {
+    return outbox_ && outbox_->send_brief(headers, payload);
+  }
   /// False if `datagram` must wait, in which case `retry` has been enlisted.
   bool admit(const wire::Run& datagram, Task& retry);
   void yield(bool responses, Task& retry) override;

@@ -36,7 +36,7 @@ class Link : Pinned {
  private:
   class Connection;
 
-  std::size_t take_in_now(Taker taker);
+  [[gnu::noinline]] std::size_t take_in_now(Taker taker);
   std::size_t give_turns(Taker taker);
   std::size_t read(Connection& connection, bool& one_sided);
   void adjust();

@@ -49,7 +49,7 @@ class Link final : Pinned, Mailbox::Owner {
     Reactor::Watch watch;
   };
 
-  std::size_t take_in_now(std::size_t budget, Taker taker);
+  [[gnu::noinline]] std::size_t take_in_now(std::size_t budget, Taker taker);
   transport::Sent send(const Destination& to, const wire::Run& run, const Segments& payload,
                        Task& retry);
   void set_hot(bool hot);

@@ -25,7 +25,7 @@ class Congestion : Pinned {
   std::uint32_t read_piece() const { return read_piece_; }
 
   void on_sent(wire::Psn end, bool first_time);
-  void on_progress(wire::Psn unacknowledged, std::uint32_t packets);
+  [[gnu::noinline]] void on_progress(wire::Psn unacknowledged, std::uint32_t packets);
   void on_loss();
   /// The requester goes back, so an acknowledgement no longer tells which attempt it answers.
   void on_rewind() { sample_.reset(); }

@@ -12,10 +12,15 @@ class Connection final : public Endpoint {
   Connection(verbs::QueuePair& qp, Timers& timers, Network& network, std::shared_ptr<Path> path);
 
   void on_modified(int mask) override;
-  void transmit() override { requester_.transmit(); }
+  [[gnu::flatten]] void transmit() override {
+    if (!requester_.send_brief()) requester_.transmit();
+  }
   bool sending() const override { return requester_.busy(); }
   void stop() override;
   Drop receive(const wire::Run& run, Payload payload, const wire::Route* route) override;
+  bool take_brief(const wire::Run& send, Payload payload) {
+    return responder_.take_brief(send, payload);
+  }
   /// Asks the network for its path again. What was on its way may be lost.
   void reroute();
 

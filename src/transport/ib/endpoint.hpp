@@ -31,11 +31,14 @@ class Engine final : public Sink {
   }
 
   Result<std::unique_ptr<verbs::Transport>> make_endpoint(verbs::QueuePair& qp);
-  Drop receive(const wire::Run& run, Payload payload, const wire::Route* route) override;
+  [[gnu::flatten]] Drop receive(const wire::Run& run, Payload payload,
+                                const wire::Route* route) override;
   /// The network has changed, so every connection needs a new path.
   void reroute();
 
  private:
+  [[gnu::noinline]] Drop receive_any(const wire::Run& run, Payload payload,
+                                     const wire::Route* route);
   Drop receive_special(const wire::Run& run, Payload payload, const wire::Route* route);
 
   verbs::Device& device_;

@@ -32,6 +32,7 @@ class Executor {
 
   /// Takes the next run of a SEND or a WRITE.
   Result<void, Refusal> place(const wire::Run& run, Payload payload);
+  bool in_message() const { return in_message_; }
   /// A receive that it had begun to fill serves the next message.
   void abandon_message() { in_message_ = false; }
 

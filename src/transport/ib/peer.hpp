@@ -24,6 +24,10 @@ struct Peer {
             .mtu = mtu,
             .source_qp = own_qp};
   }
+  wire::Brief brief(wire::Operation operation, std::uint8_t flags, wire::Psn psn,
+                    std::uint32_t immediate_or_msn) const {
+    return {qp, psn, immediate_or_msn, operation, flags, static_cast<std::uint16_t>(mtu)};
+  }
 };
 
 /// The operand of every atomic.

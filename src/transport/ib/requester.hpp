@@ -21,11 +21,17 @@ class Requester : Pinned {
   void stop();
   bool busy() const { return numbered_ != queue_.oldest() || leased_bytes_ != 0; }
 
-  void transmit();
-  void on_response(const wire::Run& run, Payload payload);
+  [[gnu::noinline]] void transmit();
+  [[gnu::flatten, gnu::noinline]] void on_response(const wire::Run& run, Payload payload);
+
+  // In brief.cpp.
+  bool send_brief();
 
  private:
   enum class Step { more, wait };
+
+  // With the largest message on top, the PSNs in flight stay within half of the number space.
+  static constexpr std::int32_t most_packets_before_a_request = 1 << 21;
 
   // Sending, in requester_send.cpp.
   std::optional<Step> begin(verbs::SendRequest& request);
@@ -39,14 +45,14 @@ class Requester : Pinned {
 
   // Responses and recovery, in requester.cpp.
   bool acknowledge_before(wire::Psn end);
-  void on_nak(const wire::Run& run);
-  void on_answer(wire::Run run, Payload payload);
+  [[gnu::noinline]] void on_nak(const wire::Run& run);
+  [[gnu::noinline]] void on_answer(wire::Run run, Payload payload);
   void note_progress(wire::Psn before);
   bool on_silence();
-  void on_loss(const char* cause);
+  [[gnu::noinline]] void on_loss(const char* cause);
   void on_timer();
-  void start_ack_timer();
-  void rewind();
+  [[gnu::noinline]] void start_ack_timer();
+  [[gnu::noinline]] void rewind();
   std::string explain_silence() const;
   void fail(ibv_wc_status status, std::string_view cause) { qp_.fail_send(status, cause); }
 

@@ -9,9 +9,6 @@ using verbs::SendRequest;
 using wire::Operation;
 using wire::Run;
 
-// With the largest message on top, the PSNs in flight stay within half of the number space.
-constexpr std::int32_t most_packets_before_a_request = 1 << 21;
-
 constexpr std::uint32_t deep_flight = 4;
 
 struct Shape {

@@ -19,7 +19,9 @@ Responder::Responder(verbs::QueuePair& qp, const Peer& peer)
     : qp_(qp),
       peer_(peer),
       expected_{qp.attributes().rq_psn},
-      respond_([this] { respond(); }),
+      respond_([this] {
+        if (!acknowledge_briefly()) respond();
+      }),
       executor_(qp, peer) {}
 
 void Responder::stop() {
