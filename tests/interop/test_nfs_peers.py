@@ -24,7 +24,8 @@ BRIDGE_PORT = 7001
 
 
 def in_guest(linux, script):
-    return succeeded(linux.start(["bash", "-o", "pipefail", "-ec", script]).finish()).out
+    """The trace shows which line failed."""
+    return succeeded(linux.start(["bash", "-o", "pipefail", "-exc", script]).finish()).out
 
 
 def digests_in(linux, folder):
@@ -56,7 +57,11 @@ def start_bridge(ours, installation):
 
 @pytest.fixture
 def linux_server(linux, folder):
-    """Exports /run/export on TCP and RDMA, for as long as the guest lives."""
+    """Exports /run/export on TCP and RDMA, for as long as the guest lives.
+
+    nfsd and lockd each have a grace period, and no delegation is granted until both have ended.
+    They are long, so that a test cannot depend on their running out.
+    """
     in_guest(linux, f"""
         [ ! -d /run/export ] || exit 0
         dpkg --fsys-tarfile {folder}/*.deb | tar -xC / --keep-directory-symlink
@@ -68,8 +73,9 @@ def linux_server(linux, folder):
         rpcbind
         exportfs -o rw,fsid=0,insecure,no_root_squash 10.77.0.0/24:/run/export
         rpc.mountd --port {ganesha.MOUNT_PORT}
-        rpc.nfsd --grace-time 10 --rdma=20049
-        echo Y >/proc/fs/nfsd/v4_end_grace""")
+        rpc.nfsd --grace-time 90 --rdma=20049
+        echo Y >/proc/fs/nfsd/v4_end_grace
+        echo Y >/proc/fs/lockd/nlm_end_grace""")
 
 
 @pytest.mark.parametrize("version", ["3", "4.0", "4.1", "4.2"])
@@ -121,11 +127,13 @@ def test_libnfs_reaches_linux(ours, linux, linux_server, start_bridge, folder, v
 def test_linux_recalls_a_delegation_and_copies_a_file_from_itself(
         ours, linux, linux_server, start_bridge, folder, client, server):
     bridge = start_bridge(f"{client}://{ours.address}:{BRIDGE_PORT}", f"{server}://{linux.address}")
-    # While the file is open, only a callback makes the client return its delegation.
+    # While the file is open, only a callback makes the client return its delegation. A mount that
+    # outlived its bridge would hang the next mount of the same server.
     returned = in_guest(linux, f"""
         echo before >/run/export/{client}
         mkdir /run/{client}
         mount -t nfs -o vers=4.2,proto={client},port={BRIDGE_PORT} {ours.address}:/ /run/{client}
+        trap 'exec 3<&-; umount /run/{client}' EXIT
         exec 3</run/{client}/{client}
         grep -q DELEG /proc/locks
         echo after >/run/export/{client}
@@ -134,7 +142,6 @@ def test_linux_recalls_a_delegation_and_copies_a_file_from_itself(
         cat /run/{client}/{client}
         cp {folder}/{LARGEST} /run/{client}/{client}; sync /run/{client}/{client}
         cmp {folder}/{LARGEST} /run/export/{client}
-        dd if=/run/{client}/{client} bs=1M iflag=direct | cmp - {folder}/{LARGEST}
-        umount /run/{client}""")
+        dd if=/run/{client}/{client} bs=1M iflag=direct | cmp - {folder}/{LARGEST}""")
     assert returned.split()[-1] == "after"
     assert stop_bridge(bridge) == ""
