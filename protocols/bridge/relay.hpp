@@ -5,11 +5,12 @@
 #include <string>
 
 #include "protocols/bridge/bridge.hpp"
+#include "protocols/bridge/prober.hpp"
 
 namespace weft::bridge {
 
-/// `Link` has `connect(Address)` and `accept(Request)`, which do not block, and `process()`, to be
-/// called when its `fd()` is readable.
+/// `Link` has `connect(Address)` and `accept(Request)`, which do not block, `process()`, to be
+/// called when its `fd()` is readable, and `probe()`.
 template <class Link>
 class Relay : public Session {
  public:
@@ -67,7 +68,14 @@ class Relay : public Session {
                  link_->process();
                  on_event();
                }};
-  TcpSocket socket_{loop(), [this] { on_event(); }};
+  Prober prober_{loop(), [this] {
+                   link_->probe();
+                   on_event();
+                 }};
+  TcpSocket socket_{loop(), [this] {
+                      prober_.note_activity();
+                      on_event();
+                    }};
   Timer linger_{loop(), [this] { end(reason_); }};
 };
 

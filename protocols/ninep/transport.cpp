@@ -6,8 +6,8 @@ namespace {
 constexpr std::uint32_t send_depth = 8;
 
 ConnectionOptions connection_options() {
-  // A server has one more receive, for the first Tversion.
-  return {.queues = {.send_depth = send_depth, .receive_depth = receive_depth + 1, .parts = 1},
+  // A server has one more receive, for the first Tversion. One more request is for a probe.
+  return {.queues = {.send_depth = send_depth + 1, .receive_depth = receive_depth + 1, .parts = 1},
           .receive_size = 0};
 }
 
@@ -48,6 +48,7 @@ Status Transport::on_completion(Completion& done) {
   if (done.operation() == Operation::closed) return done.status();
   if (!done) return {};
   if (done.operation() == Operation::send) --sends_in_flight_;
+  if (done.operation() == Operation::write) probing_ = false;
   if (done.operation() == Operation::written) return fail("9P", EPROTO, "the peer sent a WRITE");
   if (done.operation() != Operation::receive) return {};
   WEFT_CHECK(follow(done.buffer(), !is_client_));
@@ -102,6 +103,15 @@ Status Transport::send(Buffer message) {
     check(sent.status());
   }
   return {};
+}
+
+void Transport::probe() {
+  // On iWARP the side that accepted must not send first.
+  const bool must_wait = !is_client_ && !receives_ && link_.domain().device().capabilities().iwarp;
+  if (must_wait || link_.state() != Connection::State::established) return;
+  if (std::exchange(probing_, true)) return;
+  const Result<Ticket> sent = link_.write({}, {});
+  if (!sent && sent.error().code != ENOTCONN) check(sent.status());
 }
 
 }  // namespace weft::ninep

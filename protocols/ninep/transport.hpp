@@ -1,4 +1,4 @@
-// Either end of Linux's 9P/RDMA transport: one whole message in each SEND, and nothing else.
+// Either end of Linux's 9P/RDMA transport: one whole message in each SEND.
 //
 // There are no credits. A client has a receive posted for every request that is unanswered, and a
 // server keeps as many posted as a client can have requests.
@@ -36,6 +36,9 @@ class Transport {
   Result<Buffer> prepare(const Header& header);
   /// A message that breaks the rules of Conversation is refused.
   Status send(Buffer message);
+  /// Sends an empty WRITE, which the peer's program never sees. If the peer's host has vanished,
+  /// the connection then ends. Call it after a silence.
+  void probe();
 
   /// Why the connection ended: Connection::reason, or the rule that the peer broke.
   const Status& status() const { return status_; }
@@ -61,6 +64,7 @@ class Transport {
   std::optional<Pool> sends_;
   std::deque<Buffer> inbox_;
   std::size_t sends_in_flight_ = 0;
+  bool probing_ = false;
 };
 
 }  // namespace weft::ninep

@@ -9,9 +9,6 @@ namespace {
 
 /// So that no client keeps the loop from the others.
 constexpr int steps_per_turn = 128;
-/// The pause between probes doubles while nothing else is sent.
-constexpr std::chrono::seconds shortest_silence{1};
-constexpr std::chrono::seconds longest_silence{60};
 constexpr Error closed_by_peer{"TCP", ECONNRESET, "the peer closed the connection"};
 
 }  // namespace
@@ -22,7 +19,6 @@ Options Relay::endpoint_options() {
 
 Status Relay::adopt(std::unique_ptr<Endpoint> endpoint) {
   endpoint_ = std::move(endpoint);
-  probe_after(longest_silence);
   return watch_.start(endpoint_->fd());
 }
 
@@ -58,14 +54,9 @@ void Relay::pump() {
   if (!socket_.status()) end_for(true, socket_.status().error());
 }
 
-void Relay::probe_after(std::chrono::seconds silence) {
-  silence_ = silence;
-  prober_.start(silence);
-}
-
-void Relay::on_silence() {
-  if (const Status status = endpoint_->probe(); !status) return end_for(false, status.error());
-  probe_after(std::min(2 * silence_, longest_silence));
+void Relay::probe() {
+  if (has_ended()) return;
+  if (const Status status = endpoint_->probe(); !status) end_for(false, status.error());
 }
 
 Status Relay::read_records() {
@@ -85,7 +76,7 @@ Status Relay::read_records() {
       WEFT_CHECK(arriving_.resize(reader_.finish()));
       WEFT_CHECK(endpoint_->submit(std::move(arriving_)));
       has_submitted_ = true;
-      probe_after(shortest_silence);
+      prober_.note_activity();
     }
   }
   next_turn_.start_now();

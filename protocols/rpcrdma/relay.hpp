@@ -2,6 +2,7 @@
 #pragma once
 
 #include "protocols/bridge/bridge.hpp"
+#include "protocols/bridge/prober.hpp"
 #include "protocols/rpcrdma/endpoint.hpp"
 #include "protocols/rpcrdma/record.hpp"
 
@@ -27,8 +28,7 @@ class Relay final : public bridge::Session {
   Status adopt(std::unique_ptr<Endpoint> endpoint);
   void on_completions();
   void pump();
-  void probe_after(std::chrono::seconds silence);
-  void on_silence();
+  void probe();
   Status read_records();
   Status write_records();
   void end_for(bool caused_by_tcp, const Error& error);
@@ -43,8 +43,7 @@ class Relay final : public bridge::Session {
   std::deque<Record> leaving_;
   /// Of the first of those, with its mark.
   std::size_t written_ = 0;
-  std::chrono::seconds silence_{};
-  bridge::Timer prober_{loop(), [this] { on_silence(); }};
+  bridge::Prober prober_{loop(), [this] { probe(); }};
   bridge::Watch watch_{loop(), [this] { on_completions(); }};
   bridge::TcpSocket socket_{loop(), [this] { pump(); }};
   bridge::Timer next_turn_{loop(), [this] { pump(); }};

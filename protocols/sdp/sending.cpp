@@ -31,6 +31,12 @@ void Stream::set_coalescing(bool on) {
   transmit();
 }
 
+void Stream::probe() {
+  if (!established_ || closed_ || awaits_first_message_ || std::exchange(probing_, true)) return;
+  const Result<Ticket> sent = link_.write({}, {});
+  if (!sent && sent.error().code != ENOTCONN) check(sent.status());
+}
+
 /// Data is in a buffer already. Any other message needs one.
 bool Stream::can_send(Need need) const {
   return established_ && !closed_ && !awaits_first_message_ && credits_.allow(need) &&

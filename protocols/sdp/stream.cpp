@@ -5,8 +5,8 @@ namespace weft::sdp {
 namespace {
 
 constexpr std::uint32_t send_buffers = 8;
-/// Beside the SENDs there can be a READ and the binding of a window.
-constexpr std::uint32_t send_depth = send_buffers + 2;
+/// Beside the SENDs there can be a READ, the binding of a window and a probe.
+constexpr std::uint32_t send_depth = send_buffers + 3;
 constexpr std::uint32_t largest_buffer = 16 << 20;
 constexpr Error peer_aborted{"SDP", ECONNRESET, "the peer aborted the stream"};
 
@@ -95,6 +95,9 @@ Status Stream::on_completion(Completion& done) {
       return {};
     case Operation::read:
       reading_ = false;
+      return {};
+    case Operation::write:
+      probing_ = false;
       return {};
     default:
       return {};

@@ -69,6 +69,9 @@ class Stream {
   /// Drops what is unsent. The peer gets ECONNRESET.
   void abort();
   void set_coalescing(bool on);
+  /// Sends an empty WRITE, which the peer's program never sees. If the peer's host has vanished,
+  /// the stream then fails. Call it after a silence.
+  void probe();
 
   /// The first failure. ECONNRESET: the peer aborted or died. ECONNABORTED: this side aborted.
   /// EPROTO: the peer broke a rule. Otherwise it is Connection::reason.
@@ -138,6 +141,7 @@ class Stream {
   bool push_ = false;
   std::size_t in_flight_ = 0;
   bool owes_update_ = false;
+  bool probing_ = false;
   Output output_ = Output::open;
   std::uint32_t end_sequence_ = 0;
   /// Of our SrcAvail: the bytes that the peer has not read, and whether it still may.

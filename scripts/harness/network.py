@@ -22,6 +22,7 @@ class Network:
     def __init__(self, mtu: int = 9000) -> None:
         self._mtu = mtu
         self._holders: dict[Host, int] = {}
+        self._ports: dict[Host, str] = {}
         self._cleanup = ExitStack()
         self._as_admin: Command = []
         self._as_user: Command = []
@@ -62,6 +63,7 @@ class Network:
                     ipv4, ipv6, INTERFACE)
         self._cleanup.callback(host.close)
         self._holders[host] = holder
+        self._ports[host] = port
         return host
 
     def configure(self, host: Host, *lines: str) -> str:
@@ -78,6 +80,10 @@ class Network:
     def split_batches(self, host: Host) -> None:
         """A veth carries a batch from UDP_SEGMENT as one packet. This makes it act as a wire."""
         self.configure(host, f"ip link set {host.interface} gso_max_segs 1")
+
+    def unplug(self, host: Host) -> None:
+        """Nothing reaches it or leaves it any more, and no host is told."""
+        self._configure(self._switch, f"ip link set {self._ports[host]} nomaster")
 
     def close(self) -> None:
         self._cleanup.close()

@@ -147,6 +147,22 @@ def test_a_bridge_that_ends_resets_its_connections(serve, how):
     service.assert_works()
 
 
+def test_both_bridges_notice_that_an_idle_peer_has_vanished(installation, network, host, add_host):
+    other = add_host()
+    pair = BridgePair(installation, host, "sdp", "roce", SERVER_PORT, client_host=other)
+    with closing(Sockets(host)) as here, closing(Sockets(other)) as there:
+        listener = here.listen(SERVER_PORT)
+        client, server = there.connect(pair.port), here.accept(listener)
+        client.sendall(b"?")
+        assert receive(server, 1) == b"?"
+        network.unplug(other)
+        for end in client, server:
+            with pytest.raises(ConnectionResetError):
+                end.recv(1)
+    for bridge in pair.near, pair.far:
+        assert "retry counter exceeded" in stop_bridge(bridge)
+
+
 def resident_mebibytes(process):
     pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGESIZE") / MIB

@@ -134,6 +134,19 @@ def test_requests_beyond_32_wait_for_replies(script, wire):
             assert receive(server, 14) == requests[tag + 32]
 
 
+def test_an_idle_client_learns_that_its_server_has_vanished(installation, network, host, add_host):
+    other = add_host()
+    pair = BridgePair(installation, host, "9p", "roce", diod.PORT, client_host=other)
+    with closing(Sockets(host)) as here, closing(Sockets(other)) as there:
+        listener = here.listen(diod.PORT)
+        client, server = there.connect(pair.port), here.accept(listener)
+        carry(client, server, version(TVERSION, 8192))
+        carry(server, client, version(TVERSION + 1, 8192))
+        network.unplug(host)
+        assert_ends(client)
+    pair.near.await_output("retry counter exceeded")
+
+
 def test_a_flushed_request_gives_its_place_back(script):
     client, server = script().session()
     for _ in range(40):
