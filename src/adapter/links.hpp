@@ -20,10 +20,10 @@ class Links {
     return count + udp_.take_in(budget, taker) + tcp_.take_in(taker);
   }
 
-  void announce(link::Attention attention) {
-    local_.announce(attention);
-    udp_.announce(attention);
-    tcp_.announce(attention);
+  void announce(link::Attention on_this_host, link::Attention on_the_network) {
+    local_.announce(on_this_host);
+    udp_.announce(on_the_network);
+    tcp_.announce(on_the_network);
   }
   void on_idle(Instant now) { local_.on_idle(now); }
   void declare_attended() { local_.declare_attended(); }

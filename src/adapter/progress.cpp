@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 using link::Attention;
 
 constexpr int tick_ms = 1;
-constexpr int longest_tick_ms = 16;
+constexpr int longest_tick_ms = 32;
 constexpr int endless = -1;
 constexpr std::size_t batch = 16;
 constexpr Duration linger_time = 40us;
@@ -88,7 +88,9 @@ void Progress::on_backlog() {
 
 void Progress::announce(Attention attention) {
   attention_.store(attention, std::memory_order_relaxed);
-  links_.announce(attention);
+  // A peer on this host waits for a slow poller without error. Another host would time out.
+  const bool slow = attention == Attention::polling && tick_ms_ != tick_ms;
+  links_.announce(attention, slow ? Attention::asleep : attention);
 }
 
 bool Progress::program_polls() {
@@ -106,19 +108,28 @@ void Progress::run() {
   ask_for_short_slice();
   for (std::optional<int> timeout = endless; timeout;) {
     const Reactor::Ready ready = reactor_.wait(*timeout);
-    if (ready.count == 0 && attention_.load(std::memory_order_relaxed) == Attention::polling &&
-        program_polls()) {
-      timeout = tick_ms_;
-      continue;
-    }
     try {
-      timeout = step(ready);
+      timeout = ready.count == 0 && stand_by() ? tick_ms_ : step(ready);
     } catch (const std::bad_alloc&) {
       // Whatever was ready is still ready, and lost packets are sent again.
       usleep(tick_ms * 1000);
       timeout = tick_ms;
     }
   }
+}
+
+// True if the program still polls.
+bool Progress::stand_by() {
+  const auto standing_by = [this] {
+    return attention_.load(std::memory_order_relaxed) == Attention::polling;
+  };
+  const bool was_slow = tick_ms_ != tick_ms;
+  if (!standing_by() || !program_polls()) return false;
+  if (was_slow != (tick_ms_ != tick_ms)) {
+    const Lock held(mutex_);
+    if (standing_by()) announce(Attention::polling);
+  }
+  return true;
 }
 
 // Gives the time to wait next, or nothing when the thread is to end.

@@ -68,6 +68,7 @@ class Progress : Pinned {
   }
   [[gnu::noinline]] bool on_idle();
   void run();
+  bool stand_by();
   std::optional<int> step(const Reactor::Ready& ready);
   std::size_t serve();
   bool linger(Lock& held, std::size_t served);
@@ -87,7 +88,7 @@ class Progress : Pinned {
   std::atomic<link::Attention> attention_{link::Attention::asleep};
   std::atomic<bool> expecting_sleep_{false};
   PollerWatch poller_;
-  int tick_ms_ = 1;
+  int tick_ms_ = 1;  // longer while the program lacks a core
   std::uint32_t wakes_without_linger_ = 0;
   std::uint32_t linger_backoff_ = 0;
   bool stopping_ = false;
