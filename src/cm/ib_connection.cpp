@@ -174,8 +174,7 @@ void IbConnection::on_lookup_reply(const CmMessage& reply) {
 
 bool IbConnection::await_listener() {
   if (awaiting_listener_) return true;
-  if (listener_pause_ == timing::last_listener_pause) return false;
-  listener_pause_ = std::max<Duration>(2 * listener_pause_, timing::first_listener_pause);
+  if (!timing::lengthen_listener_pause(listener_pause_)) return false;
   awaiting_listener_ = true;
   timer_.start(listener_pause_);
   return true;

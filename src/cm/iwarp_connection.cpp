@@ -83,8 +83,7 @@ bool IwarpConnection::reset(std::uint32_t qp) {
 
 void IwarpConnection::on_timer() {
   if (state_ == State::calling) {
-    if (const Status called = call(); !called)
-      on_failed_call({called.error().value, errno_text(called.error().value)});
+    call();
   } else if (state_ == State::established) {
     endpoint_->stop_waiting();
   } else {

@@ -34,7 +34,8 @@ class IwarpConnection final : public Connection, transport::iwarp::Endpoint::Own
  private:
   enum class State { unused, calling, request_received, awaiting_opening, established, closed };
 
-  Status call();
+  void call();
+  Status dial();
   void on_reply(link::tcp::Greeting::Outcome outcome);
   void on_failed_call(const link::tcp::Greeting::Mishap& mishap);
   void on_request(link::tcp::Caller caller, wire::MpaFrame request);

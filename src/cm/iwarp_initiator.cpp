@@ -20,12 +20,16 @@ Status IwarpConnection::connect(const rdma_conn_param& parameters) {
   request_.private_data.assign(private_data.begin(), private_data.end());
   transcript_ = begin_transcript(id_.local(), id_.remote());
   state_ = State::calling;
-  if (const Status called = call(); !called)
-    on_failed_call({called.error().value, errno_text(called.error().value)});
+  call();
   return {};
 }
 
-Status IwarpConnection::call() {
+void IwarpConnection::call() {
+  if (const Status dialled = dial(); !dialled)
+    on_failed_call({dialled.error().value, errno_text(dialled.error().value)});
+}
+
+Status IwarpConnection::dial() {
   if (id_.manager().device().port.down) return fail(ENETUNREACH);
   // A socket that was refused cannot call again.
   if (!socket_) {
@@ -44,10 +48,8 @@ Status IwarpConnection::call() {
 void IwarpConnection::on_failed_call(const Greeting::Mishap& mishap) {
   greeting_.reset();
   const bool refused = mishap.error == ECONNREFUSED;
-  if (refused && listener_pause_ < timing::last_listener_pause) {
-    listener_pause_ = std::max<Duration>(2 * listener_pause_, timing::first_listener_pause);
+  if (refused && timing::lengthen_listener_pause(listener_pause_))
     return timer_.start(listener_pause_);
-  }
   const bool reset = mishap.error == ECONNRESET;
   inspect::explain("rdma_connect to {} failed: {}{}", id_.remote().to_string(),
                    refused ? "nothing listens on that TCP port" : mishap.cause,

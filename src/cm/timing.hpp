@@ -15,9 +15,13 @@ inline constexpr std::uint8_t ack_timeout = 17;      // 0.54 s
 
 /// On hardware a connect takes milliseconds to set up, and programs such as perftest count on
 /// their server listening by then. So a request that finds no listener is repeated after pauses
-/// that double from the first of these to the last.
-inline constexpr std::chrono::milliseconds first_listener_pause{1};
-inline constexpr std::chrono::milliseconds last_listener_pause{128};
+/// that double. This gives the next `pause`, which starts at zero, or false after the last.
+constexpr bool lengthen_listener_pause(std::chrono::nanoseconds& pause) {
+  using namespace std::chrono_literals;
+  if (pause >= 128ms) return false;
+  pause = pause < 1ms ? 1ms : 2 * pause;
+  return true;
+}
 
 /// iWARP: from rdma_connect to the reply, and from rdma_accept to the initiator's opening message.
 inline constexpr std::chrono::seconds mpa_patience{30};

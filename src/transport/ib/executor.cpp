@@ -226,18 +226,19 @@ Result<std::uint64_t, Refusal> Executor::run_atomic(const Run& request, Payload 
   Run run = request;
   const bool store = run.operation == Operation::atomic_write;
   if (peer_.service == wire::Service::xrc) WEFT_CHECK(select_xrc_queue(run));
-  if (run.reth.address % word_size != 0) {
+  if (run.reth.address % verbs::atomic_size != 0) {
     return refuse(Refusal::invalid_request, "an atomic at {:#x} is not aligned to 8 bytes",
                   run.reth.address);
   }
-  if (store && (run.length != word_size ||
-                payload.place(Segments(plain_segment(&run.operand, word_size))) != Placed::done)) {
+  if (store &&
+      (run.length != verbs::atomic_size ||
+       payload.place(Segments(plain_segment(&run.operand, verbs::atomic_size))) != Placed::done)) {
     return refuse(Refusal::invalid_request, "an atomic write has {} bytes, not 8", run.length);
   }
-  run.reth.length = word_size;
+  run.reth.length = verbs::atomic_size;
   WEFT_TRY(grant,
            check_target(run.reth, store ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_ATOMIC));
-  const Segment word = KeyTable::segment_of(*grant, run.reth.address, word_size);
+  const Segment word = KeyTable::segment_of(*grant, run.reth.address, verbs::atomic_size);
   qp_.device().counters.note_traffic();
 
   const auto change = [&](std::uint64_t original) { return apply(run, original); };

@@ -30,9 +30,6 @@ struct Peer {
   }
 };
 
-/// The operand of every atomic.
-inline constexpr std::uint32_t word_size = 8;
-
 /// A call moves about this much before it lets others have the link and the lock.
 inline constexpr std::uint32_t burst_bytes = 1U << 20;
 

@@ -1,6 +1,7 @@
 // The requester's way out: from the send queue to the path.
 #include "base/text.hpp"
 #include "transport/ib/requester.hpp"
+#include "verbs/atomic.hpp"
 
 namespace weft::transport::ib {
 namespace {
@@ -70,7 +71,7 @@ std::optional<Requester::Step> Requester::begin(SendRequest& request) {
                peer_.path->lease_is_worth_waiting_for(leased_access(request, 0))) {
       return Step::wait;
     }
-  } else if (needs_answer(request) && request.length != word_size) {
+  } else if (needs_answer(request) && request.length != verbs::atomic_size) {
     return fail_in_turn(IBV_WC_LOC_LEN_ERR,
                         text("an atomic takes 8 bytes, and its list has {}", request.length));
   }
@@ -186,7 +187,7 @@ Requester::Step Requester::send_question(const SendRequest& request) {
   } else if (request.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
     run.operand = request.atomic.compare_add;
   } else if (request.opcode == IBV_WR_ATOMIC_WRITE) {
-    run.length = word_size;
+    run.length = verbs::atomic_size;
   }
   const Sent sent = peer_.path->send(run, memory, retry_);
   if (sent.outcome == Sent::blocked) return Step::wait;
