@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "abi/sysfs/interpose.hpp"
+
 namespace weft::abi {
 
 constinit Library library;
@@ -56,7 +58,8 @@ void run_at_exit(void (*last_words)()) {
 
 }  // namespace
 
-void watch_forks() {
+void prepare_to_lock() {
+  sysfs::bind_own_calls();
   pthread_once(&library.fork_handlers,
                [] { pthread_atfork(prepare_fork, resume_in_parent, start_afresh_in_child); });
 }

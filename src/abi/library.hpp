@@ -38,8 +38,8 @@ struct Library {
 };
 extern constinit Library library;
 
-/// Call before taking the lock, or a child could inherit it held.
-void watch_forks();
+/// Call before taking the lock, or a child could inherit it held, or a `dlopen` deadlock with it.
+void prepare_to_lock();
 
 /// The settings, or EINVAL with an explanation.
 Result<Settings> load_settings();
@@ -61,7 +61,7 @@ Result<H*> handle_of(const typename H::FaceType* face) {
 template <class Body>
 auto locked(Body&& body) noexcept {
   const NoCancel guard;
-  watch_forks();
+  prepare_to_lock();
   Lock held(library.mutex);
   const auto run = [&] {
     if constexpr (std::is_invocable_v<Body, Lock&>) {

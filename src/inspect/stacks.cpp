@@ -1,13 +1,11 @@
 #include "inspect/stacks.hpp"
 
-#include <cxxabi.h>
-#include <dlfcn.h>
-#include <link.h>
 #include <unwind.h>
 
 #include <cstdlib>
 #include <memory>
-#include <span>
+
+#include "inspect/modules.hpp"
 
 namespace weft::inspect {
 namespace {
@@ -24,25 +22,6 @@ _Unwind_Reason_Code note_frame(_Unwind_Context* context, void* argument) {
   // A return address may belong to the next line, or the next function.
   if (const std::uintptr_t next = _Unwind_GetIP(context)) found.list[found.count++] = next - 1;
   return found.count == deepest ? _URC_END_OF_STACK : _URC_NO_REASON;
-}
-
-struct Search {
-  std::uintptr_t address;
-  const char* name = "?";
-  std::uintptr_t bias = 0;
-};
-
-int look_in_module(dl_phdr_info* module, std::size_t /*size*/, void* argument) {
-  Search& search = *static_cast<Search*>(argument);
-  for (const ElfW(Phdr) & segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
-    if (segment.p_type == PT_LOAD &&
-        search.address - module->dlpi_addr - segment.p_vaddr < segment.p_memsz) {
-      search.name = module->dlpi_name;
-      search.bias = module->dlpi_addr;
-      return 1;
-    }
-  }
-  return 0;
 }
 
 using Allocated = std::unique_ptr<char, decltype([](char* text) { std::free(text); })>;
@@ -84,24 +63,16 @@ const Stacks::Stack& Stacks::here() {
 }
 
 Stacks::Place Stacks::locate(std::uintptr_t address) {
-  Search search{address};
-  dl_iterate_phdr(look_in_module, &search);
-  const auto [entry, added] = paths_.try_emplace(search.name);
-  if (added) entry->second = path_of(search.name);
-  return {&entry->second, address - search.bias, address};
+  const Module module = module_at(address);
+  const auto [entry, added] = paths_.try_emplace(module.name);
+  if (added) entry->second = path_of(module.name);
+  return {&entry->second, address - module.bias, address};
 }
 
 std::vector<Frame> Stacks::frames_of(const Stack& stack) {
   std::vector<Frame> frames;
   for (const Place& place : stack) {
-    Frame& frame = frames.emplace_back(Frame{*place.module, place.offset});
-    Dl_info symbol{};
-    if (dladdr(reinterpret_cast<void*>(place.address), &symbol) == 0 || symbol.dli_sname == nullptr)
-      continue;
-    const bool mangled = std::string_view(symbol.dli_sname).starts_with("_Z");
-    const Allocated plain(mangled ? abi::__cxa_demangle(symbol.dli_sname, nullptr, nullptr, nullptr)
-                                  : nullptr);
-    frame.function = plain ? plain.get() : symbol.dli_sname;
+    frames.emplace_back(Frame{*place.module, place.offset}).function = function_at(place.address);
   }
   return frames;
 }

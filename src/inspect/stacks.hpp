@@ -23,7 +23,7 @@ class Stacks {
   /// The caller's stack, from where the program entered this library.
   const Stack& here();
 
-  /// Adds the names that the dynamic loader knows.
+  /// Adds the names that the modules export.
   static std::vector<Frame> frames_of(const Stack& stack);
 
  private:

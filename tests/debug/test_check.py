@@ -38,6 +38,7 @@ OTHERS = [
      "still used by the rdma_cm id"),
     ("poll_after_close", "use-after-destroy", "ibv_poll_cq", "completion queue", "already"),
     ("destroy_of_null", "bad-handle", "ibv_destroy_cq", "completion queue", "is null"),
+    ("mistake_during_dlopen", "bad-handle", "ibv_destroy_cq", "completion queue", "is null"),
     ("deregistered_under_a_send", "region-in-use", "ibv_dereg_mr", "memory region", "IBV_WR_SEND"),
     ("deregistered_under_a_shared_receive", "region-in-use", "ibv_dereg_mr", "memory region",
      "is still posted"),

@@ -19,4 +19,15 @@ void* next_definition(std::atomic<void*>& cache, const char* symbol) noexcept {
   return definition;
 }
 
+void bind_own_calls() noexcept {
+  static constinit std::atomic<bool> bound{false};
+  if (bound) return;
+  for (const auto bind : {next_of<"open">, next_of<"stat">, next_of<"fstat">, next_of<"readlink">,
+                          next_of<"canonicalize_file_name">, next_of<"opendir">, next_of<"readdir">,
+                          next_of<"closedir">}) {
+    bind();
+  }
+  bound = true;
+}
+
 }  // namespace weft::abi::sysfs

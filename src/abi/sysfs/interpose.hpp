@@ -5,6 +5,7 @@
 // cancellation off.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <type_traits>
@@ -20,17 +21,30 @@
 /// The definition of `name` that would have been called without Weft, looked up on first use.
 #define WEFT_NEXT(name) WEFT_NEXT_AS(decltype(interposed_##name), #name)
 // NOLINTBEGIN(bugprone-macro-parentheses): `signature` is a type.
-#define WEFT_NEXT_AS(signature, symbol)                        \
-  reinterpret_cast<std::add_pointer_t<signature>>([] {         \
-    static constinit std::atomic<void*> cache{nullptr};        \
-    return ::weft::abi::sysfs::next_definition(cache, symbol); \
-  }())
+#define WEFT_NEXT_AS(signature, symbol) \
+  reinterpret_cast<std::add_pointer_t<signature>>(::weft::abi::sysfs::next_of<symbol>())
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace weft::abi::sysfs {
 
 /// Keeps errno.
 void* next_definition(std::atomic<void*>& cache, const char* symbol) noexcept;
+
+template <std::size_t size>
+struct Symbol {
+  consteval Symbol(const char (&name)[size]) { std::copy_n(name, size, text); }
+  char text[size];
+};
+
+template <Symbol symbol>
+void* next_of() noexcept {
+  static constinit std::atomic<void*> cache{nullptr};
+  return next_definition(cache, symbol.text);
+}
+
+/// Looks up the calls that the adapter itself makes. Call it before taking the adapter's lock:
+/// `dlsym` waits for any `dlopen`, whose constructors may be waiting for that lock.
+void bind_own_calls() noexcept;
 
 class KeepErrno {
  public:

@@ -1,11 +1,15 @@
 // Mistakes in when objects are destroyed.
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <initializer_list>
+#include <thread>
 
 #include "rig.hpp"
 
@@ -178,6 +182,21 @@ SCENARIO(double_destroy) {
   ibv_pd* const second = made(ibv_alloc_pd(link.pd->context));
   if (!fixed) require(ibv_dealloc_pd(first) != 0);
   return ibv_dealloc_pd(second);
+}
+
+/// `dlopen` holds the loader's lock while it reads a file, just as it does while constructors run.
+SCENARIO(mistake_during_dlopen) {
+  ibv_free_device_list(made(ibv_get_device_list(nullptr)));
+  require(mkfifo("library", 0600) == 0);
+  std::thread loader([] { require(dlopen("./library", RTLD_NOW) == nullptr); });
+  const long pipe = syscall(SYS_openat, AT_FDCWD, "library", O_WRONLY);
+  {
+    const Pair pair;
+    require(pair.write() == 0 && (fixed || ibv_destroy_cq(nullptr) != 0));
+  }
+  require(close(pipe) == 0);
+  loader.join();
+  return unlink("library");
 }
 
 SCENARIO(post_after_destroy) {
