@@ -47,8 +47,17 @@ void Descriptor::close_all_after_fork() {
 }
 
 Result<std::string> read_file(const std::string& path) {
+  WEFT_TRY(file, open_to_read(path));
+  return read_rest(file);
+}
+
+Result<Descriptor> open_to_read(const std::string& path) {
   const NoCancel guard;
-  WEFT_TRY(file, Descriptor::adopt(open(path.c_str(), O_RDONLY | O_CLOEXEC)));
+  return Descriptor::adopt(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+Result<std::string> read_rest(const Descriptor& file) {
+  const NoCancel guard;
   std::string contents;
   std::array<char, 4096> block{};
   for (;;) {

@@ -39,5 +39,7 @@ class Descriptor {
 
 /// The whole of a file under /proc or /sys.
 Result<std::string> read_file(const std::string& path);
+Result<Descriptor> open_to_read(const std::string& path);
+Result<std::string> read_rest(const Descriptor& file);
 
 }  // namespace weft

@@ -18,12 +18,26 @@ constexpr int populate_write = 23;
 
 Status check_against_maps(std::uintptr_t start, std::uintptr_t end, bool writable) {
   const int needed = writable ? PROT_READ | PROT_WRITE : PROT_READ;
-  WEFT_TRY(areas, read_memory_map());
+  WEFT_TRY(map, open_memory_map());
+  WEFT_TRY(areas, read_memory_map(map));
   for (const MappedArea& area : areas) {
     if (area.start <= start && start < area.end && (area.protection & needed) == needed)
       start = area.end;
   }
   if (start < end) return fail(EFAULT);
+  return {};
+}
+
+Status check_sealed(const Descriptor& memfd, std::size_t size) {
+  const int seals = fcntl(memfd.number(), F_GET_SEALS);
+  struct stat file {};
+  struct statfs system {};
+  // Huge pages are refused too: touching one raises SIGBUS when the pool is empty.
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(memfd.number(), &file) != 0 ||
+      std::cmp_less(file.st_size, size) || fstatfs(memfd.number(), &system) != 0 ||
+      system.f_type == HUGETLBFS_MAGIC) {
+    return fail(EPROTO);
+  }
   return {};
 }
 
@@ -40,16 +54,21 @@ Result<Mapping> Mapping::adopt(void* pages, std::size_t size) {
 }
 
 Result<Mapping> Mapping::of_shared(const Descriptor& memfd, std::size_t size) {
-  const int seals = fcntl(memfd.number(), F_GET_SEALS);
-  struct stat file {};
-  struct statfs system {};
-  // Huge pages are refused too: touching one raises SIGBUS when the pool is empty.
-  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(memfd.number(), &file) != 0 ||
-      std::cmp_less(file.st_size, size) || fstatfs(memfd.number(), &system) != 0 ||
-      system.f_type == HUGETLBFS_MAGIC) {
-    return fail(EPROTO);
-  }
+  WEFT_CHECK(check_sealed(memfd, size));
   return adopt(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memfd.number(), 0), size);
+}
+
+Result<Mapping> Mapping::of_shared_behind_own_page(const Descriptor& memfd, std::size_t size) {
+  WEFT_CHECK(check_sealed(memfd, size));
+  constexpr int rights = PROT_READ | PROT_WRITE;
+  const std::size_t whole = page_size() + size;
+  WEFT_TRY(mapping, adopt(mmap(nullptr, whole, rights, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), whole));
+  std::byte* const shared = mapping.data() + page_size();
+  if (mmap(shared, size, rights, MAP_SHARED | MAP_FIXED, memfd.number(), 0) == MAP_FAILED ||
+      madvise(shared, size, MADV_DONTFORK) != 0) {
+    return fail_with_errno();
+  }
+  return std::move(mapping);
 }
 
 Result<Mapping> Mapping::page_at_random_address(std::uint64_t entropy) {

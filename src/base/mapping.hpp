@@ -20,6 +20,8 @@ class Mapping {
   /// Maps a memfd that may come from a peer. It must be sealed against shrinking, or the peer
   /// could turn our next access into SIGBUS.
   static Result<Mapping> of_shared(const Descriptor& memfd, std::size_t size);
+  /// The same, with one private page before it, at which the mapping begins.
+  static Result<Mapping> of_shared_behind_own_page(const Descriptor& memfd, std::size_t size);
 
   /// One private page at an address that no other program is likely to have mapped.
   static Result<Mapping> page_at_random_address(std::uint64_t entropy);

@@ -7,8 +7,6 @@
 #include <charconv>
 #include <string_view>
 
-#include "base/descriptor.hpp"
-
 namespace weft {
 namespace {
 
@@ -38,8 +36,11 @@ MappedArea parse_area(std::string_view line) {
 
 }  // namespace
 
-Result<std::vector<MappedArea>> read_memory_map() {
-  WEFT_TRY(maps, read_file("/proc/self/maps"));
+Result<Descriptor> open_memory_map() { return open_to_read("/proc/self/maps"); }
+
+Result<std::vector<MappedArea>> read_memory_map(const Descriptor& map) {
+  if (lseek(map.number(), 0, SEEK_SET) != 0) return fail_with_errno();
+  WEFT_TRY(maps, read_rest(map));
   std::vector<MappedArea> areas;
   for (std::string_view rest = maps; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));

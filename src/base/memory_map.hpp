@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "base/result.hpp"
+#include "base/descriptor.hpp"
 
 namespace weft {
 
@@ -19,8 +19,9 @@ struct MappedArea {
   std::uint64_t inode = 0;  // 0 unless a file backs it
 };
 
-/// In order of address.
-Result<std::vector<MappedArea>> read_memory_map();
+Result<Descriptor> open_memory_map();
+/// As it is now, in order of address.
+Result<std::vector<MappedArea>> read_memory_map(const Descriptor& map);
 std::uintptr_t page_size();
 
 }  // namespace weft

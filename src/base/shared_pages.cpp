@@ -56,10 +56,11 @@ bool put_in_place(void* pages, std::size_t length, std::uintptr_t address) {
 
 Result<std::unique_ptr<SharedPages>> SharedPages::move_out(std::uintptr_t start,
                                                            std::size_t length) {
-  WEFT_TRY(areas, read_memory_map());
+  WEFT_TRY(map, open_memory_map());
+  WEFT_TRY(areas, read_memory_map(map));
   if (!is_movable(areas, start, start + length)) return fail(EINVAL);
   WEFT_TRY(memfd, make_sealed_memfd("weft-shared-pages", length));
-  auto shared = std::make_unique<SharedPages>(std::move(memfd), start, length);
+  auto shared = std::make_unique<SharedPages>(std::move(memfd), std::move(map), start, length);
   if (!transfer(SYS_pwrite64, shared->memfd_, start, length, 0)) return fail_with_errno();
   void* const pages =
       mmap(nullptr, length, read_write, MAP_SHARED | MAP_POPULATE, shared->memfd_.number(), 0);
@@ -67,8 +68,8 @@ Result<std::unique_ptr<SharedPages>> SharedPages::move_out(std::uintptr_t start,
   return shared;
 }
 
-SharedPages::SharedPages(Descriptor memfd, std::uintptr_t start, std::size_t length)
-    : memfd_(std::move(memfd)), start_(start), length_(length) {}
+SharedPages::SharedPages(Descriptor memfd, Descriptor map, std::uintptr_t start, std::size_t length)
+    : memfd_(std::move(memfd)), map_(std::move(map)), start_(start), length_(length) {}
 
 SharedPages::~SharedPages() {
   // Peers may keep their mappings for long, but need not keep the memory.
@@ -80,7 +81,7 @@ SharedPages::~SharedPages() {
 
 bool SharedPages::make_copies() noexcept try {
   struct stat file {};
-  const Result<std::vector<MappedArea>> areas = read_memory_map();
+  const Result<std::vector<MappedArea>> areas = read_memory_map(map_);
   if (!areas || fstat(memfd_.number(), &file) != 0) return false;
   for (const MappedArea& area : *areas) {
     if (!area.shared || area.inode != file.st_ino || area.device != file.st_dev) continue;

@@ -14,7 +14,7 @@ class SharedPages : Pinned {
  public:
   /// The range is whole pages. EINVAL unless all are private, anonymous, writable and no stack.
   static Result<std::unique_ptr<SharedPages>> move_out(std::uintptr_t start, std::size_t length);
-  SharedPages(Descriptor memfd, std::uintptr_t start, std::size_t length);
+  SharedPages(Descriptor memfd, Descriptor map, std::uintptr_t start, std::size_t length);
   /// Makes them private again, wherever the program has them by now.
   ~SharedPages();
 
@@ -38,6 +38,7 @@ class SharedPages : Pinned {
   bool put_copies_in_place();
 
   Descriptor memfd_;
+  Descriptor map_;  // kept open, so that the pages come back even with no descriptor to spare
   std::uintptr_t start_;
   std::size_t length_;
   std::vector<Copy> copies_;

@@ -30,7 +30,7 @@ struct Channel {
 /// What goes over a channel's socket.
 struct Message {
   /// Goes up whenever a layout or a meaning in this folder changes.
-  static constexpr std::uint32_t current_version = 1;
+  static constexpr std::uint32_t current_version = 2;
 
   enum Kind : std::uint32_t {
     doorbell,

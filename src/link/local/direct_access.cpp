@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/memory_map.hpp"
 #include "base/threads.hpp"
 #include "base/unix_socket.hpp"
 
@@ -20,10 +21,10 @@ iovec at(std::uint64_t address, std::size_t length) {
 template <std::size_t count>
 long process_vm(long call, pid_t owner, const iovec* local,
                 const std::array<iovec, count>& remote) {
-  return syscall(call, owner, local, 2, remote.data(), count, 0);
+  return syscall(call, owner, local, 3, remote.data(), count, 0);
 }
 long positioned(long call, const Descriptor& memory, const iovec* data, std::uint64_t address) {
-  return syscall(call, memory.number(), data, 1, address, 0);
+  return syscall(call, memory.number(), data, 2, address, 0);
 }
 
 }  // namespace
@@ -34,7 +35,7 @@ Result<std::unique_ptr<DirectAccess>> DirectAccess::accept(const Descriptor& soc
   WEFT_TRY(owner, unix_socket::credentials(socket));
   // Differing PIDs mean differing namespaces, where the owner could not watch our threads.
   if (owner.uid != geteuid() || owner.pid != grant.pid || descriptors.empty()) return fail(EPERM);
-  WEFT_TRY(page, Mapping::of_shared(descriptors[0], sizeof(DirectPage)));
+  WEFT_TRY(page, Mapping::of_shared_behind_own_page(descriptors[0], sizeof(DirectPage)));
   return std::make_unique<DirectAccess>(
       owner.pid, grant.canary, std::move(page),
       descriptors.size() > 1 ? std::move(descriptors[1]) : Descriptor{});
@@ -45,13 +46,14 @@ DirectAccess::DirectAccess(pid_t owner, std::uint64_t canary, Mapping page, Desc
       self_(getpid()),
       canary_(canary),
       mapping_(std::move(page)),
-      page_(mapping_.as<DirectPage>()),
+      page_(*reinterpret_cast<DirectPage*>(mapping_.data() + page_size())),
+      local_(reinterpret_cast<iovec*>(&page_.gate.brake + 1) - 3),
       memory_(std::move(memory)) {}
 
 void DirectAccess::enable() {
   if (std::exchange(enabled_, true)) return;
   std::byte probe{};
-  const std::array local{iovec{&probe, 1}, iovec{}};
+  const std::array local{iovec{&probe, 1}, iovec{}, iovec{}};
   const std::array remote{at(canary_, 1)};
   bulk_ = process_vm(SYS_process_vm_readv, owner_, local.data(), remote) == 1 &&
           process_vm(SYS_process_vm_writev, owner_, local.data(), remote) == 1;
@@ -65,9 +67,11 @@ void DirectAccess::map_share(const Message& share, const Descriptor& memfd) {
   if (share.slot >= DirectPage::share_count) return;
   const DirectPage::PublishedShare& published = page_.shares[share.slot];
   // A copy that is torn by a newer share is never live.
-  View view{share.slot, share.canary, published.start, published.length};
+  View view{share.slot, 0, published.start, published.length};
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  view.seal = seal_over(share.canary, view.start, view.length);
   Result<Mapping> pages = Mapping::of_shared(memfd, view.length);
-  if (!pages || view.serial == 0 || !is_live(view)) return;
+  if (!pages || !is_live(view)) return;
   view.pages = std::move(*pages);
   views_.push_back(std::move(view));
 }
@@ -77,21 +81,20 @@ std::optional<DirectAccess::Permit> DirectAccess::find(
   if (!enabled_) return std::nullopt;
   const DirectPage::PublishedLease& published =
       page_.leases[DirectPage::place_of(access.responder, access.key)];
-  const std::uint64_t serial = published.serial.load(std::memory_order_acquire);
-  // A copy that is torn by a new lease is caught when the serial is checked in the gate.
+  const std::uint64_t seal = published.seal.load(std::memory_order_acquire);
   const transport::Lease lease = published.lease;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   const std::uint64_t offset = access.address - lease.start;
-  if (serial == 0 || lease.responder != access.responder || lease.requester != access.requester ||
+  if (seal == 0 || lease.responder != access.responder || lease.requester != access.requester ||
       lease.key != access.key || (lease.rights & access.right) == 0 || offset > lease.length ||
-      access.length > lease.length - offset) {
+      access.length > lease.length - offset || seal != seal_of(published.serial, lease)) {
     return std::nullopt;
   }
-  const Permit permit{&published.serial, serial, lease.memory + offset};
+  const Permit permit{&published.seal, seal, lease.memory + offset};
   for (const View& view : views_) {
     const std::uint64_t within = permit.address - view.start;
     if (within < view.length && access.length <= view.length - within && is_live(view))
-      return Permit{permit.word, serial, permit.address, &view};
+      return Permit{permit.word, seal, permit.address, &view};
   }
   if (!bulk_ && !(memory_ && access.length <= small_access)) return std::nullopt;
   return permit;
@@ -121,7 +124,7 @@ bool DirectAccess::copy_shared(const Permit& permit, const transport::LeasedAcce
   gate.share.store(view.place + 1, std::memory_order_relaxed);
   gate.lease.store(DirectPage::place_of(access.responder, access.key), std::memory_order_relaxed);
   gate.occupant.store(std::uint64_t{++entries_} << 32 | thread_id(self_));
-  bool done = permit.word->load() == permit.serial && is_live(view);
+  bool done = permit.word->load() == permit.seal && is_live(view);
   std::byte* remote = view.pages.data() + (permit.address - view.start);
   for (const Segment* segment = local.begin(); done && segment != local.end(); ++segment) {
     if (access.right == IBV_ACCESS_REMOTE_READ) {
@@ -137,8 +140,8 @@ bool DirectAccess::copy_shared(const Permit& permit, const transport::LeasedAcce
 }
 
 Placed DirectAccess::fetch(const Reference& reference, std::uint32_t offset, const Segment& into) {
-  if (!bulk_ || reference.serial == 0) return Placed::withdrawn;
-  return read({&page_.claim_for(reference.serial), reference.serial, reference.address + offset},
+  if (!bulk_ || std::uint64_t{offset} + into.length > reference.length) return Placed::withdrawn;
+  return read({&page_.claim_for(reference.serial), seal_of(reference), reference.address + offset},
               into);
 }
 
@@ -182,7 +185,7 @@ Placed DirectAccess::write(const Permit& permit, const Segment& from, bool ends_
   }
   const Placed placed = write_through_descriptor(permit, from.data, body);
   if (placed != Placed::done || tail == 0) return placed;
-  return write_through_descriptor({permit.word, permit.serial, end - tail}, from.data + body, tail);
+  return write_through_descriptor({permit.word, permit.seal, end - tail}, from.data + body, tail);
 }
 
 Placed DirectAccess::write_through_descriptor(const Permit& permit, std::byte* from,
@@ -195,17 +198,17 @@ Placed DirectAccess::write_through_descriptor(const Permit& permit, std::byte* f
 template <class Call>
 Placed DirectAccess::through_gate(const Permit& permit, iovec scratch, iovec data, Call call) {
   DirectPage::Gate& gate = page_.gate;
+  local_[0] = scratch;
+  local_[1] = data;
   // The revocation of something else can spoil an attempt, but hardly this many.
   constexpr int attempts = 16;
   for (int attempt = 0; attempt < attempts; ++attempt) {
     gate.share.store(0, std::memory_order_relaxed);
-    gate.local[0] = scratch;
-    gate.local[1].iov_base = data.iov_base;
-    gate.length().store(data.iov_len, std::memory_order_relaxed);
+    gate.brake.store(0, std::memory_order_relaxed);
     gate.occupant.store(std::uint64_t{++entries_} << 32 | thread_id(self_));
-    const bool permitted = permit.word->load() == permit.serial;
-    const long count = permitted ? call(gate.local.data()) : 0;
-    const bool spoiled = gate.length().load() != data.iov_len;
+    const bool permitted = permit.word->load() == permit.seal;
+    const long count = permitted ? call(local_) : 0;
+    const bool spoiled = gate.brake.load() != 0;
     gate.occupant.store(0, std::memory_order_release);
 
     if (!permitted) break;

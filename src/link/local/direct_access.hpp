@@ -1,6 +1,8 @@
 // The holder's side of direct access: copies to and from a peer's memory, as far as it allows.
 #pragma once
 
+#include <sys/uio.h>
+
 #include <memory>
 #include <optional>
 
@@ -26,8 +28,7 @@ class DirectAccess : Pinned {
   DirectAccess(pid_t owner, std::uint64_t canary, Mapping page, Descriptor memory);
 
   pid_t owner() const { return owner_; }
-  /// The gate holds our own pointers in memory that the owner can write. So nothing is used
-  /// until we have granted the owner the same trust.
+  /// Nothing is used until we have granted the owner the same trust.
   void enable();
 
   void map_share(const Message& share, const Descriptor& memfd);
@@ -45,22 +46,20 @@ class DirectAccess : Pinned {
   /// Our mapping of some of the owner's pages.
   struct View {
     std::uint32_t place;
-    std::uint64_t serial;
+    std::uint64_t seal;
     std::uint64_t start;
     std::uint64_t length;
     Mapping pages;
   };
   struct Permit {
     const std::atomic<std::uint64_t>* word;
-    std::uint64_t serial;
+    std::uint64_t seal;
     std::uint64_t address;
     const View* view = nullptr;  // if one holds the whole access
   };
 
   std::optional<Permit> find(const transport::LeasedAccess& access) const;
-  bool is_live(const View& view) const {
-    return page_.shares[view.place].serial.load() == view.serial;
-  }
+  bool is_live(const View& view) const { return page_.shares[view.place].seal.load() == view.seal; }
   bool copy_shared(const Permit& permit, const transport::LeasedAccess& access,
                    const Segments& local);
   transport::Placed read(const Permit& permit, const Segment& into);
@@ -75,6 +74,8 @@ class DirectAccess : Pinned {
   std::uint64_t canary_;
   Mapping mapping_;
   DirectPage& page_;
+  /// Our side of a copy: scratch bytes, the data, and the gate's brake.
+  iovec* local_;
   Descriptor memory_;
   std::vector<View> views_;
   bool enabled_ = false;

@@ -18,9 +18,10 @@ inline constexpr std::uint32_t largest_referenced_payload = 1024 * 1024;
 /// A flag beside those of wire::Run.
 inline constexpr std::uint8_t by_reference = 128;
 
-/// Where a payload lies in the sender. It is valid while its claim word holds `serial`.
+/// Where a payload lies in the sender. It is valid while its claim word holds its seal.
 struct Reference {
   std::uint64_t address;
+  std::uint64_t length;
   std::uint64_t serial;
 };
 

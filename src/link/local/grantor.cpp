@@ -80,13 +80,14 @@ void Grantor::publish(std::size_t place, const transport::Lease& lease) {
   if (!leasing_) return;
   DirectPage::PublishedLease& published = page_.leases[place];
   if (leases_[place].key != 0) {
-    published.serial.store(0);
+    published.seal.store(0);
     // The record of a lease that is in use must stay, for its revocation to find.
     if (clear_gate() == place) return;
   }
   publish_shares_under(lease);
   leases_[place] = published.lease = lease;
-  published.serial.store(++lease_serial_, std::memory_order_release);
+  published.serial = ++lease_serial_;
+  published.seal.store(seal_of(lease_serial_, lease), std::memory_order_release);
 }
 
 void Grantor::publish_shares_under(const transport::Lease& lease) {
@@ -95,24 +96,25 @@ void Grantor::publish_shares_under(const transport::Lease& lease) {
   for (std::uint32_t place = 0; place < DirectPage::share_count; ++place) {
     const auto& [serial, key, pages] = sharing_.shares()[place];
     DirectPage::PublishedShare& published = page_.shares[place];
-    if (serial == 0 || published.serial.load() == serial ||
-        pages->start() >= lease.memory + lease.length ||
+    if (serial == 0 || pages->start() >= lease.memory + lease.length ||
         pages->start() + pages->length() <= lease.memory) {
       continue;
     }
+    const std::uint64_t seal = seal_over(serial, pages->start(), pages->length());
+    if (published.seal.load() == seal) continue;
     published.start = pages->start();
     published.length = pages->length();
-    published.serial.store(serial);
+    published.seal.store(seal);
     const Message message{.kind = Message::share, .slot = place, .canary = serial};
     if (!unix_socket::send(socket_, unix_socket::bytes_of(message),
                            std::array{pages->memfd().number()})) {
-      published.serial.store(0);
+      published.seal.store(0);
     }
   }
 }
 
 void Grantor::withdraw_share(std::size_t place) {
-  if (page_.shares[place].serial.exchange(0) != 0) clear_gate();
+  if (page_.shares[place].seal.exchange(0) != 0) clear_gate();
 }
 
 std::optional<std::uint32_t> Grantor::claim_busy_until() const {
@@ -123,8 +125,9 @@ std::optional<std::uint32_t> Grantor::claim_busy_until() const {
 Reference Grantor::claim(wire::Qpn sender, const Segment& payload, std::uint32_t frame_end) {
   const std::uint64_t serial = ++claim_serial_;
   claims_[serial % DirectPage::claim_count] = {true, sender, payload.key, frame_end};
-  page_.claim_for(serial).store(serial, std::memory_order_release);
-  return {reinterpret_cast<std::uintptr_t>(payload.data), serial};
+  const Reference reference{reinterpret_cast<std::uintptr_t>(payload.data), payload.length, serial};
+  page_.claim_for(serial).store(seal_of(reference), std::memory_order_release);
+  return reference;
 }
 
 void Grantor::revoke(std::uint32_t key) {
@@ -150,7 +153,7 @@ void Grantor::withdraw(LeaseMatches lease_matches, ClaimMatches claim_matches) {
   for (std::size_t place = 0; lease_serial_ != 0 && place < leases_.size(); ++place) {
     if (leases_[place].key == 0 || !lease_matches(leases_[place])) continue;
     leases_[place] = {};
-    page_.leases[place].serial.store(0);
+    page_.leases[place].seal.store(0);
     any = true;
   }
   for (std::size_t place = 0; claim_serial_ != 0 && place < claims_.size(); ++place) {
@@ -169,7 +172,7 @@ void Grantor::withdraw(LeaseMatches lease_matches, ClaimMatches claim_matches) {
 std::optional<std::size_t> Grantor::clear_gate() {
   const std::uint64_t occupant = page_.gate.occupant.load();
   if (occupant == 0) return std::nullopt;
-  page_.gate.length().store(0);
+  page_.gate.brake.store(SIZE_MAX);
   const auto thread = static_cast<pid_t>(occupant);
   const Instant give_up = Clock::now() + longest_copy;
   while (page_.gate.occupant.load() == occupant &&
