@@ -103,8 +103,7 @@ WEFT_EXPORT const char* ibv_get_device_name(ibv_device* device) { return device-
 WEFT_EXPORT int ibv_get_device_index(ibv_device* /*device*/) { return -1; }
 
 WEFT_EXPORT __be64 ibv_get_device_guid(ibv_device* /*device*/) {
-  const Result<std::uint64_t> guid =
-      locked([]() -> Result<std::uint64_t> { return adapter::host_guid(); });
+  const Result<std::uint64_t> guid = locked(adapter::host_guid);
   return guid ? htobe64(*guid) : 0;
 }
 

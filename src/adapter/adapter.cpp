@@ -9,7 +9,12 @@ namespace weft::adapter {
 Result<std::unique_ptr<Adapter>> Adapter::open(Mutex& mutex, const Settings& settings) {
   WEFT_TRY(reactor, Reactor::create());
   WEFT_TRY(place, claim_place(settings));
-  auto adapter = std::make_unique<Adapter>(mutex, settings, std::move(reactor), std::move(place));
+  // Watching starts first, so that no change falls between the two.
+  WEFT_TRY(changes, AddressWatcher::subscribe());
+  WEFT_TRY(survey, survey_host());
+  auto adapter = std::make_unique<Adapter>(mutex, settings, std::move(reactor), std::move(place),
+                                           std::move(changes), survey);
+  WEFT_CHECK(adapter->watcher_.start());
   WEFT_CHECK(adapter->start_capture());
   WEFT_CHECK(adapter->local_.start());
   WEFT_CHECK(adapter->udp_.start());
@@ -17,12 +22,13 @@ Result<std::unique_ptr<Adapter>> Adapter::open(Mutex& mutex, const Settings& set
   return adapter;
 }
 
-Adapter::Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor, Place place)
+Adapter::Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor, Place place,
+                 Descriptor address_changes, const HostSurvey& survey)
     : settings_(std::move(settings)),
       reactor_(std::move(reactor)),
-      watcher_(*reactor_, [this] { on_addresses_changed(); }),
-      addresses_(watch_addresses()),
-      device_(*this, describe_port(settings_, addresses_), place.slot.slot),
+      watcher_(*reactor_, std::move(address_changes), [this] { return on_addresses_changed(); }),
+      addresses_(survey.addresses),
+      device_(*this, describe_port(settings_, survey), place.slot.slot),
       engine_(device_, *reactor_),
       host_{.settings = settings_,
             .reactor = *reactor_,
@@ -33,7 +39,7 @@ Adapter::Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> react
             .on_backlog = [this] { progress_.on_backlog(); },
             .on_peer_gone = [this](wire::Slot peer) { on_peer_gone(peer); }},
       local_(host_, link::local::Names(settings_.fabric), std::move(place.slot)),
-      udp_(host_, device_.slot, std::move(place.lane)),
+      udp_(host_, device_.slot, local_.prober(), std::move(place.lane)),
       tcp_(host_),
       router_(settings_, device_, addresses_, watcher_, local_, udp_, tcp_),
       connections_(device_, *reactor_, router_),
@@ -119,15 +125,10 @@ void Adapter::on_deregistered(const verbs::Grant& region) {
   if (settings_.share_pages) sharing().remove_region(region.key, region.memory);
 }
 
-// Watching starts first, so that no change falls between the two.
-std::vector<HostAddress> Adapter::watch_addresses() {
-  watcher_.start();
-  return read_host_addresses();
-}
-
-void Adapter::on_addresses_changed() {
-  const std::vector<HostAddress> before = std::exchange(addresses_, read_host_addresses());
-  verbs::Port port = describe_port(settings_, addresses_, &device_.port);
+Status Adapter::on_addresses_changed() {
+  WEFT_TRY(survey, survey_host());
+  verbs::Port port = describe_port(settings_, survey, &device_.port);
+  const std::vector<HostAddress> before = std::exchange(addresses_, std::move(survey.addresses));
   std::swap(port, device_.port);
   if (port.gids != device_.port.gids) device_.announce(IBV_EVENT_GID_CHANGE);
   for (const HostAddress& old : before) {
@@ -137,6 +138,7 @@ void Adapter::on_addresses_changed() {
     if (std::none_of(addresses_.begin(), addresses_.end(), same))
       connections_.on_address_lost(old.ip);
   }
+  return {};
 }
 
 }  // namespace weft::adapter

@@ -19,7 +19,8 @@ class Adapter final : Pinned, verbs::Backend {
   /// The process is exiting. Peers on this host notice by themselves; the others must be told.
   void take_leave();
 
-  Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor, Place place);
+  Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor, Place place,
+          Descriptor address_changes, const HostSurvey& survey);
 
   const Settings& settings() const { return settings_; }
   verbs::Device& device() { return device_; }
@@ -54,8 +55,7 @@ class Adapter final : Pinned, verbs::Backend {
   void leave_group(const IpAddress& group) override { router_.leave_group(group); }
   void expect_sleep() override { progress_.expect_sleep(); }
 
-  std::vector<HostAddress> watch_addresses();
-  void on_addresses_changed();
+  Status on_addresses_changed();
   void on_peer_gone(wire::Slot peer);
   Status start_capture();
 

@@ -7,18 +7,24 @@ namespace weft::adapter {
 
 class AddressWatcher : Pinned {
  public:
-  AddressWatcher(Reactor& reactor, std::function<void()> on_change)
-      : on_change_(std::move(on_change)), watch_(reactor, [this] { catch_up(); }) {}
+  /// Changes are noted from now on. Where netlink is forbidden this gives no descriptor, and the
+  /// addresses simply stay as they were first read.
+  static Result<Descriptor> subscribe();
 
-  /// Where netlink is forbidden, the addresses simply stay as they were first read.
-  void start();
+  /// If `on_change` fails, it is called again a little later.
+  AddressWatcher(Reactor& reactor, Descriptor subscription, std::function<Status()> on_change);
+
+  Status start() { return socket_ ? watch_.start(socket_) : Status{}; }
   /// Acts on what the kernel has announced, without waiting for the progress thread.
   void catch_up();
 
  private:
-  std::function<void()> on_change_;
+  void tell();
+
+  std::function<Status()> on_change_;
   Descriptor socket_;
   Reactor::Watch watch_;
+  Timer retry_;
 };
 
 }  // namespace weft::adapter

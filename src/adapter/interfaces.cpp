@@ -54,19 +54,12 @@ void fill_gid_table(verbs::Port& port, const std::vector<HostAddress>& addresses
   }
 }
 
-}  // namespace
-
-std::uint64_t host_guid() {
-  const Result<std::string> boot = read_file("/proc/sys/kernel/random/boot_id");
-  struct stat network {};
-  stat("/proc/self/ns/net", &network);
-  const std::uint64_t hash =
-      std::hash<std::string>{}(text("{}{}", boot ? *boot : "", network.st_ino));
-  constexpr std::uint64_t locally_administered = std::uint64_t{0x02} << 56;
-  return locally_administered | hash >> 8;
+Result<std::string> read_unless_hidden(const std::string& path) {
+  Result<std::string> contents = read_file(path);
+  return contents || contents.error().is_shortage() ? std::move(contents) : std::string();
 }
 
-std::vector<HostAddress> read_host_addresses() {
+Result<std::vector<HostAddress>> read_host_addresses() {
   const NoCancel guard;
   std::vector<HostAddress> addresses;
   ifaddrs* list = nullptr;
@@ -88,17 +81,36 @@ std::vector<HostAddress> read_host_addresses() {
       addresses.push_back({address->ip, static_cast<std::uint32_t>(index.ifr_ifindex), name,
                            static_cast<std::uint32_t>(mtu.ifr_mtu)});
     }
+  } else if (const Errno error = socket ? Errno{errno} : socket.error(); error.is_shortage()) {
+    return fail(error);
   }
-  if (addresses.empty()) return {{loopback_address(AF_INET), 1, "lo", 65536}};
+  if (addresses.empty()) addresses.push_back({loopback_address(AF_INET), 1, "lo", 65536});
 
-  const Result<std::string> routes = read_file("/proc/net/route");
+  WEFT_TRY(routes, read_unless_hidden("/proc/net/route"));
   const auto rank = [&](const HostAddress& address) {
     return std::tuple(address.ip.is_link_local(), address.ip.is_loopback(), !address.ip.is_v4(),
-                      !(routes && has_default_route(*routes, address.interface)));
+                      !has_default_route(routes, address.interface));
   };
   std::stable_sort(addresses.begin(), addresses.end(),
                    [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
   return addresses;
+}
+
+}  // namespace
+
+Result<std::uint64_t> host_guid() {
+  WEFT_TRY(boot, read_unless_hidden("/proc/sys/kernel/random/boot_id"));
+  struct stat network {};
+  stat("/proc/self/ns/net", &network);
+  const std::uint64_t hash = std::hash<std::string>{}(text("{}{}", boot, network.st_ino));
+  constexpr std::uint64_t locally_administered = std::uint64_t{0x02} << 56;
+  return locally_administered | hash >> 8;
+}
+
+Result<HostSurvey> survey_host() {
+  WEFT_TRY(guid, host_guid());
+  WEFT_TRY(addresses, read_host_addresses());
+  return HostSurvey{guid, std::move(addresses)};
 }
 
 ibv_mtu path_mtu_within(std::uint32_t link_mtu) {
@@ -109,20 +121,20 @@ ibv_mtu path_mtu_within(std::uint32_t link_mtu) {
   return static_cast<ibv_mtu>(code);
 }
 
-verbs::Port describe_port(const Settings& settings, const std::vector<HostAddress>& addresses,
+verbs::Port describe_port(const Settings& settings, const HostSurvey& host,
                           const verbs::Port* previous) {
   verbs::Port port{.infiniband = settings.link == LinkLayer::infiniband,
                    .iwarp = settings.wire == Wire::iwarp,
                    .down = previous != nullptr && previous->down,
-                   .guid = host_guid()};
+                   .guid = host.guid};
   if (port.infiniband) {
     port.lid = only_lid;
     port.gids[0].gid = infiniband_gid(port.guid);
     std::fill_n(port.gids.begin() + 1, aliased_indices - 1, port.gids[0]);
     return port;
   }
-  fill_gid_table(port, addresses, previous);
-  for (const HostAddress& address : addresses) {
+  fill_gid_table(port, host.addresses, previous);
+  for (const HostAddress& address : host.addresses) {
     if (address.ip == port.gids[0].gid && settings.wire != Wire::local)
       port.active_mtu = path_mtu_within(address.mtu);
   }

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "base/result.hpp"
 #include "base/settings.hpp"
 #include "verbs/port.hpp"
 
@@ -15,19 +16,25 @@ struct HostAddress {
   std::uint32_t mtu;
 };
 
-/// The same for all processes that can reach each other locally, and different between hosts.
-std::uint64_t host_guid();
+struct HostSurvey {
+  /// The same for all processes that can reach each other locally, and different between hosts.
+  std::uint64_t guid;
+  /// Of the interfaces that are up, the one that peers would most likely use first.
+  /// Never empty: with no interface up, it has 127.0.0.1.
+  std::vector<HostAddress> addresses;
+};
 
-/// The addresses of the interfaces that are up, the one that peers would most likely use first.
-/// Never empty: with no interface up, it has 127.0.0.1.
-std::vector<HostAddress> read_host_addresses();
+// These make do without what a sandbox hides. They fail only in a shortage, when the answer would
+// differ from that of the host's other processes.
+Result<std::uint64_t> host_guid();
+Result<HostSurvey> survey_host();
 
 /// The largest path MTU whose RoCE v2 packets fit a link's MTU.
 ibv_mtu path_mtu_within(std::uint32_t link_mtu);
 
 /// Programs hard-code GID index 0, 1 or 3, so the first four all hold the first address.
 /// An address that `previous` has keeps its index.
-verbs::Port describe_port(const Settings& settings, const std::vector<HostAddress>& addresses,
+verbs::Port describe_port(const Settings& settings, const HostSurvey& host,
                           const verbs::Port* previous = nullptr);
 
 }  // namespace weft::adapter

@@ -39,7 +39,7 @@ Router::Router(const Settings& settings, verbs::Device& device,
       local_(local),
       udp_(udp),
       tcp_(tcp),
-      ports_(link::local::Names(settings.fabric), device.slot),
+      ports_(link::local::Names(settings.fabric), device.slot, local.prober()),
       resume_mads_([this] { send_mads(); }) {}
 
 const HostAddress* Router::find_address(const IpAddress& ip) const {
@@ -63,17 +63,18 @@ bool Router::uses_local_link(const wire::Route& route) {
   return route.lid == port.lid && (route.global == 0 || route.destination == port.gids[0].gid);
 }
 
-Result<link::udp::Destination, std::string> Router::remote(const wire::Route& route,
-                                                           wire::Qpn peer) {
+Result<link::udp::Destination, Router::Obstacle> Router::remote(const wire::Route& route,
+                                                                wire::Qpn peer) {
   const verbs::Port& port = device_.port;
   const IpAddress& address = route.destination;
   if (port.infiniband && route.lid != port.lid) {
-    return fail(text("the address has LID {}, and the only port on this link has LID {}", route.lid,
-                     port.lid));
+    return fail(Obstacle{text("the address has LID {}, and the only port on this link has LID {}",
+                              route.lid, port.lid)});
   }
   if (!settings_.may_use_roce()) {
-    return fail(text("its GID {} is not one of this host's, and {} reaches no other",
-                     address.to_string(), port.infiniband ? "--link infiniband" : "--wire local"));
+    return fail(Obstacle{text("its GID {} is not one of this host's, and {} reaches no other",
+                              address.to_string(),
+                              port.infiniband ? "--link infiniband" : "--wire local")});
   }
   // Groups are joined on an address of their own family that is not loopback, so they are sent
   // to from one too.
@@ -83,11 +84,11 @@ Result<link::udp::Destination, std::string> Router::remote(const wire::Route& ro
           ? address_like(address).ip
           : route.source;
   if (address.is_any() || address.is_v4() != source.is_v4()) {
-    return fail(
+    return fail(Obstacle{
         text("its GID {} cannot be reached from our GID {}; both must be IPv4, or both IPv6",
-             address.to_string(), source.to_string()));
+             address.to_string(), source.to_string())});
   }
-  if (const auto opened = udp_.open(); !opened) return fail(opened.error().description);
+  if (const auto opened = udp_.open(); !opened) return fail(opened.error());
   const HostAddress* const own =
       multicast || address.is_link_local() ? find_address(source) : nullptr;
   return link::udp::Destination{source,
@@ -110,7 +111,10 @@ Result<std::shared_ptr<transport::Path>> Router::choose_path(const wire::Route& 
   if (uses_local_link(route)) return local_.connect(peer.slot());
   const auto destination = remote(route, peer);
   if (destination) return udp_.connect(*destination);
-  return {std::make_shared<Nowhere>(destination.error(), device_.agenda)};
+  const Obstacle& obstacle = destination.error();
+  if (obstacle.error.is_shortage())
+    return inspect::refuse(obstacle.error.value, "{}", obstacle.description);
+  return {std::make_shared<Nowhere>(obstacle.description, device_.agenda)};
 }
 
 Sent Router::send_datagram(const wire::Route& route, const wire::Run& run, const Segments& payload,
@@ -148,7 +152,7 @@ Sent Router::forward_datagram(std::optional<wire::Slot> slot, const wire::Route&
   if (destination) return udp_.send_datagram(*destination, run, payload, retry);
   ++device_.counters.send_discards;
   inspect::explain("a datagram for QP {:#x} was dropped: {}", run.dest_qp.value,
-                   destination.error());
+                   destination.error().description);
   return {Sent::taken, run.length};
 }
 
@@ -156,8 +160,9 @@ Status Router::open_to_other_hosts() {
   if (!settings_.may_use_roce()) return {};
   const auto opened = udp_.open();
   if (opened) return {};
-  const link::udp::SharedPort::Obstacle& obstacle = opened.error();
-  if (settings_.wire == Wire::roce) return inspect::refuse(EADDRINUSE, "{}", obstacle.description);
+  const Obstacle& obstacle = opened.error();
+  if (settings_.wire == Wire::roce)
+    return inspect::refuse(obstacle.error.value, "{}", obstacle.description);
   // Several users running Weft on one machine is ordinary.
   if (!obstacle.is_weft_of_another_user && !std::exchange(obstacle_explained_, true)) {
     inspect::explain("only peers on this host can reach this process: {}", obstacle.description);
@@ -169,12 +174,14 @@ Status Router::join_group(const IpAddress& group) {
   WEFT_CHECK(open_to_other_hosts());
   if (settings_.may_use_roce() && udp_.open()) {
     const Status joined = udp_.join_group(group, address_like(group).interface_index);
-    if (!joined && settings_.wire == Wire::roce) {
+    if (!joined && (settings_.wire == Wire::roce || joined.error().is_shortage())) {
       return inspect::refuse(joined.error().value, "the group {} cannot be joined: {}",
                              group.to_string(), errno_text(joined.error().value));
     }
   }
-  return local_.groups().join(group);
+  const Status joined = local_.groups().join(group);
+  if (!joined) udp_.leave_group(group);
+  return joined;
 }
 
 void Router::leave_group(const IpAddress& group) {

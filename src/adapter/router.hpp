@@ -41,9 +41,11 @@ class Router final : Pinned, public transport::Network, public cm::Network {
   Result<link::local::PortClaim> advertise(const link::local::Service& service) override;
   std::optional<wire::Slot> find_listener(std::string_view space,
                                           const SocketAddress& address) override;
+  Status prepare(const cm::Path& path) override;
   void send(const wire::CmMessage& message, const cm::Path& path) override;
 
  private:
+  using Obstacle = link::udp::SharedPort::Obstacle;
   struct OutgoingMad {
     wire::Mad bytes;
     cm::Path path;
@@ -53,7 +55,7 @@ class Router final : Pinned, public transport::Network, public cm::Network {
   /// The first address that could reach `other`.
   const HostAddress& address_like(const IpAddress& other) const;
   /// Opens the network if need be. The error says why it does not lead there.
-  Result<link::udp::Destination, std::string> remote(const wire::Route& route, wire::Qpn peer);
+  Result<link::udp::Destination, Obstacle> remote(const wire::Route& route, wire::Qpn peer);
   Result<std::shared_ptr<transport::Path>> choose_path(const wire::Route& route, wire::Qpn peer);
   /// `slot` is that of a peer on the local link whose QP number does not name it.
   transport::Sent send_datagram(std::optional<wire::Slot> slot, const wire::Route& route,

@@ -35,7 +35,7 @@ Result<IpAddress> Router::source_for(const SocketAddress& destination) {
                   name, device_.port.infiniband ? "--link infiniband" : "--wire local");
   }
   if (const auto opened = udp_.open(); !opened && !device_.port.iwarp) {
-    return refuse(EADDRINUSE, "rdma_resolve_addr: {} cannot be reached: {}", name,
+    return refuse(opened.error().error.value, "rdma_resolve_addr: {} cannot be reached: {}", name,
                   opened.error().description);
   }
   if (ours) return destination.ip;
@@ -83,6 +83,8 @@ Result<link::local::PortClaim> Router::advertise(const link::local::Service& ser
     if (Result<link::local::PortClaim> outside =
             udp_.open() ? udp_.advertise(service) : fail(EADDRINUSE)) {
       claim = std::move(*outside);
+    } else if (outside.error().is_shortage()) {
+      return fail(outside.error());
     } else if (forced) {
       return refuse(EADDRINUSE,
                     "rdma_listen: another fabric has {}, and on the network there is only one",
@@ -97,6 +99,10 @@ Result<link::local::PortClaim> Router::advertise(const link::local::Service& ser
 std::optional<wire::Slot> Router::find_listener(std::string_view space,
                                                 const SocketAddress& address) {
   return ports_.find_listener(space, address);
+}
+
+Status Router::prepare(const cm::Path& path) {
+  return path.slot ? local_.reach(*path.slot) : udp_.prepare(path.route.destination);
 }
 
 void Router::send(const wire::CmMessage& message, const cm::Path& path) {

@@ -9,6 +9,11 @@ namespace weft {
 
 struct Errno {
   int value = 0;
+
+  /// Descriptors or memory have run out, which says nothing of what was asked for, and may pass.
+  constexpr bool is_shortage() const {
+    return value == EMFILE || value == ENFILE || value == ENOMEM || value == ENOBUFS;
+  }
   friend constexpr bool operator==(Errno, Errno) = default;
 };
 

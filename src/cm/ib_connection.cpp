@@ -221,7 +221,10 @@ void IbConnection::on_peer_gone() {
 }
 
 void IbConnection::on_timer() {
-  if (awaiting_listener_) return send_request(*last_sent_);
+  if (awaiting_listener_) {
+    find_listener();
+    return send_until_answered(*last_sent_, State::request_sent);
+  }
   if (state_ == State::time_wait) {
     enter(State::closed);
     last_sent_.reset();

@@ -75,7 +75,8 @@ class IbConnection final : public Connection {
   void send(const wire::CmMessage& message);
   /// Sends again until something else is sent, or the timer is stopped.
   void send_until_answered(const wire::CmMessage& message, State state);
-  void send_request(const wire::CmMessage& request);
+  /// On the local link, aims the path at the process that listens.
+  void find_listener();
   /// False once the grace for a listener to appear is used up.
   bool await_listener();
   Event agree(const wire::CmMessage& offer, rdma_cm_event_type type);

@@ -79,18 +79,19 @@ Status IbConnection::connect(const rdma_conn_param& parameters) {
   request.hop_limit = path_.route.hop_limit;
   request.ack_timeout = terms_.ack_timeout;
 
-  send_request(request);
+  find_listener();
+  WEFT_CHECK(id_.manager().network().prepare(path_));
+  send_until_answered(request, State::request_sent);
   return {};
 }
 
-void IbConnection::send_request(const CmMessage& request) {
+void IbConnection::find_listener() {
   Network& network = id_.manager().network();
   if (network.uses_local_link(path_.route)) {
     // With no listener anywhere, this process is as good as any to say so.
     path_.slot = network.find_listener(wire::name_of_port_space(id_.space()), id_.remote())
                      .value_or(id_.manager().device().slot);
   }
-  send_until_answered(request, State::request_sent);
 }
 
 Status IbConnection::check_accept(const rdma_conn_param& parameters) const {
@@ -102,6 +103,7 @@ Status IbConnection::check_accept(const rdma_conn_param& parameters) const {
 
 Status IbConnection::accept(const rdma_conn_param& parameters) {
   WEFT_CHECK(check_accept(parameters));
+  WEFT_CHECK(id_.manager().network().prepare(path_));
   CmMessage reply =
       make(is_lookup() ? CmKind::lookup_reply : CmKind::reply, private_data_in(parameters));
   describe_queue_pair(reply, parameters);

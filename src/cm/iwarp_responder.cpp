@@ -1,4 +1,5 @@
 // The end of an iWARP connection that listens and answers.
+#include "base/reserve.hpp"
 #include "cm/id.hpp"
 #include "cm/iwarp_connection.hpp"
 #include "cm/timing.hpp"
@@ -33,6 +34,10 @@ void IwarpConnection::note_room_in_backlog() {
 void IwarpConnection::on_request(link::tcp::Caller caller, wire::MpaFrame request) {
   Manager& manager = id_.manager();
   if (manager.device().port.down) return;
+  if (reserve::is_low()) {
+    return inspect::explain("a caller from {} was dropped: the process is out of memory",
+                            caller.remote.to_string());
+  }
   std::shared_ptr<Transcript> transcript = begin_transcript(caller.local, caller.remote);
   if (transcript) transcript->add_request(Transcript::Way::in, wire::encode(request));
   if (const auto objection = iwarp::objection_to(request)) {

@@ -1,5 +1,6 @@
 #include "cm/manager.hpp"
 
+#include "base/reserve.hpp"
 #include "cm/ib_connection.hpp"
 #include "cm/id.hpp"
 #include "cm/iwarp_connection.hpp"
@@ -105,6 +106,10 @@ void Manager::on_request(const CmMessage& request, const Path& back) {
   // As in Linux, there is no answer, so that the requester tries again.
   if (listener->backlog_full()) {
     return inspect::explain("a connect request to {} must wait: the backlog of rdma_listen is full",
+                            local.to_string());
+  }
+  if (reserve::is_low()) {
+    return inspect::explain("a connect request to {} must wait: the process is out of memory",
                             local.to_string());
   }
   const ibv_qp_type type = lookup ? IBV_QPT_UD : request.transport == 0 ? IBV_QPT_RC : IBV_QPT_UC;

@@ -36,6 +36,8 @@ class Network {
   virtual std::optional<wire::Slot> find_listener(std::string_view space,
                                                   const SocketAddress& address) = 0;
 
+  /// Gets what sending on `path` takes, so that a shortage can be the error of a call.
+  virtual Status prepare(const Path& /*path*/) { return {}; }
   /// Never waits, and may lose the message.
   virtual void send(const wire::CmMessage& message, const Path& path) = 0;
 

@@ -4,6 +4,7 @@
 #include "abi/debug/debugger.hpp"
 #include "abi/debug/lifetimes.hpp"
 #include "abi/verbs_handles.hpp"
+#include "base/reserve.hpp"
 
 namespace weft::abi::debug {
 
@@ -49,9 +50,11 @@ CallScope::~CallScope() { innermost = outer_; }
 const Call* CallScope::current() { return innermost == nullptr ? nullptr : &innermost->call_; }
 
 Status CallScope::admit() const {
-  if (settings_examined && !watching()) return {};
-  return locked([&] {
+  const bool starved = call_->role == CallInfo::creates && reserve::heap_is_exhausted();
+  if (settings_examined && !watching() && !starved) return {};
+  return locked([&]() -> Status {
     examine_settings();
+    if (starved) return inspect::refuse(ENOMEM, "{}: the process is out of memory", call_->name);
     return watching() ? debugger.load()->admit(call_) : Status{};
   });
 }

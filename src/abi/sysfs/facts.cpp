@@ -25,7 +25,8 @@ std::optional<Facts> current_facts() {
       return facts_of(adapter.device().port, adapter.settings(), adapter.device().counters);
     }
     WEFT_TRY(settings, load_settings());
-    return facts_of(adapter::describe_port(settings, adapter::read_host_addresses()), settings, {});
+    WEFT_TRY(host, adapter::survey_host());
+    return facts_of(adapter::describe_port(settings, host), settings, {});
   });
   if (!facts) return std::nullopt;
   return std::move(*facts);

@@ -8,10 +8,12 @@ namespace {
 // Each costs a descriptor, and a program can send to any number of groups.
 constexpr std::size_t most_groups_remembered = 320;
 
+std::string thing_for(const IpAddress& group) { return "group/" + group.to_string(); }
+
 }  // namespace
 
 std::string Groups::name_of(const IpAddress& address, wire::Slot slot) const {
-  return names_.of("group/" + address.to_string(), slot);
+  return names_.of(thing_for(address), slot);
 }
 
 Result<Groups::Group*> Groups::enter(const IpAddress& address) {
@@ -48,12 +50,10 @@ std::span<const wire::Slot> Groups::members(const IpAddress& address) {
 }
 
 void Groups::call_roll(const IpAddress& address, Group& group) const {
-  const Result<Prober> prober = Prober::create();
-  if (!prober) return;
   group.members.clear();
+  SlotNames names(names_, thing_for(address));
   for (std::uint32_t number = first_slot; number <= last_slot; ++number) {
-    if (prober->exists(name_of(address, wire::Slot{number})))
-      group.members.push_back(wire::Slot{number});
+    if (prober_.exists(names.of(wire::Slot{number}))) group.members.push_back(wire::Slot{number});
   }
 }
 

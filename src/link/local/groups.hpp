@@ -15,7 +15,8 @@ namespace weft::link::local {
 /// send began gets that datagram.
 class Groups {
  public:
-  Groups(const Names& names, wire::Slot slot) : names_(names), slot_(slot) {}
+  Groups(const Names& names, wire::Slot slot, const Prober& prober)
+      : names_(names), slot_(slot), prober_(prober) {}
 
   Status join(const IpAddress& address);
   void leave(const IpAddress& address) { groups_.erase(address); }
@@ -35,6 +36,7 @@ class Groups {
 
   const Names& names_;
   wire::Slot slot_;
+  const Prober& prober_;
   std::map<IpAddress, Group> groups_;
 };
 

@@ -29,7 +29,8 @@ Link::Link(Host& host, Names names, SlotClaim claim)
       host_(host),
       names_(std::move(names)),
       slot_(claim.slot),
-      groups_(names_, slot_),
+      prober_(std::move(claim.prober)),
+      groups_(names_, slot_, prober_),
       listener_(std::move(claim.listener)),
       accepting_(host.reactor, [this] { accept_one(); }),
       resume_accepting_(host.reactor, [this] { (void)start(); }) {
@@ -46,9 +47,10 @@ Peer& Link::add_peer(wire::Slot slot) {
   return *entry;
 }
 
-std::shared_ptr<transport::Path> Link::connect(wire::Slot slot) {
+Result<std::shared_ptr<transport::Path>> Link::connect(wire::Slot slot) {
+  WEFT_CHECK(reach(slot));
   peer(slot).trust(sharing_);
-  return by_slot_[static_cast<std::uint32_t>(slot)];
+  return {by_slot_[static_cast<std::uint32_t>(slot)]};
 }
 
 Sent Link::send_multicast(const wire::Route& route, const wire::Run& run, const Segments& payload,

@@ -14,13 +14,15 @@ class Link final : Pinned, Inbox::Owner, Peer::Exchange {
   Link(Host& host, Names names, SlotClaim claim);
   Status start() { return accepting_.start(listener_); }
 
-  std::shared_ptr<transport::Path> connect(wire::Slot slot);
+  Status reach(wire::Slot slot) { return peer(slot).reach(); }
+  Result<std::shared_ptr<transport::Path>> connect(wire::Slot slot);
   transport::Sent send_datagram(wire::Slot slot, const wire::Route& route, const wire::Run& run,
                                 const Segments& payload, Task& retry) {
     return peer(slot).send(run, payload, &route, retry);
   }
   transport::Sent send_multicast(const wire::Route& route, const wire::Run& run,
                                  const Segments& payload, Task& retry);
+  const Prober& prober() const { return prober_; }
   Groups& groups() { return groups_; }
   Sharing& sharing() { return sharing_; }
   void revoke(std::uint32_t key);
@@ -74,6 +76,7 @@ class Link final : Pinned, Inbox::Owner, Peer::Exchange {
   Host& host_;
   Names names_;
   wire::Slot slot_;
+  Prober prober_;
   Groups groups_;
   Descriptor listener_;
   Reactor::Watch accepting_;

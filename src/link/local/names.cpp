@@ -7,7 +7,8 @@ namespace weft::link::local {
 Result<SlotClaim> claim_slot(const Names& names, wire::Slot slot) {
   WEFT_TRY(socket, unix_socket::claim(SOCK_SEQPACKET, names.of("slot", slot)));
   if (listen(socket.number(), wire::slot_count) != 0) return fail_with_errno();
-  return SlotClaim{slot, std::move(socket)};
+  WEFT_TRY(prober, Prober::create());
+  return SlotClaim{slot, std::move(socket), std::move(prober)};
 }
 
 Result<Prober> Prober::create() {

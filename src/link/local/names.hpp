@@ -29,13 +29,22 @@ class Names {
   std::string prefix_;
 };
 
-struct SlotClaim {
-  wire::Slot slot{};
-  Descriptor listener;
-};
+/// Gives what Names::of gives for one thing and any slot, without allocating for each.
+class SlotNames {
+ public:
+  SlotNames(const Names& names, std::string_view thing)
+      : name_(names.of(thing) + "/"), stem_(name_.size()) {}
 
-/// EADDRINUSE if another process has it.
-Result<SlotClaim> claim_slot(const Names& names, wire::Slot slot);
+  /// Valid until the next call.
+  std::string_view of(wire::Slot slot) {
+    name_.resize(stem_);
+    return name_ += std::to_string(static_cast<std::uint32_t>(slot));
+  }
+
+ private:
+  std::string name_;
+  std::size_t stem_;
+};
 
 /// Tests for the names of datagram sockets, at about a microsecond each.
 class Prober {
@@ -46,5 +55,15 @@ class Prober {
  private:
   Descriptor socket_;
 };
+
+struct SlotClaim {
+  wire::Slot slot{};
+  Descriptor listener;
+  /// Kept, so that a lack of descriptors never makes a name look free.
+  Prober prober;
+};
+
+/// EADDRINUSE if another process has it.
+Result<SlotClaim> claim_slot(const Names& names, wire::Slot slot);
 
 }  // namespace weft::link::local

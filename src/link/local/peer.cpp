@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include "base/text.hpp"
+#include "inspect/explain.hpp"
 
 namespace weft::link::local {
 namespace {
@@ -50,8 +51,14 @@ void Peer::on_closed() {
   host_.on_peer_gone(slot_);
 }
 
+Status Peer::reach() {
+  if (outbox_ || connect() || !last_failure_.is_shortage()) return {};
+  return inspect::refuse(last_failure_.value, "a peer on this host cannot be reached: {}",
+                         errno_text(last_failure_.value));
+}
+
 void Peer::trust(Sharing& sharing) {
-  if (!outbox_ && !connect()) return;
+  if (!outbox_) return;
   outbox_->grant_direct_access(sharing);
   check_mutual_trust();
 }

@@ -22,6 +22,8 @@ class Peer final : public transport::Path {
 
   Peer(Host& host, Exchange& exchange, std::string slot_name, wire::Slot slot, wire::Slot own_slot);
 
+  /// Makes the channel now. Fails only in a shortage: a peer that is not there is merely silent.
+  Status reach();
   /// The program has connected a queue pair to this slot, which shows that it trusts the peer.
   void trust(Sharing& sharing);
 

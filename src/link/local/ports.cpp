@@ -34,7 +34,6 @@ std::vector<IpAddress> addresses_of(const Service& service) {
 // Each side claims first and looks second, so two that race cannot both succeed.
 Result<PortClaim> Ports::claim(const Service& service) const {
   const std::uint16_t port = service.address.port;
-  WEFT_TRY(prober, Prober::create());
   PortClaim claim;
   for (const IpAddress& ip : addresses_of(service)) {
     Result<Descriptor> exact =
@@ -45,7 +44,7 @@ Result<PortClaim> Ports::claim(const Service& service) const {
     claim.push_back(std::move(*exact));
     if (ip.is_any()) {
       for (int index = 0; index < most_specific_binds_per_port; ++index) {
-        if (prober.exists(names_.of(marker(service, ip.is_v4(), index))))
+        if (prober_.exists(names_.of(marker(service, ip.is_v4(), index))))
           return fail(EADDRNOTAVAIL);
       }
       continue;
@@ -57,7 +56,7 @@ Result<PortClaim> Ports::claim(const Service& service) const {
     if (!mark) return fail(mark.error());
     claim.push_back(std::move(*mark));
     const IpAddress wildcard = any_address(service.address.family());
-    if (prober.exists(names_.of(thing("port", service.space, port, wildcard))))
+    if (prober_.exists(names_.of(thing("port", service.space, port, wildcard))))
       return fail(EADDRNOTAVAIL);
   }
   return claim;
@@ -77,15 +76,12 @@ Result<PortClaim> Ports::advertise(const Service& service) const {
 
 std::optional<wire::Slot> Ports::find_listener(std::string_view space,
                                                const SocketAddress& address) {
-  const Result<Prober> prober = Prober::create();
-  if (!prober) return std::nullopt;
   for (const IpAddress& ip : {address.ip, any_address(address.family())}) {
-    if (!prober->exists(names_.of(thing("port", space, address.port, ip)))) continue;
-    const std::string listening = thing("listen", space, address.port, ip);
-    if (prober->exists(names_.of(listening, last_found_))) return last_found_;
+    if (!prober_.exists(names_.of(thing("port", space, address.port, ip)))) continue;
+    SlotNames listening(names_, thing("listen", space, address.port, ip));
+    if (prober_.exists(listening.of(last_found_))) return last_found_;
     for (std::uint32_t number = first_slot; number <= last_slot; ++number) {
-      if (prober->exists(names_.of(listening, wire::Slot{number})))
-        return last_found_ = wire::Slot{number};
+      if (prober_.exists(listening.of(wire::Slot{number}))) return last_found_ = wire::Slot{number};
     }
   }
   return std::nullopt;

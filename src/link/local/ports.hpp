@@ -22,7 +22,8 @@ using PortClaim = std::vector<Descriptor>;
 
 class Ports {
  public:
-  Ports(Names names, wire::Slot slot) : names_(std::move(names)), slot_(slot) {}
+  Ports(Names names, wire::Slot slot, const Prober& prober)
+      : names_(std::move(names)), slot_(slot), prober_(prober) {}
 
   /// Fails if any process, this one included, has claimed an address that overlaps. As in Linux,
   /// that is EADDRNOTAVAIL if either is a wildcard, and otherwise EADDRINUSE.
@@ -34,6 +35,7 @@ class Ports {
  private:
   Names names_;
   wire::Slot slot_;
+  const Prober& prober_;
   wire::Slot last_found_{};
 };
 

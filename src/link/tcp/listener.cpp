@@ -43,10 +43,8 @@ void Listener::admit_callers() {
       admit(std::move(*caller));
       continue;
     }
-    const int error = caller.error().value;
-    if (error == EAGAIN) return;
-    if (error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM)
-      return on_shortage(caller.error());
+    if (caller.error().value == EAGAIN) return;
+    if (caller.error().is_shortage()) return on_shortage(caller.error());
   }
 }
 

@@ -20,8 +20,9 @@ constexpr std::uint32_t lane_of(wire::Slot slot) {
 inline local::Names host_names() { return local::Names(":roce"); }
 
 /// The datagram socket of this name is the claim on a lane, and its owner's mailbox.
+inline local::SlotNames lane_names() { return {host_names(), "lane"}; }
 inline std::string lane_name(std::uint32_t lane) {
-  return host_names().of("lane", wire::Slot{lane});
+  return std::string(lane_names().of(wire::Slot{lane}));
 }
 
 }  // namespace weft::link::udp

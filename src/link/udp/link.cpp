@@ -40,11 +40,11 @@ class Link::Path final : public transport::Path {
   Destination to_;
 };
 
-Link::Link(Host& host, wire::Slot slot, Descriptor lane_claim)
+Link::Link(Host& host, wire::Slot slot, const local::Prober& prober, Descriptor lane_claim)
     : host_(host),
       lane_(lane_of(slot)),
       outlet_(host),
-      listeners_(host_names(), wire::Slot{lane_}),
+      listeners_(host_names(), wire::Slot{lane_}, prober),
       own_watch_(host.reactor, [this] { set_hot(true); }),
       common_watch_(host.reactor, [this] { read_all(port_->common); }) {
   if (lane_claim)
@@ -63,12 +63,17 @@ Result<void, SharedPort::Obstacle> Link::open() {
   if (obstacle_ && host_.reactor.now() < next_attempt_) return fail(*obstacle_);
   Result<SharedPort, SharedPort::Obstacle> port = SharedPort::join(lane_);
   if (!port) {
+    if (port.error().error.is_shortage()) return fail(port.error());
     obstacle_ = port.error();
     next_attempt_ = host_.reactor.now() + 1s;
     return fail(*obstacle_);
   }
-  receiver_.emplace(UINT_MAX);
-  side_receiver_.emplace(1);
+  try {
+    receiver_.emplace(UINT_MAX);
+    side_receiver_.emplace(1);
+  } catch (const std::bad_alloc&) {
+    return fail(SharedPort::Obstacle{"there is no memory for RoCE v2's buffers", false, {ENOMEM}});
+  }
   // What the lane's last owner left unread is for queue pairs that no longer exist.
   constexpr int most_stale_datagrams = 65536;
   for (int count = 0; count < most_stale_datagrams && side_receiver_->read(port->own); ++count) {
@@ -78,7 +83,8 @@ Result<void, SharedPort::Obstacle> Link::open() {
   if (!common_watch_.start(port_->common) || !own_watch_.start(port_->own)) {
     common_watch_.stop();
     port_.reset();
-    return fail(SharedPort::Obstacle{"UDP port 4791 cannot be watched: " + errno_text(errno)});
+    return fail(SharedPort::Obstacle{
+        "UDP port 4791 cannot be watched: " + errno_text(errno), false, {ENOMEM}});
   }
   return {};
 }

@@ -18,7 +18,7 @@ inline constexpr std::uint8_t usual_hop_limit = 64;
 class Link final : Pinned, Mailbox::Owner {
  public:
   /// `lane_claim` is empty if the process has no lane, and so no network.
-  Link(Host& host, wire::Slot slot, Descriptor lane_claim);
+  Link(Host& host, wire::Slot slot, const local::Prober& prober, Descriptor lane_claim);
   Status start() { return mailbox_ ? mailbox_->watch() : Status{}; }
 
   /// Joins the port, if that has not been done.
@@ -32,6 +32,9 @@ class Link final : Pinned, Mailbox::Owner {
                                 const Segments& payload, Task& retry);
   Status join_group(const IpAddress& group, std::uint32_t interface_index);
 
+  Status prepare(const IpAddress& destination) {
+    return port_ ? outlet_.prepare(destination) : Status{};
+  }
   void leave_group(const IpAddress& group) { groups_.erase(group); }
   void flush() { outlet_.flush(); }
 

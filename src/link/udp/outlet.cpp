@@ -10,13 +10,16 @@ Outlet::Outlet(Host& host)
       flush_([this] { flush(); }),
       retry_full_socket_(host.reactor, [this] { resume(); }) {}
 
-Status Outlet::prepare(const IpAddress& destination) {
+// The buffer cannot come from the reserve, and a datagram that needs it is already posted.
+Status Outlet::prepare(const IpAddress& destination) try {
   std::unique_ptr<Sender>& sender = sender_for(destination);
   if (sender) return {};
   WEFT_TRY(socket, open_sending_socket(destination.is_v4() ? AF_INET : AF_INET6,
                                        host_.settings.wire == Wire::roce));
   sender = std::make_unique<Sender>(host_, std::move(socket));
   return {};
+} catch (const std::bad_alloc&) {
+  return fail(ENOMEM);
 }
 
 Sent Outlet::send(const Destination& to, const wire::Run& run, const Segments& payload,

@@ -42,8 +42,9 @@ Result<Descriptor> ask_members(std::uint32_t own_lane) {
   {
     WEFT_TRY(far, Descriptor::adopt(ends[1]));
     WEFT_TRY(asker, unix_socket::open(SOCK_DGRAM));
+    local::SlotNames names = lane_names();
     for (std::uint32_t lane = 1; lane < lane_count; ++lane) {
-      if (lane == own_lane || !unix_socket::connect(asker, lane_name(lane))) continue;
+      if (lane == own_lane || !unix_socket::connect(asker, names.of(wire::Slot{lane}))) continue;
       (void)unix_socket::send(asker, unix_socket::bytes_of(one_byte), std::array{far.number()});
     }
   }
@@ -90,7 +91,8 @@ Result<SharedPort, SharedPort::Obstacle> SharedPort::join(std::uint32_t lane) {
 
     const int error = port.error().value;
     if (error != EADDRINUSE && error != EAGAIN)
-      return fail(Obstacle{"UDP port 4791 cannot be opened: " + errno_text(error)});
+      return fail(Obstacle{"UDP port 4791 cannot be opened: " + errno_text(error), false,
+                           port.error().is_shortage() ? port.error() : Errno{EADDRINUSE}});
     if (waited < (first ? patience_with_port : patience_with_members)) continue;
     const std::optional<PortHolder> holder = find_port_holder();
     return fail(Obstacle{

@@ -14,6 +14,8 @@ struct SharedPort {
   struct Obstacle {
     std::string description;
     bool is_weft_of_another_user = false;
+    /// For a call that fails on it.
+    Errno error{EADDRINUSE};
   };
 
   /// Makes the lanes, or gets the keeper from any member that is running. May wait for a second

@@ -21,6 +21,12 @@ using ip_socket::set;
 
 Result<Descriptor> open_udp(int family) { return ip_socket::open(family, SOCK_DGRAM); }
 
+Result<int> widest_family() {
+  const Result<Descriptor> trial = open_udp(AF_INET6);
+  if (!trial && trial.error().is_shortage()) return fail(trial.error());
+  return trial ? AF_INET6 : AF_INET;
+}
+
 Result<Descriptor> open_receiver(const SocketAddress& address, bool shared) {
   WEFT_TRY(socket, open_udp(address.family()));
   const bool v6 = address.family() == AF_INET6;
@@ -78,8 +84,8 @@ bool attach_steering(const Descriptor& socket) {
 }  // namespace
 
 Result<std::vector<Descriptor>> open_lanes() {
-  const SocketAddress address{any_address(open_udp(AF_INET6) ? AF_INET6 : AF_INET),
-                              wire::roce_port};
+  WEFT_TRY(family, widest_family());
+  const SocketAddress address{any_address(family), wire::roce_port};
   // Joining someone else's group, or what is left of an old one, would shuffle the lanes.
   WEFT_CHECK(open_receiver(address, false));
   std::vector<Descriptor> lanes;
