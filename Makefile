@@ -6,23 +6,27 @@
 #                   test-asan and test-tsan, and PYTEST_FLAGS='-k rping' narrows test-programs
 #   make interop    test against Linux's rxe and siw in an emulated guest; needs root
 #   make fuzz       fuzz each parser for FUZZ_SECONDS
+#   make soak       the long form of tests/soak, plain and under both sanitizers (the parts are
+#                   soak-release, soak-asan and soak-tsan), then fuzz for SOAK_FUZZ_SECONDS
 #   make bench      measure against peers; BENCH_FLAGS=--help lists the choices
 #   make lint       formatting and static checks
 #   make package    build/weft_VERSION_ARCH.deb
 
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 300
+SOAK_FUZZ_SECONDS ?= 600
 # Debian's, which sees Debian's pytest and pyverbs whatever comes first on PATH.
 PYTHON ?= /usr/bin/python3
 BUILD = cmake --build $(1) --parallel $(JOBS)
 CTEST = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 300
+FULL_SOAK = --build-config Full --tests-regex '^full-soak' --verbose
 # GCC 12's sanitizers cannot start under the wider address randomisation of newer kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all demo test test-release test-programs test-fuzz test-asan test-tsan interop fuzz bench \
-	lint package clean configure-tests build-tests
+	soak soak-release soak-asan soak-tsan lint package clean configure-tests build-tests
 
 all: needs-build
 	cmake --preset release
@@ -52,7 +56,7 @@ test-fuzz: needs-fuzz
 	$(MAKE) -C tests/fuzz --jobs $(JOBS) LAUNCHER='$(FIXED_ADDRESSES)' check
 
 # By default TSan sleeps for a second whenever a process exits with a thread alive.
-test-tsan: export TSAN_OPTIONS = atexit_sleep_ms=0
+test-tsan soak-tsan: export TSAN_OPTIONS = atexit_sleep_ms=0
 test-asan test-tsan: test-%: needs-test
 	cmake --preset $*
 	$(FIXED_ADDRESSES) $(call BUILD,build-$*)
@@ -63,6 +67,18 @@ interop: needs-interop build-tests
 
 fuzz: needs-fuzz
 	$(MAKE) -C tests/fuzz --jobs $(JOBS) LAUNCHER='$(FIXED_ADDRESSES)' DURATION=$(FUZZ_SECONDS) explore
+
+soak: soak-release soak-asan soak-tsan
+	$(MAKE) fuzz FUZZ_SECONDS=$(SOAK_FUZZ_SECONDS)
+
+soak-release: configure-tests
+	$(call BUILD,build) --target soak_test
+	$(call CTEST,build) $(FULL_SOAK)
+
+soak-asan soak-tsan: soak-%: needs-test
+	cmake --preset $*
+	$(FIXED_ADDRESSES) $(call BUILD,build-$*) --target soak_test
+	$(FIXED_ADDRESSES) $(call CTEST,build-$*) $(FULL_SOAK)
 
 bench: needs-bench all
 	$(call BUILD,build) --target bench_peers

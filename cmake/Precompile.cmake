@@ -24,10 +24,14 @@ if(WEFT_TESTS)
                   HEADERS ${WEFT_COMMON_HEADERS} random thread gtest/gtest.h gmock/gmock.h)
 endif()
 
-# A GoogleTest program. Optimising one would cost more time than it saves.
+# For code that uses GoogleTest. Optimising it would cost more time than it saves.
+function(weft_test_code target)
+  target_compile_options(${target} PRIVATE -O0 -fPIC)
+  target_include_directories(${target} PRIVATE .)
+  target_precompile_headers(${target} REUSE_FROM weft_test_headers)
+endfunction()
+
 function(weft_test_program name)
   add_executable(${name} ${ARGN})
-  target_compile_options(${name} PRIVATE -O0 -fPIC)
-  target_include_directories(${name} PRIVATE .)
-  target_precompile_headers(${name} REUSE_FROM weft_test_headers)
+  weft_test_code(${name})
 endfunction()

@@ -7,7 +7,7 @@ if(NOT WEFT_SANITIZE)
   file(GLOB clients CONFIGURE_DEPENDS */clients/CMakeLists.txt)
 elseif(WEFT_SANITIZE MATCHES thread)
   # In the other suites no two threads share an object.
-  list(FILTER lists INCLUDE REGEX "/(unit|verbs|rsocket)/CMakeLists.txt$")
+  list(FILTER lists INCLUDE REGEX "/(unit|verbs|soak|rsocket)/CMakeLists.txt$")
 endif()
 foreach(list IN LISTS lists clients)
   cmake_path(GET list PARENT_PATH folder)

@@ -1,8 +1,14 @@
 # The black-box suite.
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp)
+add_library(verbs_harness OBJECT ${sources})
+weft_test_code(verbs_harness)
+target_include_directories(verbs_harness INTERFACE .)
+target_link_libraries(verbs_harness PUBLIC GTest::gtest ${WEFT_SYSTEM_RDMACM} ${WEFT_SYSTEM_IBVERBS})
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 weft_test_program(verbs_test ${sources})
-target_link_libraries(verbs_test PRIVATE GTest::gtest ${WEFT_SYSTEM_RDMACM} ${WEFT_SYSTEM_IBVERBS})
+target_link_libraries(verbs_test PRIVATE verbs_harness)
 
 # Only the byte patterns are hot.
 set_source_files_properties(harness/buffer.cpp PROPERTIES COMPILE_OPTIONS -O2

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <vector>
 
+#define UNWATCHED __attribute__((no_sanitize("address", "thread", "undefined")))
+
 namespace suite {
 
 constexpr std::size_t kib = 1024;
@@ -45,6 +47,8 @@ struct Buffer {
   void set_word(std::uint64_t value) const;
 
   std::vector<std::uint8_t> bytes() const;
+  /// Compares buffers across processes.
+  std::uint64_t digest() const;
 };
 
 /// Maps 1 MiB at the same address in any process, once. The address is free with and without

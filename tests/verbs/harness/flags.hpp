@@ -15,6 +15,8 @@ struct Flags {
   std::optional<uid_t> peer_uid;
   bool forbid_process_vm = false;
   bool explanations = true;
+  unsigned seed = 1;
+  bool full = false;
 };
 
 inline Flags flags;

@@ -21,6 +21,8 @@ constexpr const char* usage = R"(Usage: weft run [options] -- verbs_test [flags]
   --peer-uid=N          run every peer as this user; needs root
   --forbid-process-vm   make process_vm_readv and process_vm_writev fail with EPERM
   --no-explanations     expect no `weft:` lines, for a run on another adapter
+  --seed=N              the first seed of each case of soak_test (1)
+  --full                the long form of soak_test
 )";
 
 bool parse_flag(const std::string& argument) {
@@ -38,6 +40,10 @@ bool parse_flag(const std::string& argument) {
     flags.forbid_process_vm = true;
   } else if (name == "--no-explanations") {
     flags.explanations = false;
+  } else if (name == "--seed") {
+    flags.seed = std::stoul(value);
+  } else if (name == "--full") {
+    flags.full = true;
   } else {
     return false;
   }

@@ -26,6 +26,10 @@ int required_attributes(ibv_qp_type type, ibv_qp_state to) {
          (requests ? IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC : 0);
 }
 
+int gid_index_on(const ibv_port_attr& port) {
+  return port.link_layer == IBV_LINK_LAYER_ETHERNET ? flags.gid_index : 0;
+}
+
 ibv_qp* create_extended_qp(ibv_pd* pd, ibv_qp_init_attr& plain, std::uint64_t send_ops) {
   ibv_qp_init_attr_ex request{.send_cq = plain.send_cq,
                               .recv_cq = plain.recv_cq,
@@ -100,7 +104,7 @@ void Node::set_up() {
   recv_cq = make_cq(2048);
 }
 
-int Node::gid_index() const { return is_ethernet() ? flags.gid_index : 0; }
+int Node::gid_index() const { return gid_index_on(port); }
 
 Buffer Node::map(std::size_t size) {
   void* const start =
@@ -157,12 +161,13 @@ Address Node::address() const {
   return self;
 }
 
-ibv_ah_attr Node::route_to(const Address& peer, bool global) const {
+ibv_ah_attr route_on(const ibv_port_attr& port, const Address& peer, bool global) {
   ibv_ah_attr route{.dlid = peer.lid, .port_num = port_number};
-  if (global || is_ethernet()) {
+  if (global || port.link_layer == IBV_LINK_LAYER_ETHERNET) {
     route.is_global = 1;
-    route.grh = {
-        .dgid = peer.gid, .sgid_index = static_cast<std::uint8_t>(gid_index()), .hop_limit = 1};
+    route.grh = {.dgid = peer.gid,
+                 .sgid_index = static_cast<std::uint8_t>(gid_index_on(port)),
+                 .hop_limit = 1};
   }
   return route;
 }
@@ -172,7 +177,8 @@ ibv_ah* Node::make_ah(const Address& peer, bool global) {
   return own(ibv_create_ah(pd, &route));
 }
 
-Transition Node::transition(ibv_qp_state to, const Address& peer, const QpOptions& options) const {
+Transition transition_on(const ibv_port_attr& port, ibv_qp_state to, const Address& peer,
+                         const QpOptions& options) {
   const bool unreliable = options.type == IBV_QPT_UC;
   return {
       {.qp_state = to,
@@ -182,7 +188,7 @@ Transition Node::transition(ibv_qp_state to, const Address& peer, const QpOption
        .sq_psn = first_psn,
        .dest_qp_num = peer.qpn,
        .qp_access_flags = unreliable ? options.access & IBV_ACCESS_REMOTE_WRITE : options.access,
-       .ah_attr = route_to(peer),
+       .ah_attr = route_on(port, peer),
        .max_rd_atomic = options.reads,
        .max_dest_rd_atomic = options.reads,
        .min_rnr_timer = 12,

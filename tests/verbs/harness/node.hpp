@@ -53,6 +53,11 @@ struct Transition {
   int apply(ibv_qp* qp) { return ibv_modify_qp(qp, &attributes, mask); }
 };
 
+/// Uses a GRH only where the link needs one, or if `global` asks for it.
+ibv_ah_attr route_on(const ibv_port_attr& port, const Address& peer, bool global = false);
+Transition transition_on(const ibv_port_attr& port, ibv_qp_state to, const Address& peer,
+                         const QpOptions& options);
+
 ibv_context* open_device();
 bool is_iwarp();
 /// The macro, given its rights as a number: mixing enumerations there is deprecated.
@@ -102,11 +107,14 @@ class Node : public Owner {
   Address make_qp(const QpOptions& options = {}, Where where = {});
 
   Address address() const;
-  /// Uses a GRH only where the link needs one, or if `global` asks for it.
-  ibv_ah_attr route_to(const Address& peer, bool global = false) const;
+  ibv_ah_attr route_to(const Address& peer, bool global = false) const {
+    return route_on(port, peer, global);
+  }
   ibv_ah* make_ah(const Address& peer, bool global = false);
 
-  Transition transition(ibv_qp_state to, const Address& peer, const QpOptions& options = {}) const;
+  Transition transition(ibv_qp_state to, const Address& peer, const QpOptions& options = {}) const {
+    return transition_on(port, to, peer, options);
+  }
   /// Takes `qp` from RESET to `last`.
   void bring_up(const Address& peer, const QpOptions& options = {}, ibv_qp_state last = IBV_QPS_RTS,
                 Where where = {}) const;

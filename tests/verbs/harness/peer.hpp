@@ -74,36 +74,36 @@ class Process {
   pid_t pid_ = 0;
 };
 
-/// A process that holds a `State`. Make it before this process opens the device.
+/// A `State` that a thread of a forked process serves at the other end of a control socket.
 ///
 /// A lambda travels as bytes, so it must capture by value. A pointer in a capture or a result means
-/// something only in the process it came from. Between lambdas the peer sleeps in `recv`.
+/// something only in the process it came from. Between lambdas the server sleeps in `recv`.
 template <class State>
-class Peer : public Process {
+class Remote {
  public:
-  Peer() : Process(serve) {}
+  explicit Remote(Control line) : line_(line) {}
 
-  /// Starts `step(state)` in the peer. Collect the answer before starting another.
+  /// Starts `step(state)` over there. Collect the answer before starting another.
   template <class Step>
   auto start(const Step& step) {
-    control().put(Runner{run_step<Step>});
-    control().put(step);
-    return Pending<std::invoke_result_t<Step, State&>>{control()};
+    line_.put(Runner{run_step<Step>});
+    line_.put(step);
+    return Pending<std::invoke_result_t<Step, State&>>{line_};
   }
 
-  /// Runs `step(state)` in the peer and returns its result.
+  /// Runs `step(state)` over there and returns its result.
   template <class Step>
   auto operator()(const Step& step, Where where = {}) {
     return start(step).get(where);
   }
 
- private:
-  using Runner = void (*)(Control, State&);
-
   static void serve(Control control) {
     State state;
     for (Runner runner = nullptr; control.read(&runner, sizeof runner);) runner(control, state);
   }
+
+ private:
+  using Runner = void (*)(Control, State&);
 
   template <class Step>
   static void run_step(Control control, State& state) {
@@ -115,6 +115,15 @@ class Peer : public Process {
       control.put(step(state));
     }
   }
+
+  Control line_;
+};
+
+/// A process that holds a `State`. Make it before this process opens the device.
+template <class State>
+class Peer : public Process, public Remote<State> {
+ public:
+  Peer() : Process(Remote<State>::serve), Remote<State>(control()) {}
 };
 
 }  // namespace suite

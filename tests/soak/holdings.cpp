@@ -1,0 +1,86 @@
+#include "holdings.hpp"
+
+#include <dirent.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+namespace suite {
+namespace {
+
+std::vector<std::string> lines_with(const char* path, const std::string& part) {
+  std::ifstream file(path);
+  if (!file) fail(std::string("Cannot read ") + path);
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(file, line);) {
+    if (line.find(part) != line.npos) lines.push_back(line);
+  }
+  return lines;
+}
+
+std::vector<int> open_descriptors() {
+  DIR* const listing = opendir("/proc/self/fd");
+  if (listing == nullptr) fail("Cannot list the descriptors");
+  std::vector<int> numbers;
+  while (const dirent* const entry = readdir(listing)) {
+    if (entry->d_name[0] != '.') numbers.push_back(std::atoi(entry->d_name));
+  }
+  closedir(listing);
+  return numbers;
+}
+
+// Raw calls, because the adapter may close the descriptor meanwhile, and TSan would object.
+bool is_weft_connection(int descriptor) {
+  const auto option = [&](int name) {
+    int value = -1;
+    socklen_t size = sizeof value;
+    syscall(SYS_getsockopt, descriptor, SOL_SOCKET, name, &value, &size);
+    return value;
+  };
+  const auto has_weft_name = [&](long call) {
+    sockaddr_un address{};
+    socklen_t size = sizeof address;
+    syscall(call, descriptor, &address, &size);
+    return std::string_view(&address.sun_path[1], 4) == "weft";
+  };
+  if (option(SO_PROTOCOL) == IPPROTO_TCP) return true;
+  return option(SO_TYPE) == SOCK_SEQPACKET && option(SO_ACCEPTCONN) == 0 &&
+         (has_weft_name(SYS_getsockname) || has_weft_name(SYS_getpeername));
+}
+
+}  // namespace
+
+std::vector<Buffer> mapped_memfds(std::string_view name) {
+  std::vector<Buffer> areas;
+  for (const std::string& line : lines_with("/proc/self/maps", "/memfd:" + std::string(name))) {
+    std::size_t dash = 0;
+    const std::uint64_t start = std::stoull(line, &dash, 16);
+    const std::uint64_t end = std::stoull(line.substr(dash + 1), nullptr, 16);
+    if (line.find(" rw-s ") != line.npos) areas.push_back(Buffer{.size = end - start}.at(start));
+  }
+  return areas;
+}
+
+std::size_t descriptors_at_rest(Where where) {
+  wait_until([] { return mapped_memfds("weft").empty(); }, "shared memory to be unmapped", where);
+  wait_until([] { return std::ranges::none_of(open_descriptors(), is_weft_connection); },
+             "connections to be closed", where);
+  return open_descriptors().size();
+}
+
+void expect_no_names(Where where) {
+  wait_until(
+      [] {
+        return lines_with("/proc/net/unix", "@weft").empty() &&
+               lines_with("/proc/net/udp", ":12B7 ").empty() &&
+               lines_with("/proc/net/udp6", ":12B7 ").empty();
+      },
+      "names and ports to be given up", where);
+}
+
+}  // namespace suite
