@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from bench import plot, report, sweep
 from bench.measures import Rig, size_text
 from bench.rows import all_rows
+from bench.tables import guest
 from harness.host import Host
 from harness.installation import Installation, installed
 from harness.network import Network
@@ -22,24 +24,50 @@ def parse_arguments() -> argparse.Namespace:
     names = [row.name for row in ROWS]
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=names, metavar="ROW",
-                        help=f"any of: {', '.join(names)} (default: all, and the sweep)")
+                        help=f"any of: {', '.join(names)}"
+                             " (default: all but the guest's, and the sweep)")
     parser.add_argument("--sweep", nargs="*", choices=SIZES, metavar="SIZE",
                         help="the sweep of message sizes, and no rows but those of --rows; at these"
                              " powers of two, such as 8 4K 1M (default: all from 8 to 8M)")
     parser.add_argument("--plot", type=Path, metavar="FILE",
                         help="where to draw the sweep (default: sizes.svg in the build folder)")
+    parser.add_argument("--guest", action="store_true",
+                        help="the rows beside rxe and siw in an emulated guest, and no others but"
+                             " those of --rows; needs root and `scripts/install-packages interop`")
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
     parser.add_argument("--build-dir", type=Path, default=Path(__file__).parents[1] / "build")
     parser.add_argument("--no-namespace", action="store_true",
                         help="use this machine's own loopback, where namespaces are forbidden;"
-                             " the roce rows cannot run so")
+                             " the roce, iwarp and guest rows cannot run so")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    possible = [row.name for row in ROWS if row.link_mtu is None or not arguments.no_namespace]
-    if arguments.rows is None and arguments.sweep is None:
-        arguments.rows, arguments.sweep = possible, []
-    arguments.rows = arguments.rows or []
+    choose_rows(parser, arguments)
+    choose_sizes(parser, arguments)
+    return arguments
+
+
+def choose_rows(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    """Replaces the names in `rows` with the rows to measure."""
+    if arguments.rows is None and arguments.sweep is None and not arguments.guest:
+        arguments.sweep = []
+        rows = [row for row in ROWS
+                if not row.in_guest and (row.link_mtu is None or not arguments.no_namespace)]
+    else:
+        rows = [row for row in ROWS
+                if row.name in (arguments.rows or ()) or (row.in_guest and arguments.guest)]
+    if arguments.no_namespace and any(row.link_mtu or row.in_guest for row in rows):
+        parser.error("the roce, iwarp and guest rows need namespaces")
+    if any(row.in_guest for row in rows):
+        if os.geteuid() != 0:
+            parser.error("the guest rows need root")
+        if not shutil.which("qemu-system-x86_64"):
+            parser.error("the guest rows need QEMU; run `scripts/install-packages interop`")
+    arguments.rows = rows
+
+
+def choose_sizes(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    """Adds `sizes`, which is empty without the sweep, and settles `plot`."""
     arguments.sizes = [] if arguments.sweep is None else [
         size for name, size in SIZES.items() if name in (arguments.sweep or SIZES)]
     if arguments.plot and not arguments.sizes:
@@ -47,9 +75,6 @@ def parse_arguments() -> argparse.Namespace:
     arguments.plot = arguments.plot or arguments.build_dir / "sizes.svg"
     if arguments.sizes and not arguments.plot.parent.is_dir():
         parser.error(f"there is no folder {arguments.plot.parent} for the plot")
-    if not set(arguments.rows) <= set(possible):
-        parser.error("the roce rows need namespaces")
-    return arguments
 
 
 def make_rig(stack: ExitStack, weft: Installation, link_mtu: int | None, isolated: bool) -> Rig:
@@ -71,19 +96,21 @@ def measure(rigs: dict[int | None, Rig], results: list[report.Samples], rounds: 
             for side, figures in turns if number % 2 else reversed(turns):
                 figures.append(side.take(rigs[row.link_mtu], row.unit))
                 print(f"[{number}/{rounds}] {row.name}: {side.label}:"
-                      f" {figures[-1]:.3g} {row.unit.value}", file=sys.stderr)
+                      f" {report.figure_text(figures[-1])} {row.unit.value}", file=sys.stderr)
 
 
 def main() -> None:
     arguments = parse_arguments()
     load = os.getloadavg()[0]
-    rows = [report.Samples(row) for row in ROWS if row.name in arguments.rows]
+    rows = [report.Samples(row) for row in arguments.rows]
     points = [sweep.point(size) for size in arguments.sizes]
     results = [*rows, *(each for point in points for each in (point.latency, point.bandwidth))]
     with ExitStack() as stack:
         weft = stack.enter_context(installed(arguments.build_dir))
         rigs = {mtu: make_rig(stack, weft, mtu, not arguments.no_namespace)
                 for mtu in {samples.row.link_mtu for samples in results}}
+        if any(row.in_guest for row in arguments.rows):
+            stack.enter_context(guest.prepared())
         measure(rigs, results, arguments.rounds)
     if rows:
         print(report.table(rows), end="\n\n")

@@ -9,6 +9,8 @@ from harness.host import CmListener, Host, Listener, TcpListener, succeeded
 from harness.installation import Installation
 from harness.process import Command, Failed, Result
 
+PERFTEST_LISTENER = TcpListener(18515)
+
 
 class Unit(Enum):
     MICROSECONDS = "µs"
@@ -61,13 +63,6 @@ def size_text(size: int) -> str:
     return f"{size} B"
 
 
-def _throughput(messages_per_second: float, size: int, unit: Unit) -> float:
-    # From the message rate, because perftest and UCX both mean 2^20 bytes by "MB".
-    if unit is Unit.MILLIONS_PER_SECOND:
-        return messages_per_second / 1e6
-    return messages_per_second * size / 1e9
-
-
 @dataclass(frozen=True)
 class Perftest:
     program: str
@@ -83,13 +78,21 @@ class Perftest:
         return ", ".join([f"`{command}`", size_text(self.size), *options])
 
     def take(self, rig: Rig, unit: Unit) -> float:
-        command = rig.weft.run(
-            [self.program, "-F", "-s", self.size, "-n", self.iterations, *self.arguments,
-             *([] if unit is Unit.MICROSECONDS else ["--noPeak"])], *self.weft_options)
-        _, client = rig.pair(command, [*command, rig.address], TcpListener(18515))
-        # Latency: least, most, median, ... Bandwidth: peak, mean, millions of messages a second.
-        third = numbers(client, rf"{self.size}\s+{self.iterations}\s")[2]
-        return third if unit is Unit.MICROSECONDS else _throughput(third * 1e6, self.size, unit)
+        command = rig.weft.run(self.command(unit), *self.weft_options)
+        _, client = rig.pair(command, [*command, rig.address], PERFTEST_LISTENER)
+        return self.figure(client, unit)
+
+    def command(self, unit: Unit) -> Command:
+        """The server's. A client adds the server's address."""
+        return [self.program, "-F", "-s", self.size, "-n", self.iterations, *self.arguments,
+                *([] if unit is Unit.MICROSECONDS else ["--noPeak"])]
+
+    def figure(self, client: Result, unit: Unit) -> float:
+        # Latency: least, most, median, ... Bandwidth: peak, mean MiB/s, millions of messages/s.
+        _, second, third, *_ = numbers(client, rf"{self.size}\s+{self.iterations}\s")
+        if third == 0:
+            raise Failed(f"perftest could not calibrate its clock:\n{client}")
+        return second * (1 << 20) / 1e9 if unit is Unit.GIGABYTES_PER_SECOND else third
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,9 @@ class Ucx:
         _, median_latency, *_, overall_rate = numbers(client, "Final:")
         if unit is Unit.MICROSECONDS:
             return median_latency
-        return _throughput(overall_rate, self.size, unit)
+        if unit is Unit.MILLIONS_PER_SECOND:
+            return overall_rate / 1e6
+        return overall_rate * self.size / 1e9
 
 
 @dataclass(frozen=True)

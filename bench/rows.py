@@ -9,7 +9,8 @@ from bench import tables
 from bench.measures import Measure, Tcp, Unit
 
 MIB = 1 << 20
-RELATIONS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
+RELATIONS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt,
+             "over": operator.gt}
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Row:
     peer: Measure | None
     target: Target | None  # for the ratio to the peer, or without a peer for the figure itself
     link_mtu: int | None = None  # between two hosts on a bridge; None for one host
+    in_guest: bool = False  # it needs root, and runs only on request
 
     @property
     def label(self) -> str:

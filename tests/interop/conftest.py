@@ -1,48 +1,13 @@
 """Weft in a namespace and Linux's rxe or siw in a QEMU guest, with either as the server."""
 
-import os
-import signal
-import subprocess
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from harness.guest import Guest, booted, emulator_pid
 from harness.host import Host, TcpListener, succeeded
-from harness.process import PATIENCE, Process
-
-KERNEL_PEER = Path(__file__).parents[2] / "scripts/kernel-peer"
-NAME = f"weft-interop-{os.getpid()}"
-ENVIRONMENT = {**os.environ, "KERNEL_PEER_NAME": NAME}
-
-
-class LinuxSide:
-    address = "10.77.0.2"
-
-    def __init__(self):
-        self.processes = []
-
-    def start(self, command):
-        launcher = [KERNEL_PEER, "guest", "timeout", int(PATIENCE)]
-        self.processes.append(Process(launcher, command, ENVIRONMENT))
-        return self.processes[-1]
-
-    def serve(self, command, listener):
-        server = self.start(command)
-        if isinstance(listener, TcpListener):
-            probe = f"ss -Hltn sport = {listener.port} | grep -q ."
-        else:
-            probe = f"rdma resource show cm_id | grep -q 'LISTEN.*:{listener.port} '"
-        succeeded(self.start(["sh", "-c", f"until {probe}; do sleep 0.05; done"]).finish())
-        return server
-
-    def close(self):
-        """Unlike SIGKILL, SIGTERM lets kernel-peer end the program in the guest."""
-        for process in self.processes:
-            if process.so_far().status is None:
-                os.kill(process.pid, signal.SIGTERM)
-            print(f"On Linux: {process.finish()}")
 
 
 class WeftSide:
@@ -51,7 +16,7 @@ class WeftSide:
     def __init__(self, installation, driver):
         self._installation = installation
         self.options = ["--wire", "iwarp"] if driver == "siw" else []
-        qemu = Path(f"/run/kernel-peer/{NAME}/pid").read_text().strip()
+        qemu = emulator_pid()
         self._host = Host(["nsenter", "--target", qemu, "--net"], Path(f"/proc/{qemu}/net"))
 
     def start(self, command, interactive=False):
@@ -73,8 +38,8 @@ class WeftSide:
 
 @dataclass(frozen=True)
 class Sides:
-    server: LinuxSide | WeftSide
-    client: LinuxSide | WeftSide
+    server: Guest | WeftSide
+    client: Guest | WeftSide
 
     def pair(self, server, client, listener, explained=False):
         """Gives both results. Weft must say nothing, unless the test provokes it."""
@@ -98,10 +63,9 @@ def driver(request):
 
 @pytest.fixture(scope="module")
 def guest(installation, driver):
-    """It boots after the installation exists, since it caches what it sees of our files."""
-    subprocess.run([KERNEL_PEER, "up", driver], env=ENVIRONMENT, check=True)
-    yield
-    subprocess.run([KERNEL_PEER, "down"], env=ENVIRONMENT, check=True)
+    """It boots after the installation exists."""
+    with booted(driver):
+        yield
 
 
 @pytest.fixture
@@ -112,8 +76,10 @@ def ours(guest, installation, driver):
 
 @pytest.fixture
 def linux(guest):
-    with closing(LinuxSide()) as side:
+    with closing(Guest()) as side:
         yield side
+    for process in side.processes:
+        print(f"On Linux: {process.so_far()}")
 
 
 @pytest.fixture(params=["weft-serves", "linux-serves"])
