@@ -1,10 +1,11 @@
 // Bytes that are added at the back and taken from the front, and are always contiguous.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <span>
+
+#include "protocols/copy.hpp"
 
 namespace weft::bridge {
 
@@ -23,7 +24,7 @@ class ByteQueue {
   }
   void commit(std::size_t count) { end_ += count; }
   void append(Bytes more) {
-    std::ranges::copy(more, reserve(more.size()).begin());
+    copy_payload(more, reserve(more.size()).data());
     commit(more.size());
   }
   /// Moves no byte, so a span from `bytes` stays valid.
@@ -38,11 +39,11 @@ class ByteQueue {
     const Bytes kept = bytes();
     if (const std::size_t wanted = 2 * kept.size() + count; wanted > capacity_) {
       auto larger = std::make_unique_for_overwrite<std::byte[]>(wanted);
-      std::ranges::copy(kept, larger.get());
+      copy_payload(kept, larger.get());
       storage_ = std::move(larger);
       capacity_ = wanted;
     } else {
-      std::ranges::copy(kept, storage_.get());
+      copy_payload(kept, storage_.get());
     }
     begin_ = 0;
     end_ = kept.size();

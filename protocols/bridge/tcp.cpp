@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include "protocols/copy.hpp"
+
 namespace weft::bridge {
 namespace {
 
@@ -120,7 +122,7 @@ std::size_t TcpSocket::receive(std::span<std::byte> into) {
 
 std::size_t TcpSocket::read(std::span<std::byte> into) {
   const std::size_t buffered = std::min(into.size(), input_.size());
-  std::ranges::copy(input().first(buffered), into.begin());
+  copy_payload(input().first(buffered), into.data());
   consume(buffered);
   return buffered + receive(into.subspan(buffered));
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "protocols/copy.hpp"
+
 namespace weft::rds {
 namespace {
 
@@ -126,7 +128,7 @@ Session::Packet Session::write_packet(std::span<std::byte, largest_packet> out) 
     header = link_.current->header;
     const Bytes rest = Bytes(link_.current->payload).subspan(link_.offset);
     length = std::min(rest.size(), fragment_size);
-    std::ranges::copy(rest.first(length), out.subspan<Header::size>().begin());
+    copy_payload(rest.first(length), out.subspan<Header::size>().data());
     link_.offset += length;
     if (length == rest.size()) finish_message(std::move(*link_.current));
   }

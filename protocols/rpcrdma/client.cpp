@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "protocols/copy.hpp"
+
 namespace weft::rpcrdma {
 namespace {
 
@@ -200,9 +202,9 @@ Result<Slice> Client::surround_result(Call& call, std::size_t written, Bytes pay
   const auto [offset, length] = results.front();
   WEFT_TRY(reply, call.flight.reply.slice(options().inline_size - offset,
                                           payload.size() + padded(length)));
-  std::byte* const data = std::ranges::copy(payload.first(offset), reply.data()).out;
+  std::byte* const data = copy_payload(payload.first(offset), reply.data());
   std::fill(data + length, data + padded(length), std::byte{});
-  std::ranges::copy(payload.subspan(offset), data + padded(length));
+  copy_payload(payload.subspan(offset), data + padded(length));
   return std::move(reply);
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "protocols/copy.hpp"
+
 namespace weft::rpcrdma {
 namespace {
 
@@ -85,7 +87,8 @@ Status Server::assemble() {
   WEFT_TRY(buffer, incoming().take(call.layout.size));
   const std::byte* next = call.inline_bytes.data();
   for (const Range& part : call.layout.inline_parts) {
-    next = std::ranges::copy_n(next, part.length, buffer.data() + part.offset).in;
+    copy_payload({next, part.length}, buffer.data() + part.offset);
+    next += part.length;
   }
   for (const Range& pad : call.layout.padding) {
     std::fill_n(buffer.data() + pad.offset, pad.length, std::byte{});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "protocols/copy.hpp"
 #include "protocols/sdp/stream.hpp"
 
 namespace weft::sdp {
@@ -75,7 +76,7 @@ std::size_t Stream::copy_out(std::span<std::byte> into) {
   std::size_t total = 0;
   while (total < into.size() && !unread_.empty()) {
     const std::size_t count = std::min(peek().size(), into.size() - total);
-    std::ranges::copy(peek().first(count), into.begin() + total);
+    copy_payload(peek().first(count), into.data() + total);
     consume(count);
     total += count;
   }
@@ -136,7 +137,7 @@ Status Stream::write_all(Bytes bytes, Deadline deadline) {
     WEFT_CHECK(wait_while_not_reading([this] { return !reserve().empty(); }, deadline));
     const std::span<std::byte> room = reserve();
     const std::size_t count = std::min(room.size(), bytes.size());
-    std::ranges::copy(bytes.first(count), room.begin());
+    copy_payload(bytes.first(count), room.data());
     commit(count);
     bytes = bytes.subspan(count);
   }
