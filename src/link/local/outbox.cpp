@@ -96,13 +96,19 @@ Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* ro
 }
 
 bool Outbox::send_brief(wire::Brief headers, std::span<const std::byte> payload) {
-  const bool response = headers.operation == wire::Operation::acknowledge;
-  RingWriter& ring = response ? responses_ : requests_;
+  if (headers.operation == wire::Operation::acknowledge) return send_ack(headers);
+  return put_brief(requests_, headers, payload);
+}
+
+// Apart, so that it is compiled for an empty payload.
+bool Outbox::send_ack(wire::Brief headers) { return put_brief(responses_, headers, {}); }
+
+bool Outbox::put_brief(RingWriter& ring, wire::Brief headers, std::span<const std::byte> payload) {
   const std::uint32_t size = short_header + payload.size();
   std::byte* const frame = ring.reserve(size);
   if (frame == nullptr) return false;
   write_header(frame, headers, payload.size());
-  if (!response) copy_bytes(frame + short_header, payload.data(), payload.size());
+  if (!payload.empty()) copy_bytes(frame + short_header, payload.data(), payload.size());
   ring.publish(size);
   claim_line_ahead(frame + size);
   if (channel_.attention.load(std::memory_order_relaxed) == Attention::asleep) this->ring();

@@ -35,6 +35,8 @@ class Outbox : Pinned {
   std::uint32_t frames_position() const { return requests_.position() + responses_.position(); }
 
  private:
+  [[gnu::flatten, gnu::noinline]] bool send_ack(wire::Brief headers);
+  bool put_brief(RingWriter& ring, wire::Brief headers, std::span<const std::byte> payload);
   transport::Sent send_reference(const wire::Run& run, const Segment& payload);
   void announce_request(const wire::Run& run);
   [[gnu::noinline]] void ring();
