@@ -22,10 +22,14 @@ struct Ring {
     return (stamp_size + size + cell_size - 1) / cell_size;
   }
   std::byte* cell(std::uint32_t position) { return &cells[position % cell_count * cell_size]; }
-  std::atomic_ref<std::uint64_t> stamp(std::uint32_t position) {
-    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(cell(position)));
+  static std::atomic_ref<std::uint64_t> stamp_in(std::byte* cell) {
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(cell));
   }
-  /// Inverted, so that fresh zeroed memory holds no frame.
+  std::atomic_ref<std::uint64_t> stamp(std::uint32_t position) { return stamp_in(cell(position)); }
+  /// The position is inverted, so that fresh zeroed memory holds no frame.
+  static std::uint64_t stamp_for(std::uint32_t position, std::uint32_t size) {
+    return std::uint64_t{~position} << 32 | size;
+  }
   static bool stamped_for(std::uint64_t stamp, std::uint32_t position) {
     return static_cast<std::uint32_t>(stamp >> 32) == ~position;
   }
@@ -57,7 +61,7 @@ class RingWriter {
       ring_.stamp(next).store(std::uint64_t{next} << 32, std::memory_order_relaxed);
     }
     // Pairs with the acquire load in RingReader::peek.
-    ring_.stamp(position_).store(std::uint64_t{~position_} << 32 | size, std::memory_order_release);
+    ring_.stamp(position_).store(Ring::stamp_for(position_, size), std::memory_order_release);
     position_ = next;
   }
 
@@ -91,13 +95,18 @@ class RingReader {
 
   /// The next frame, or an empty span. The writer can still change its bytes.
   std::span<const std::byte> peek() const {
-    const std::uint64_t stamp = ring_.stamp(position_).load(std::memory_order_acquire);
-    const auto size = static_cast<std::uint32_t>(stamp);
-    if (!Ring::stamped_for(stamp, position_) || size > Ring::largest_frame) return {};
-    return {ring_.cell(position_) + Ring::stamp_size, size};
+    std::byte* const cell = cell_;
+    // Whatever is not this position's stamp comes out as a huge size.
+    const std::uint64_t size = empty_stamp_ ^ Ring::stamp_in(cell).load(std::memory_order_acquire);
+    if (size > Ring::largest_frame) return {};
+    return {cell + Ring::stamp_size, size};
   }
 
-  void pop(std::span<const std::byte> frame) { position_ += Ring::cells_for(frame.size()); }
+  void pop(std::span<const std::byte> frame) {
+    position_ += Ring::cells_for(frame.size());
+    cell_ = ring_.cell(position_);
+    empty_stamp_ = Ring::stamp_for(position_, 0);
+  }
 
   /// Gives the popped frames' cells back to the writer.
   void release() { ring_.consumed.store(position_, std::memory_order_release); }
@@ -105,6 +114,9 @@ class RingReader {
  private:
   Ring& ring_;
   std::uint32_t position_ = 0;
+  // Worked out once for each frame, since polls look far more often.
+  std::byte* cell_ = ring_.cell(0);
+  std::uint64_t empty_stamp_ = Ring::stamp_for(0, 0);
 };
 
 }  // namespace weft

@@ -73,7 +73,7 @@ void Capture::add(const TcpSegment& segment, std::span<const std::byte> payload)
   const bool opening = (segment.flags & TcpSegment::syn) != 0;
   const std::size_t header_size = opening ? 24 : 20;
   const std::span<std::byte> body = begin_frame(route, header_size + payload.size(), IPPROTO_TCP);
-  std::ranges::copy(payload, body.begin() + header_size);
+  std::copy(payload.begin(), payload.end(), body.begin() + header_size);
   const wire::FieldWriter header{body.data()};
   header.field<0, 16>(segment.source.port);
   header.field<2, 16>(segment.destination.port);

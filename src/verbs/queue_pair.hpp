@@ -100,6 +100,12 @@ class QueuePair : public Object {
     device().counters.note_traffic();
     retire_send(IBV_WC_SUCCESS);
   }
+  /// The same for that many, none of which is signaled.
+  void complete_unsignaled_sends(std::uint32_t count) {
+    if (count == 0) return;
+    device().counters.note_traffic();
+    sends_.retire_unsignaled(count);
+  }
   /// Binds or invalidates a window, as the oldest send asks. False if that failed it.
   bool run_local_request();
   /// Fails the oldest send, says why, and puts the queue pair in ERR, or in SQE if unreliable.

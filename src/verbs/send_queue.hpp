@@ -89,6 +89,12 @@ class SendQueue : Pinned {
     return reported ? std::exchange(unreported_, 0) : 0;
   }
 
+  /// Removes that many of the oldest requests, which are all to have no completion.
+  void retire_unsignaled(std::uint32_t count) {
+    oldest_ += count;
+    unreported_ += count;
+  }
+
   void clear();
 
   /// A bit for each ibv_wr_opcode that a queue pair of this type accepts.

@@ -131,4 +131,25 @@ inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& ru
   return frame.size() - short_header == run.length ? short_header : 0;
 }
 
+/// Whether both frames are plain ACKs for one queue pair, and `later` says all that `frame` does.
+inline bool ack_is_outdone(std::span<const std::byte> frame, std::span<const std::byte> later) {
+  if (frame.size() != short_header || later.size() != short_header) return false;
+  struct Start {
+    wire::Service service;
+    wire::Operation operation;
+    std::uint8_t flags;
+    wire::Syndrome syndrome;
+    wire::Qpn dest_qp;
+    wire::Psn psn;
+  } first{}, second{};
+  static_assert(offsetof(Start, psn) == offsetof(wire::Run, psn));
+  std::memcpy(&first, frame.data(), sizeof first);
+  std::memcpy(&second, later.data(), sizeof second);
+  // An ACK from far ahead may be from another life of the queue pair.
+  constexpr std::int32_t near = 64;
+  return std::memcmp(&first, &second, offsetof(Start, psn)) == 0 &&
+         first.operation == wire::Operation::acknowledge && first.syndrome.is_ack() &&
+         second.psn - first.psn > 0 && second.psn - first.psn <= near;
+}
+
 }  // namespace weft::link::local

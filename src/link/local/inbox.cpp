@@ -91,7 +91,7 @@ std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
     if (const std::span<const std::byte> response = responses_->peek(); !response.empty()) {
       responses_->pop(response);
       __builtin_prefetch(response.data() + response.size() + 2 * Ring::cell_size);
-      spent_on_responses += deliver(response);
+      spent_on_responses += responses != 0 && can_skip(response) ? 1 : deliver(response);
       ++responses;
     } else if (!request.empty()) {
       requests_->pop(request);
@@ -112,6 +112,17 @@ std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
     announce_room();
   }
   return requests + responses;
+}
+
+// A reader that keeps up with a stream acknowledges nearly every message, and handling each ACK
+// would cost the sender more than its posts do. Captures and faults must see them all.
+bool Inbox::can_skip(std::span<const std::byte> response) {
+  if (host_.capture != nullptr || host_.faults != nullptr ||
+      !ack_is_outdone(response, responses_->peek())) {
+    return false;
+  }
+  host_.counters.count_received(0, 1);
+  return true;
 }
 
 void Inbox::announce_room() {

@@ -49,6 +49,7 @@ class Inbox : Pinned {
 
  private:
   bool open(const Message& hello, std::vector<Descriptor> descriptors);
+  bool can_skip(std::span<const std::byte> response);
   std::size_t deliver(std::span<const std::byte> frame);
   [[gnu::noinline]] transport::Drop deliver_unusual(wire::Run& run, const std::byte* body);
   [[gnu::noinline]] void announce_room();

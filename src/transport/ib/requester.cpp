@@ -71,18 +71,26 @@ void Requester::on_response(const Run& run, Payload payload) {
 // Completes what lies before `end`. False if a request in there still lacks its answer.
 bool Requester::acknowledge_before(Psn end) {
   const Psn before = unacknowledged_;
-  while (end - unacknowledged_ > 0) {
-    const SendRequest& request = queue_[queue_.oldest()];
+  // Most requests are unsignaled. They are counted, and retired together.
+  Psn reached = before;
+  std::uint32_t unsignaled = 0;
+  while (end - reached > 0) {
+    const SendRequest& request = queue_[queue_.oldest() + unsignaled];
     if (needs_answer(request)) break;
-    const Psn past = request.first_psn + request.packets;
-    if (past - end > 0) {
-      unacknowledged_ = end;
+    reached = request.first_psn + request.packets;
+    if (reached - end > 0) {
+      reached = end;
+    } else if (!request.has(IBV_SEND_SIGNALED)) {
+      ++unsignaled;
     } else {
-      unacknowledged_ = past;
+      qp_.complete_unsignaled_sends(std::exchange(unsignaled, 0));
+      unacknowledged_ = reached;
       qp_.complete_send();
     }
   }
-  if (unacknowledged_ != before) note_progress(before);
+  qp_.complete_unsignaled_sends(unsignaled);
+  unacknowledged_ = reached;
+  if (reached != before) note_progress(before);
   return end - unacknowledged_ <= 0;
 }
 
