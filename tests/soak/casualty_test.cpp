@@ -20,7 +20,14 @@ using Links = std::array<std::optional<Traffic>, crew_size>;
 class Crew {
  public:
   explicit Crew(unsigned seed) : dice_(seed) {
-    for (std::size_t who = 0; who < crew_size; ++who) recruit(who);
+    recruit(0);
+    recruit(1);
+    connect(0, 1);
+    members_[1].reset();
+    hang_up(0);
+    kept_for_good_ = member(0)([](Links&) { return descriptors_at_rest(); }) - inherited_[0];
+    recruit(1);
+    recruit(2);
   }
 
   void play_round() {
@@ -40,21 +47,13 @@ class Crew {
     }
   }
 
-  /// Ends the others, and compares the oldest member with one that has only ever had one peer.
+  /// Ends all but the member that has seen the most rounds.
   void expect_nothing_left() {
     const std::size_t oldest = std::ranges::min_element(births_) - births_.begin();
-    const std::size_t fresh = next(oldest);
-    members_[fresh].reset();
-    members_[next(fresh)].reset();
-    const auto count = [](Links&) { return descriptors_at_rest(); };
-    const std::size_t after_all_rounds = member(oldest)(count);
-
-    recruit(fresh);
-    dies_ = false;
-    connect(fresh, oldest);
-    members_[oldest].reset();
-    hang_up(fresh);
-    EXPECT_EQ(after_all_rounds - inherited_[oldest], member(fresh)(count) - inherited_[fresh]);
+    members_[next(oldest)].reset();
+    members_[next(oldest, 2)].reset();
+    member(oldest)(
+        [most = inherited_[oldest] + kept_for_good_](Links&) { expect_descriptors(most); });
   }
 
  private:
@@ -186,7 +185,9 @@ class Crew {
   bool dies_ = false;
   int recruits_ = 0;
   std::array<int, crew_size> births_{};
-  std::array<std::size_t, crew_size> inherited_{};  // descriptors
+  // Counts of descriptors. rdma_cm never closes the device, so some stay after any connection.
+  std::array<std::size_t, crew_size> inherited_{};
+  std::size_t kept_for_good_ = 0;
 };
 
 TEST(Casualty, LeavesSurvivorsWithTheRightErrorsAndNothingElse) {

@@ -42,7 +42,6 @@ Usage converse_twice(Party::Conversation conversation, bool as_server, const Sho
     usage = {allocations_made(), steps_taken()};
     hold(calm.get());
   }
-  usage.descriptors_left = descriptors_at_rest();
   return usage;
 }
 
@@ -65,8 +64,11 @@ void sweep(Party::Conversation conversation) {
   for (const bool as_server : {false, true}) {
     const std::string side = as_server ? "the server" : "the client";
     const Shared<Usage> usual;
-    if (!play_named(side, [&] { *usual.get() = converse_twice(conversation, as_server, {}); }))
-      return;
+    const auto measure = [&] {
+      *usual.get() = converse_twice(conversation, as_server, {});
+      usual->descriptors_left = descriptors_at_rest();
+    };
+    if (!play_named(side, measure)) return;
     ASSERT_GT(usual->allocations, 0U) << "The adapter's allocations are not seen";
 
     std::vector<Shortage> shortages = every_shortage(*usual.get());
@@ -79,8 +81,8 @@ void sweep(Party::Conversation conversation) {
       const std::string name =
           "--seed=" + std::to_string(flags.seed) + ": " + side + " has " + shortage.describe();
       const bool passed = play_named(name, [&] {
-        EXPECT_EQ(converse_twice(conversation, as_server, shortage).descriptors_left,
-                  usual->descriptors_left);
+        converse_twice(conversation, as_server, shortage);
+        expect_descriptors(usual->descriptors_left);
       });
       if (!passed) return;
     }

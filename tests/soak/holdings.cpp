@@ -73,6 +73,11 @@ std::size_t descriptors_at_rest(Where where) {
   return open_descriptors().size();
 }
 
+void expect_descriptors(std::size_t most, Where where) {
+  wait_until([&] { return descriptors_at_rest(where) <= most; },
+             "all but " + std::to_string(most) + " descriptors to be closed", where);
+}
+
 void expect_no_names(Where where) {
   wait_until(
       [] {

@@ -227,9 +227,9 @@ class Siege {
 };
 
 TEST(ScribblerOnOneHost, ReachesNothingOutsideTheRegions) {
-  play_seeds(1, 60, [](unsigned seed) {
+  play_seeds(is_sanitized ? 1 : 3, 200, [](unsigned seed) {
     Siege siege(seed);
-    for (int episode = 0; episode < (is_sanitized ? 15 : 60); ++episode) {
+    for (int episode = 0; episode < 10; ++episode) {
       SCOPED_TRACE(testing::Message() << "episode " << episode);
       siege.play_episode();
     }
