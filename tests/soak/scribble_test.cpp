@@ -168,7 +168,7 @@ class Siege {
   void expect_alice_unharmed() {
     const Buffer target = carol_.buffer(region_size);
     alice_([=](Resident& self) {
-      self.bystander->perform(write_of(self.bystander->buffer(target.size).fill(1), target));
+      self.bystander->perform(write_of(self.bystander->buffer(target.size, 0).fill(1), target));
     });
     EXPECT_TRUE(carol_.holds(target, 1));
     carol_.kill();
