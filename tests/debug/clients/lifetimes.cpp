@@ -185,8 +185,9 @@ SCENARIO(double_destroy) {
 }
 
 /// `dlopen` holds the loader's lock while it reads a file, just as it does while constructors run.
+/// No thread can start during the read, so the device is opened before it.
 SCENARIO(mistake_during_dlopen) {
-  ibv_free_device_list(made(ibv_get_device_list(nullptr)));
+  ibv_context* const context = open_device();
   require(mkfifo("library", 0600) == 0);
   std::thread loader([] { require(dlopen("./library", RTLD_NOW) == nullptr); });
   const long pipe = syscall(SYS_openat, AT_FDCWD, "library", O_WRONLY);
@@ -196,7 +197,8 @@ SCENARIO(mistake_during_dlopen) {
   }
   require(close(pipe) == 0);
   loader.join();
-  return unlink("library");
+  require(unlink("library") == 0);
+  return ibv_close_device(context);
 }
 
 SCENARIO(post_after_destroy) {
