@@ -15,6 +15,7 @@ PERFTEST_LISTENER = TcpListener(18515)
 class Unit(Enum):
     MICROSECONDS = "µs"
     MILLISECONDS = "ms"
+    SECONDS = "s"
     MILLIONS_PER_SECOND = "M/s"
     GIGABYTES_PER_SECOND = "GB/s"
     PERCENT_OF_A_CORE = "% of a core"
