@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 
 #include <climits>
+#include <cstring>
+#include <span>
 
 #include "harness/buffer.hpp"
 #include "rounds.hpp"

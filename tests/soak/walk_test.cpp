@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 
 #include <list>
+#include <span>
 #include <thread>
 
 #include "holdings.hpp"
@@ -256,9 +257,9 @@ void walk_together(unsigned seed) {
   const std::array<Line, hosts.size()> lines;
   std::array<Peer<Threads>, 3> processes;
   for (std::size_t i = 0; i < hosts.size(); ++i) {
-    processes[hosts[i]]([line = Control{lines[i].ends[1]}](Threads& threads) {
-      threads.emplace_back(Remote<WalkEnd>::serve, line);
-    });
+    const Control line{lines[i].ends[1]};
+    processes[hosts[i]](
+        [line](Threads& threads) { threads.emplace_back(Remote<WalkEnd>::serve, line); });
   }
   Threads walkers;
   for (std::size_t i = 0; i < hosts.size(); i += 2) {
