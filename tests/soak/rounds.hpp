@@ -49,7 +49,7 @@ bool is_lossy_wire();
 template <class T>
 class Shared {
  public:
-  Shared() : object_(new (map_shared(sizeof(T))) T{}) {}
+  Shared() : object_(new (map_shared(sizeof(T))) T()) {}
   Shared(const Shared&) = delete;
   ~Shared() { munmap(object_, sizeof(T)); }
 

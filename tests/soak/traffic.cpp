@@ -76,7 +76,9 @@ void Traffic::check_receive(const ibv_wc& completion) {
 
 void Traffic::advance() {
   const auto drain = [this](ibv_cq* cq, void (Traffic::*check)(const ibv_wc&)) {
-    for (ibv_wc completion{}; const int count = ibv_poll_cq(cq, 1, &completion);) {
+    for (ibv_wc completion{};;) {
+      const int count = ibv_poll_cq(cq, 1, &completion);
+      if (count == 0) return;
       EXPECT_EQ(count, 1);
       (this->*check)(completion);
     }
