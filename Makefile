@@ -2,7 +2,7 @@
 #
 #   make            build build/bin/weft, usable in place
 #   make demo       show stock perftest running on Weft
-#   make test       lint, then every test; the parts are test-release, test-programs, test-fuzz,
+#   make test       lint and every test; the parts are test-release, test-programs, test-fuzz,
 #                   test-asan and test-tsan, and PYTEST_FLAGS='-k rping' narrows test-programs
 #   make interop    test against Linux's rxe and siw in an emulated guest; needs root
 #   make fuzz       fuzz each parser for FUZZ_SECONDS
@@ -19,6 +19,7 @@ SOAK_FUZZ_SECONDS ?= 600
 PYTHON ?= /usr/bin/python3
 BUILD = cmake --build $(1) --parallel $(JOBS)
 CTEST = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 300
+LINT = PYTHON=$(PYTHON) JOBS=$(JOBS) nice scripts/lint build
 FULL_SOAK = --build-config Full --tests-regex '^full-soak' --verbose
 # GCC 12's sanitizers cannot start under the wider address randomisation of newer kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
@@ -35,7 +36,12 @@ all: needs-build
 demo: needs-demo all
 	scripts/demo build/bin/weft
 
-test: lint test-release test-programs test-fuzz test-asan test-tsan
+# The linters take the time that the tests leave idle. What they print waits in the pipe.
+test: SHELL = /bin/bash
+test: needs-lint configure-tests
+	set -o pipefail; $(LINT) 2>&1 | { \
+		$(MAKE) test-release test-programs test-fuzz test-asan test-tsan </dev/null; \
+		status=$$?; cat; exit $$status; }
 
 configure-tests: needs-test
 	cmake --preset release -DWEFT_TESTS=ON -DWEFT_WERROR=ON
@@ -44,7 +50,7 @@ build-tests: configure-tests
 	$(call BUILD,build)
 
 lint: needs-lint configure-tests
-	PYTHON=$(PYTHON) JOBS=$(JOBS) scripts/lint build
+	$(LINT)
 
 test-release: build-tests
 	$(call CTEST,build)

@@ -19,7 +19,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 CLANG_TIDY = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
-FOR_CLANG = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument", "-ferror-limit=0"]
+# The last spares it the system's unused templates. Ours are checked wherever they are used.
+FOR_CLANG = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument", "-ferror-limit=0",
+             "-fdelayed-template-parsing"]
 # For sources that CMake does not build: the fuzz targets.
 OTHER_FLAGS = ("-std=c++20", f"-I{ROOT / 'src'}", f"-I{ROOT / 'include'}", f"-I{ROOT}")
 
