@@ -172,6 +172,8 @@ void IbConnection::on_lookup_reply(const CmMessage& reply) {
        .private_data = private_data_of(reply)});
 }
 
+void IbConnection::note_room_in_backlog() { id_.manager().admit_waiting(id_); }
+
 bool IbConnection::await_listener() {
   if (awaiting_listener_) return true;
   if (!timing::lengthen_listener_pause(listener_pause_)) return false;

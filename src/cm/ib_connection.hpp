@@ -18,6 +18,7 @@ class IbConnection final : public Connection {
   void unbind() override;
   Status listen() override;
   void note_client() override;
+  void note_room_in_backlog() override;
 
   const char* phase() const override {
     if (state_ == State::established) return "established";

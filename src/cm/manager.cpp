@@ -45,6 +45,9 @@ void Manager::destroy(Id& id) {
     return event.id == &id || event.listener == &id;
   });
   for (Id* const request : unseen) destroy(*request);
+  if (id.stage() == Id::Stage::listening)
+    waiting_.forget_if(
+        [&](const WaitingRoom::Request& request) { return request.listener == &id; });
 
   Connection& connection = id.connection();
   connection.abandon();
@@ -70,6 +73,7 @@ void Manager::receive(std::span<const std::byte> mad, const wire::Route& route) 
         known != accepted_.end()) {
       return ib(*known->second).on_message(*message);
     }
+    waiting_.forget({route.source, message->sender_id});
     if (opening) on_request(*message, back);
     return;
   }
@@ -105,6 +109,10 @@ void Manager::on_request(const CmMessage& request, const Path& back) {
   }
   // As in Linux, there is no answer, so that the requester tries again.
   if (listener->backlog_full()) {
+    if (!reserve::is_low()) {
+      waiting_.add({back.route.destination, request.sender_id},
+                   {request, back, listener, timers_.now()});
+    }
     return inspect::explain("a connect request to {} must wait: the backlog of rdma_listen is full",
                             local.to_string());
   }
@@ -117,6 +125,14 @@ void Manager::on_request(const CmMessage& request, const Path& back) {
   accepted_[{back.route.destination, request.sender_id}] = &id;
   id.adopt_request(*listener, local, addresses->source);
   id.announce_request(*listener, ib(id).on_request(request, back));
+}
+
+void Manager::admit_waiting(const Id& listener) {
+  while (!listener.backlog_full()) {
+    const std::optional<WaitingRoom::Request> request = waiting_.take(listener, timers_.now());
+    if (!request) return;
+    on_request(request->message, request->back);
+  }
 }
 
 void Manager::turn_down(const CmMessage& message, const Path& back, wire::RejectReason reason) {
@@ -145,6 +161,8 @@ void Manager::on_address_lost(const IpAddress& address) {
 }
 
 void Manager::on_peer_gone(wire::Slot slot) {
+  waiting_.forget_if(
+      [&](const WaitingRoom::Request& request) { return request.back.slot == slot; });
   for (const auto& [number, id] : ids_) {
     if (id->connection().path().slot == slot) ib(*id).on_peer_gone();
   }

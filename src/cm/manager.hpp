@@ -8,6 +8,7 @@
 #include "base/timers.hpp"
 #include "cm/bindings.hpp"
 #include "cm/event.hpp"
+#include "cm/waiting_room.hpp"
 #include "verbs/device.hpp"
 
 namespace weft::cm {
@@ -23,8 +24,10 @@ class Manager : Pinned {
 
   std::unique_ptr<Connection> make_connection(Id& id);
 
-  // These three are for the InfiniBand CM alone.
+  // These four are for the InfiniBand CM alone.
   void receive(std::span<const std::byte> mad, const wire::Route& route);
+  /// Fills the backlog from the requests that did not fit.
+  void admit_waiting(const Id& listener);
   /// Does what the kernel would have done on behalf of the dead process.
   void on_peer_gone(wire::Slot slot);
   /// Does the same for this process, towards the peers that cannot see it end.
@@ -42,9 +45,6 @@ class Manager : Pinned {
   Bindings& bindings() { return bindings_; }
 
  private:
-  /// A requester's address and its communication id.
-  using Requester = std::pair<IpAddress, std::uint32_t>;
-
   void on_request(const wire::CmMessage& request, const Path& back);
   void turn_down(const wire::CmMessage& message, const Path& back, wire::RejectReason reason);
 
@@ -53,6 +53,7 @@ class Manager : Pinned {
   Network& network_;
   Bindings bindings_;
   std::map<Requester, Id*> accepted_;
+  WaitingRoom waiting_;
   std::unordered_map<std::uint32_t, std::unique_ptr<Id>> ids_;
 };
 

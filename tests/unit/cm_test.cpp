@@ -144,18 +144,42 @@ TEST_F(Cm, AnUnansweredReplyEndsAsUnreachable) {
   EXPECT_EQ(server.events(), CmEvents{RDMA_CM_EVENT_UNREACHABLE});
 }
 
-TEST_F(Cm, ARequestBeyondTheBacklogGetsInWhenItIsResent) {
+TEST_F(Cm, RequestsBeyondTheBacklogGetInAsSoonAsThereIsRoom) {
+  listen(1);
+  for (int count = 0; count < 3; ++count) connect();
+  EXPECT_EQ(server.events(), CmEvents(3, RDMA_CM_EVENT_CONNECT_REQUEST));
+  EXPECT_EQ(link.trace(), "REQ REQ REQ");
+}
+
+TEST_F(Cm, AWaitingRequestThatIsResentGetsInOnce) {
   listen(1);
   connect();
   connect();
-  EXPECT_EQ(link.trace(), "REQ REQ");
-  accept();
-  confirm();
-  server.events();
+  run_for(2 * cm_timeout);
+  EXPECT_EQ(server.events(), CmEvents(2, RDMA_CM_EVENT_CONNECT_REQUEST));
+  run_for(2 * cm_timeout);
+  EXPECT_EQ(server.events(), CmEvents{});
+}
+
+TEST_F(Cm, AWaitingRequestThatIsWithdrawnNeverGetsIn) {
+  listen(1);
+  connect();
+  connect();
+  client.manager.destroy(*client.id);
+  settle();
+  EXPECT_EQ(server.events(), CmEvents{RDMA_CM_EVENT_CONNECT_REQUEST});
+}
+
+TEST_F(Cm, AWaitingRequestThatHasGrownOldGetsInOnlyWhenItIsResent) {
+  listen(1);
+  connect();
+  connect();
+  link.cut = true;
+  run_for(2 * cm_timeout);
+  EXPECT_EQ(server.events(), CmEvents{RDMA_CM_EVENT_CONNECT_REQUEST});
+  link.cut = false;
   run_for(cm_timeout);
-  accept();
-  confirm();
-  EXPECT_EQ(link.trace(), "REP RTU REQ REP RTU");
+  EXPECT_EQ(server.events(), CmEvents{RDMA_CM_EVENT_CONNECT_REQUEST});
 }
 
 TEST_F(Cm, ALostRejectIsResentForTheRepeatedRequest) {
