@@ -31,7 +31,7 @@ class Point:
 def point(size: int) -> Point:
     """It has no samples yet."""
     trips = _iterations(size, 30_000, 192 << 20)
-    messages = _iterations(size, 750_000, 1 << 30)
+    messages = _iterations(size, 3_000_000, 1 << 30)
     name = size_text(size)
     return Point(
         size,

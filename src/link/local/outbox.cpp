@@ -9,9 +9,9 @@ using namespace std::chrono_literals;
 using transport::Sent;
 using wire::Run;
 
-// From here up, one copy by the kernel keeps up with two through the ring where the two cores share
-// a cache, and beats them where they do not.
-constexpr std::uint32_t smallest_referenced_payload = 32 * 1024;
+// From here up, one copy by the kernel beats two through the ring unless the cores share a cache.
+// It also leaves the sender's core free.
+constexpr std::uint32_t smallest_referenced_payload = 16 * 1024;
 // A program that really polls takes a frame far sooner than this.
 constexpr Duration longest_unread = 4us;
 
