@@ -1,6 +1,9 @@
 #include "base/unix_socket.hpp"
 
+#include <poll.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -116,6 +119,12 @@ Result<Received> receive(const Descriptor& socket, std::span<std::byte> into, in
   }
   if ((header.msg_flags & MSG_CTRUNC) != 0) return fail(EMFILE);
   return received;
+}
+
+bool is_hung_up(const Descriptor& socket) {
+  pollfd entry{.fd = socket.number()};
+  timespec no_wait{};
+  return syscall(SYS_ppoll, &entry, 1, &no_wait, nullptr, 0) == 1;
 }
 
 }  // namespace weft::unix_socket

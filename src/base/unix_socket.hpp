@@ -42,4 +42,7 @@ std::span<std::byte> writable_bytes_of(T& value) {
   return std::as_writable_bytes(std::span(&value, 1));
 }
 
+/// Whether the other end has been closed, whatever is left to read.
+bool is_hung_up(const Descriptor& socket);
+
 }  // namespace weft::unix_socket

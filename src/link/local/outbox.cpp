@@ -162,6 +162,15 @@ void Outbox::watch_for_stall(Instant now) {
   }
 }
 
+bool Outbox::receiver_lives(Instant now) {
+  // Long beside a system call, and short beside the time that a process takes to die.
+  constexpr Duration trusted_for = 20us;
+  if (now - seen_alive_ < trusted_for) return true;
+  if (unix_socket::is_hung_up(socket_)) return false;
+  seen_alive_ = now;
+  return true;
+}
+
 void Outbox::ring() {
   channel_.attention.store(Attention::alerted, std::memory_order_relaxed);
   // A full socket is a bell that rings already, and the watch reports a closed one.

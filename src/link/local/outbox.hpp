@@ -27,6 +27,9 @@ class Outbox : Pinned {
   /// Rings if a request that needs no help from the peer's program has lain unread too long.
   void watch_for_stall(Instant now);
 
+  /// Does not wait for the reactor to find out. The answer may be some microseconds old.
+  bool receiver_lives(Instant now);
+
   void grant_direct_access(Sharing& sharing);
   Grantor* grantor() const { return grantor_.get(); }
 
@@ -49,6 +52,7 @@ class Outbox : Pinned {
   std::optional<std::uint32_t> one_sided_end_;  // just past the newest WRITE, READ or atomic
   std::optional<Instant> unread_since_;
   std::uint32_t unread_at_ = 0;
+  Instant seen_alive_;
   bool grant_tried_ = false;
 
   Host& host_;

@@ -208,8 +208,10 @@ bool Peer::prefers_lease(const transport::LeasedAccess& access) {
 bool Peer::use_lease(const transport::LeasedAccess& access, const Segments& local) {
   const bool done = direct() != nullptr && direct()->use_lease(access, local);
   ++leased_accesses_;
-  if (by_system_call_) last_leased_access_ = Clock::now();
-  return done;
+  const Instant now = Clock::now();
+  if (by_system_call_) last_leased_access_ = now;
+  // Shared pages outlive their owner, so a copy that worked says nothing of it.
+  return done && outbox_->receiver_lives(now);
 }
 
 void Peer::recall(wire::Qpn owner, transport::Recall what) {
