@@ -43,21 +43,8 @@ Outcome copy_across(pid_t target) {
   if (process_vm_writev(target, &here, 1, &there, 1, 0) < 0)
     return call_failed("process_vm_writev");
   if (process_vm_readv(target, &here, 1, &there, 1, 0) < 0) return call_failed("process_vm_readv");
-  return std::string("large messages are copied once, straight between processes");
-}
-
-/// The owner can open its own memory and pass the descriptor on, so Yama has no say.
-Outcome write_through_passed_descriptor() {
-  const int memory = open("/proc/self/mem", O_RDWR);
-  if (memory < 0) return call_failed("opening /proc/self/mem");
-  return Probe([&]() -> Outcome {
-           const std::uint64_t word = 1;
-           if (pwrite(memory, &word, sizeof word, reinterpret_cast<off_t>(&target_word)) < 0) {
-             return call_failed("writing to a peer's memory");
-           }
-           return std::string("small WRITEs and READs need no help from their target");
-         })
-      .finish();
+  return std::string(
+      "large messages are copied once, and WRITEs and READs need no help from their target");
 }
 
 Finding fast_path(const char* subject, const Settings& settings, const Outcome& outcome) {
@@ -108,9 +95,8 @@ Finding check_abstract_sockets() {
 }
 
 std::vector<Finding> check_fast_paths(const Settings& settings) {
-  return {fast_path("process_vm_*", settings, between_siblings(copy_across)),
-          fast_path("/proc/PID/mem", settings, Probe(write_through_passed_descriptor).finish()),
-          describe_yama(), describe_seccomp()};
+  return {fast_path("process_vm_*", settings, between_siblings(copy_across)), describe_yama(),
+          describe_seccomp()};
 }
 
 }  // namespace weft::cli::doctor

@@ -111,8 +111,7 @@ Result<std::unique_ptr<verbs::Transport>> Adapter::make_transport(verbs::QueuePa
 }
 
 void Adapter::on_registered(const verbs::Grant& region) noexcept try {
-  // No peer reaches an on-demand region directly.
-  if (!settings_.share_pages || region.backing != Backing::mapped) return;
+  if (!settings_.share_pages || region.backing != nullptr) return;
   const bool has_local_peers = settings_.wire == Wire::automatic || settings_.wire == Wire::local;
   const bool open_to_peers = (region.rights & (verbs::remote_rights | IBV_ACCESS_MW_BIND)) != 0;
   sharing().add_region(region.key, region.memory, region.length,

@@ -101,7 +101,7 @@ Result<std::vector<HostAddress>> read_host_addresses() {
 Result<std::uint64_t> host_guid() {
   WEFT_TRY(boot, read_unless_hidden("/proc/sys/kernel/random/boot_id"));
   struct stat network {};
-  stat("/proc/self/ns/net", &network);
+  stat("/proc/thread-self/ns/net", &network);
   const std::uint64_t hash = std::hash<std::string>{}(text("{}{}", boot, network.st_ino));
   constexpr std::uint64_t locally_administered = std::uint64_t{0x02} << 56;
   return locally_administered | hash >> 8;

@@ -36,7 +36,8 @@ MappedArea parse_area(std::string_view line) {
 
 }  // namespace
 
-Result<Descriptor> open_memory_map() { return open_to_read("/proc/self/maps"); }
+// The process's own folder is empty once its main thread has ended.
+Result<Descriptor> open_memory_map() { return open_to_read("/proc/thread-self/maps"); }
 
 Result<std::vector<MappedArea>> read_memory_map(const Descriptor& map) {
   if (lseek(map.number(), 0, SEEK_SET) != 0) return fail_with_errno();

@@ -6,6 +6,7 @@
 
 #include <climits>
 
+#include "base/mapping.hpp"
 #include "base/no_cancel.hpp"
 
 namespace weft {
@@ -29,7 +30,67 @@ bool copy_through_pipe(std::byte* to, const std::byte* from, std::size_t length)
   return length == 0;
 }
 
+class NoMemory final : public Backing {
+ public:
+  constexpr NoMemory() : Backing(Reach::nobody) {}
+  bool read(std::byte* to, const std::byte* /*address*/, std::size_t length) const override {
+    std::memset(to, 0, length);
+    return true;
+  }
+  bool write(std::byte* /*address*/, const std::byte* /*from*/,
+             std::size_t /*length*/) const override {
+    return true;
+  }
+};
+
+class KernelCopied final : public Backing {
+ public:
+  using Backing::Backing;
+
+  bool read(std::byte* to, const std::byte* address, std::size_t length) const override {
+    return in_parts(address, length, [&](std::size_t offset, std::size_t count) {
+      if (!is_for_processor(address + offset, count, false))
+        return guarded_copy(to + offset, address + offset, count);
+      load_in_order(to + offset, address + offset, count);
+      return true;
+    });
+  }
+  bool write(std::byte* address, const std::byte* from, std::size_t length) const override {
+    return in_parts(address, length, [&](std::size_t offset, std::size_t count) {
+      if (!is_for_processor(address + offset, count, true))
+        return guarded_copy(address + offset, from + offset, count);
+      store_in_order(address + offset, from + offset, count);
+      return true;
+    });
+  }
+  // Other processes may share the word, and no system call changes one atomically.
+  std::byte* locate_word(std::byte* address) const override {
+    return populate(address, word_size, true) == 0 ? address : nullptr;
+  }
+
+ private:
+  /// The bytes before the first whole word, the words but the last, and the last word.
+  template <class Copy>
+  static bool in_parts(const std::byte* address, std::size_t length, Copy copy) {
+    const std::size_t head = std::min(length, (word_size - offset_in_word(address)) % word_size);
+    const std::size_t body = length == head ? 0 : (length - head - 1) / word_size * word_size;
+    return copy(0, head) && copy(head, body) && copy(head + body, length - head - body);
+  }
+  static bool is_for_processor(const std::byte* address, std::size_t length, bool writing) {
+    return length != 0 && !kernel_keeps_words(reinterpret_cast<std::uintptr_t>(address), length) &&
+           populate(address, length, writing) == 0;
+  }
+};
+
+constinit const NoMemory nothing;
+constinit const KernelCopied on_demand(Backing::Reach::this_process);
+constinit const KernelCopied in_file(Backing::Reach::peers);
+
 }  // namespace
+
+constinit const Backing* const no_memory = &nothing;
+constinit const Backing* const on_demand_memory = &on_demand;
+constinit const Backing* const file_memory = &in_file;
 
 bool guarded_copy(std::byte* to, const std::byte* from, std::size_t length) {
   if (length == 0) return true;
@@ -38,14 +99,6 @@ bool guarded_copy(std::byte* to, const std::byte* from, std::size_t length) {
   const ssize_t count = process_vm_readv(gettid(), &local, 1, &remote, 1, 0);
   if (count >= 0 || errno == EFAULT) return count == static_cast<ssize_t>(length);
   return copy_through_pipe(to, from, length);
-}
-
-bool fill_unusual(const Segment& to, const std::byte* from) {
-  if (to.backing == Backing::null) return true;
-  const std::size_t body =
-      is_one_word(reinterpret_cast<std::uintptr_t>(to.data), to.length) ? 0 : to.length - 1;
-  return guarded_copy(to.data, from, body) &&
-         guarded_copy(to.data + body, from + body, to.length - body);
 }
 
 }  // namespace weft

@@ -8,19 +8,53 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/ordered_copy.hpp"
+
 namespace weft {
 
-enum class Backing : std::uint8_t {
-  mapped,     // checked at registration
-  on_demand,  // may be unmapped at any moment, so the kernel does the copy
-  null,       // reads as zeros and swallows writes
+/// The way to memory that a plain copy might miss, or crash on. Ordinary memory has none.
+class Backing {
+ public:
+  /// Whose system calls may be aimed at the addresses themselves.
+  enum class Reach : std::uint8_t { nobody, this_process, peers };
+
+  explicit constexpr Backing(Reach reach) : reach_(reach) {}
+  Reach reach() const { return reach_; }
+
+  // Both are false if a page is not there.
+  virtual bool read(std::byte* to, const std::byte* address, std::size_t length) const = 0;
+  virtual bool write(std::byte* address, const std::byte* from, std::size_t length) const = 0;
+  /// Where the processor can change the aligned word at `address` now, if anywhere.
+  virtual std::byte* locate_word(std::byte* /*address*/) const { return nullptr; }
+
+ protected:
+  ~Backing() = default;
+
+ private:
+  Reach reach_;
 };
+
+/// Reads as zeros and swallows writes.
+extern const Backing* const no_memory;
+// The kernel does the copies for these two, so that a missing page is an error and no signal.
+/// It may be unmapped at any moment.
+extern const Backing* const on_demand_memory;
+/// It maps a file, which anyone may cut short.
+extern const Backing* const file_memory;
+
+inline bool peers_can_reach(const Backing* backing) {
+  return backing == nullptr || backing->reach() == Backing::Reach::peers;
+}
 
 struct Segment {
   std::byte* data;
   std::uint32_t length;
   std::uint32_t key;
-  Backing backing;
+  const Backing* backing;
+
+  Segment part(std::uint32_t offset, std::uint32_t count) const {
+    return {data + offset, count, key, backing};
+  }
 };
 
 /// A scatter or gather list with no empty segment.
@@ -48,64 +82,38 @@ class Segments {
 /// A segment over Weft's own memory, to be read only.
 inline Segment plain_segment(const void* data, std::size_t length) {
   return {static_cast<std::byte*>(const_cast<void*>(data)), static_cast<std::uint32_t>(length), 0,
-          Backing::mapped};
+          nullptr};
 }
 
 /// Copies through the kernel; false if either side is unmapped or protected.
 bool guarded_copy(std::byte* to, const std::byte* from, std::size_t length);
 
-/// memcpy, with the sizes of small messages done in line.
-inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t length) {
-  if (length >= 8 && length <= 16) {
-    std::memcpy(to, from, 8);
-    std::memcpy(to + length - 8, from + length - 8, 8);
-  } else {
-    std::memcpy(to, from, length);
+/// False if a page is not there.
+inline bool drain(std::byte* to, const Segment& from) {
+  if (from.backing != nullptr) [[unlikely]] {
+    return from.backing->read(to, from.data, from.length);
   }
+  load_in_order(to, from.data, from.length);
+  return true;
 }
 
-/// Copies the first `length` bytes of `from`. False on an on-demand page that is not there.
+/// Copies the first `length` bytes of `from`. False if a page is not there.
 inline bool gather(std::byte* to, const Segments& from, std::uint32_t length) {
   for (const Segment* segment = from.begin(); length > 0; ++segment) {
     const std::uint32_t count = std::min(segment->length, length);
-    if (segment->backing == Backing::mapped) [[likely]] {
-      copy_bytes(to, segment->data, count);
-    } else if (segment->backing == Backing::null) {
-      std::memset(to, 0, count);
-    } else if (!guarded_copy(to, segment->data, count)) {
-      return false;
-    }
+    if (!drain(to, segment->part(0, count))) return false;
     to += count;
     length -= count;
   }
   return true;
 }
 
-/// Whether one store instruction writes the range, so that its bytes land together.
-inline bool is_one_word(std::uintptr_t address, std::size_t length) {
-  return (length == 1 || length == 4 || length == 8) && address % length == 0;
-}
-
-/// Fills `to`. Programs spin on the last byte of a message, so that byte lands last.
-[[gnu::noinline]] bool fill_unusual(const Segment& to, const std::byte* from);
+/// Fills `to` in order, so that its last word lands last. False if a page is not there.
 inline bool fill(const Segment& to, const std::byte* from) {
-  if (to.backing != Backing::mapped) [[unlikely]] {
-    return fill_unusual(to, from);
+  if (to.backing != nullptr) [[unlikely]] {
+    return to.backing->write(to.data, from, to.length);
   }
-  // The last store is a whole word where it can be, for programs that spin on a counter.
-  constexpr std::size_t word = sizeof(std::uint64_t);
-  if (to.length >= word && reinterpret_cast<std::uintptr_t>(to.data + to.length) % word == 0) {
-    const std::size_t body = to.length - word;
-    if (body != 0) copy_bytes(to.data, from, body);
-    std::uint64_t tail = 0;
-    std::memcpy(&tail, from + body, word);
-    std::atomic_ref(*reinterpret_cast<std::uint64_t*>(to.data + body))
-        .store(tail, std::memory_order_release);
-  } else {
-    const std::size_t body = to.length - 1;
-    copy_bytes(to.data, from, body);
-    std::atomic_ref(to.data[body]).store(from[body], std::memory_order_release);
-  }
+  store_in_order(to.data, from, to.length);
   return true;
 }
 

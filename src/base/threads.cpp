@@ -1,11 +1,13 @@
 #include "base/threads.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <ctime>
 #include <string_view>
 
@@ -36,6 +38,19 @@ Result<char> thread_state(pid_t process, pid_t thread) {
   const std::size_t name_end = stat.rfind(") ");
   if (name_end == std::string_view::npos || name_end + 2 == stat.size()) return fail(ESRCH);
   return stat[name_end + 2];
+}
+
+bool proc_is_ours() {
+  std::array<char, 16> name{};
+  return syscall(SYS_readlinkat, AT_FDCWD, "/proc/self", name.data(), name.size() - 1) > 0 &&
+         std::strtol(name.data(), nullptr, 10) == getpid();
+}
+
+bool is_of_our_user(pid_t process) {
+  std::array<char, 32> path{};
+  std::snprintf(path.data(), path.size(), "/proc/%d", process);
+  struct stat folder {};
+  return proc_is_ours() && stat(path.data(), &folder) == 0 && folder.st_uid == geteuid();
 }
 
 Result<Duration> cpu_time_of(pid_t thread) {

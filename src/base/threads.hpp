@@ -21,6 +21,12 @@ pid_t thread_id(pid_t process);
 /// The letter in its stat file; ENOENT or ESRCH once it has gone.
 Result<char> thread_state(pid_t process, pid_t thread);
 
+/// False if /proc is missing, or belongs to another PID namespace and so shows other threads.
+bool proc_is_ours();
+
+/// Whether its effective user is ours by now. False in doubt.
+bool is_of_our_user(pid_t process);
+
 /// How long a thread of this process has run.
 Result<Duration> cpu_time_of(pid_t thread);
 

@@ -8,58 +8,10 @@
 #include "base/result.hpp"
 #include "base/segments.hpp"
 #include "base/task.hpp"
+#include "transport/payload.hpp"
 #include "wire/run.hpp"
 
 namespace weft::transport {
-
-enum class Placed {
-  done,
-  withdrawn,  // the sender took its memory back, or died: as if the run were lost
-  fault,      // a page on either side is not there
-};
-
-/// A payload that still lies in the sender's memory.
-class RemoteBytes {
- public:
-  /// The final byte of `into` lands after all the others.
-  virtual Placed fetch(std::uint32_t offset, const Segment& into) = 0;
-
- protected:
-  ~RemoteBytes() = default;
-};
-
-/// The bytes of an incoming run, valid for the length of one call. It fits two registers.
-class Payload {
- public:
-  explicit Payload(const std::byte* data) : source_(const_cast<std::byte*>(data)) {}
-  explicit Payload(RemoteBytes& remote) : source_(&remote), remote_(true) {}
-
-  /// Null if the bytes are remote.
-  const std::byte* data() const {
-    return remote_ ? nullptr : static_cast<std::byte*>(source_) + skipped_;
-  }
-  void skip(std::uint32_t bytes) { skipped_ += bytes; }
-
-  /// Fills `into` in order, so that its last byte lands last.
-  Placed place(const Segments& into) const {
-    std::uint32_t offset = skipped_;
-    for (const Segment& segment : into) {
-      if (!remote_) [[likely]] {
-        if (!fill(segment, static_cast<std::byte*>(source_) + offset)) return Placed::fault;
-      } else if (segment.backing != Backing::null) {
-        const Placed placed = static_cast<RemoteBytes*>(source_)->fetch(offset, segment);
-        if (placed != Placed::done) return placed;
-      }
-      offset += segment.length;
-    }
-    return Placed::done;
-  }
-
- private:
-  void* source_;
-  std::uint32_t skipped_ = 0;
-  bool remote_ = false;
-};
 
 /// Why a request got no answer. A link that can tell the sender does, for its explanation.
 enum class Drop : std::uint8_t { none, no_such_qp, not_ready, in_error, wrong_type, by_fault };
@@ -75,13 +27,14 @@ class Sink {
 };
 
 /// The cause to give when a copy meets a fault.
-inline constexpr const char* unmapped_page = "a page of its on-demand region is not mapped";
+inline constexpr const char* unmapped_page =
+    "a page of its region is not mapped, or lies beyond the end of its file";
 
 struct Sent {
   enum Outcome : std::uint32_t {
     taken,    // which includes "lost on the way"
     blocked,  // the link will run the retry task when it has room
-    fault,    // an on-demand page is not there
+    fault,    // a page is not there
   };
   Outcome outcome;
   std::uint32_t length = 0;  // the whole payload, or a whole number of packets

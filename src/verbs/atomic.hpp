@@ -9,13 +9,15 @@ namespace weft::verbs {
 
 inline constexpr std::uint32_t atomic_size = sizeof(std::uint64_t);
 
-/// Replaces the value of `word` by `change` of it, and gives the old one. Gives nothing on an
-/// on-demand page that is not there.
+/// Replaces the value of `word` by `change` of it, and gives the old one. Gives nothing if its page
+/// is not there.
 template <class Change>
 std::optional<std::uint64_t> update_word(const Segment& word, Change change) {
-  if (word.backing == Backing::mapped &&
-      is_one_word(reinterpret_cast<std::uintptr_t>(word.data), atomic_size)) {
-    std::atomic_ref target(*reinterpret_cast<std::uint64_t*>(word.data));
+  std::byte* const place = offset_in_word(word.data) != 0 ? nullptr
+                           : word.backing == nullptr      ? word.data
+                                                          : word.backing->locate_word(word.data);
+  if (place != nullptr) {
+    std::atomic_ref target(*reinterpret_cast<std::uint64_t*>(place));
     std::uint64_t original = target.load();
     while (!target.compare_exchange_weak(original, change(original))) {
     }
@@ -23,8 +25,7 @@ std::optional<std::uint64_t> update_word(const Segment& word, Change change) {
   }
   // The adapter's lock still makes this atomic against every other RDMA atomic.
   std::uint64_t original = 0;
-  if (!gather(reinterpret_cast<std::byte*>(&original), Segments(word), atomic_size))
-    return std::nullopt;
+  if (!drain(reinterpret_cast<std::byte*>(&original), word)) return std::nullopt;
   const std::uint64_t updated = change(original);
   if (updated != original && !fill(word, reinterpret_cast<const std::byte*>(&updated)))
     return std::nullopt;

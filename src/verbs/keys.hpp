@@ -33,7 +33,7 @@ struct Grant {
   std::uint64_t start = 0;  // the address by which requests name the first byte
   std::uint64_t length = 0;
   std::uintptr_t memory = 0;
-  Backing backing = Backing::mapped;
+  const Backing* backing = nullptr;
   wire::Qpn only_qp{};    // a bound type 2 window serves one queue pair
   void* owner = nullptr;  // a Region if `rights` has local_read, otherwise a Window
 };
@@ -126,7 +126,7 @@ class KeyTable {
     const Grant* const grant = grants_[place_of(sge.lkey)];
     if (grant == nullptr || length > sge.length ||
         objection(*grant, {sge.lkey, rights, sge.addr, length, domain}) ||
-        grant->backing != Backing::mapped) [[unlikely]] {
+        grant->backing != nullptr) [[unlikely]] {
       return nullptr;
     }
     return segment_of(*grant, sge.addr, length).data;

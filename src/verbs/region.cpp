@@ -30,14 +30,14 @@ Status check_access(std::uint32_t access, const char* call) {
   return {};
 }
 
-Result<Backing> check_host_range(const Region::Range& range, const char* call) {
+Result<const Backing*> check_host_range(const Region::Range& range, const char* call) {
   WEFT_CHECK(check_access(range.access, call));
   const auto start = reinterpret_cast<std::uintptr_t>(range.memory);
   if (start + range.length < start || range.iova + range.length < range.iova) {
     return refuse(EINVAL, "{}: {} bytes at {:#x} wrap round the address space", call, range.length,
                   start);
   }
-  if ((range.access & IBV_ACCESS_ON_DEMAND) != 0) return Backing::on_demand;
+  if ((range.access & IBV_ACCESS_ON_DEMAND) != 0) return on_demand_memory;
   if (range.length == 0) return refuse(EINVAL, "{}: the length is 0", call);
 
   const bool writable = needs_writable_pages(range.access);
@@ -45,7 +45,7 @@ Result<Backing> check_host_range(const Region::Range& range, const char* call) {
     return refuse(present.error().value, "{}: [{:#x}, {:#x}) is not all mapped{}", call, start,
                   start + range.length, writable ? " and writable" : " and readable");
   }
-  return Backing::mapped;
+  return nullptr;
 }
 
 }  // namespace
@@ -93,16 +93,15 @@ Result<std::unique_ptr<Region>> Region::over_device_memory(Domain& domain, Devic
     return refuse(EINVAL, "ibv_reg_dm_mr: {} bytes at offset {} are outside the device memory",
                   length, offset);
   }
-  return std::make_unique<Region>(domain, Range{start, length, 0, access}, Backing::mapped,
-                                  &memory);
+  return std::make_unique<Region>(domain, Range{start, length, 0, access}, nullptr, &memory);
 }
 
 std::unique_ptr<Region> Region::over_nothing(Domain& domain) {
   return std::make_unique<Region>(domain, Range{nullptr, UINT64_MAX, 0, IBV_ACCESS_LOCAL_WRITE},
-                                  Backing::null);
+                                  no_memory);
 }
 
-Region::Region(Domain& domain, const Range& range, Backing backing, DeviceMemory* memory)
+Region::Region(Domain& domain, const Range& range, const Backing* backing, DeviceMemory* memory)
     : Object(domain.context()), domain_(&domain), device_memory_(memory), range_(range) {
   KeyTable& keys = device().keys;
   if (keys.tells_keys_apart()) local_grant_ = std::make_unique<Grant>();
@@ -139,7 +138,7 @@ Status Region::reregister(Domain& domain, const Range& range) {
   return {};
 }
 
-void Region::describe(Backing backing) {
+void Region::describe(const Backing* backing) {
   grant_ = {.key = grant_.key,
             .rights = (range_.access & grantable) | local_read,
             .domain = domain_->protection(),
@@ -150,7 +149,7 @@ void Region::describe(Backing backing) {
             .owner = this};
   if (!local_grant_) return;
   // Under --check the kernel does the copies, so that an unmapped page is a finding, not a crash.
-  if (backing == Backing::mapped) grant_.backing = Backing::on_demand;
+  if (backing == nullptr) grant_.backing = on_demand_memory;
   const std::uint32_t key = local_grant_->key;
   *local_grant_ = grant_;
   local_grant_->key = key;

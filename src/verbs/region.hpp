@@ -42,7 +42,8 @@ class Region : public Object {
                                                             std::uint32_t access);
   static std::unique_ptr<Region> over_nothing(Domain& domain);
 
-  Region(Domain& domain, const Range& range, Backing backing, DeviceMemory* memory = nullptr);
+  Region(Domain& domain, const Range& range, const Backing* backing,
+         DeviceMemory* memory = nullptr);
   ~Region() override;
 
   /// Keeps the key. On failure the region is unchanged.
@@ -60,8 +61,8 @@ class Region : public Object {
   Domain& domain() const { return *domain_; }
 
  private:
-  bool is_host_memory() const { return !device_memory_ && grant_.backing != Backing::null; }
-  void describe(Backing backing);
+  bool is_host_memory() const { return !device_memory_ && grant_.backing != no_memory; }
+  void describe(const Backing* backing);
 
   Use<Domain> domain_;
   Use<DeviceMemory> device_memory_;

@@ -104,7 +104,7 @@ Status SendQueue::copy_data(const ibv_send_wr& request, SendRequest& entry, wire
     for (const ibv_sge& sge : std::span(request.sg_list, count)) {
       if (length + sge.length > max_inline_) return refuse_inline(length + sge.length, owner);
       if (sge.length == 0) continue;
-      copy_bytes(data + length, reinterpret_cast<const std::byte*>(sge.addr), sge.length);
+      load_in_order(data + length, reinterpret_cast<const std::byte*>(sge.addr), sge.length);
       length += sge.length;
     }
   } else {

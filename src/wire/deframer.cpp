@@ -44,7 +44,7 @@ bool Deframer::take_header(std::span<const std::byte>& bytes) {
   held_ = placed_ = 0;
   sink_.begin(header_);
   part_ = Part::body;
-  skip(0);
+  advance(0);
   return true;
 }
 
@@ -53,10 +53,10 @@ void Deframer::take_body(std::span<const std::byte>& bytes) {
   bytes = bytes.subspan(piece.size());
   if (checks_crc_) crc_ = crc32c(crc_, piece);
   sink_.place(placed_, piece);
-  skip(piece.size());
+  advance(piece.size());
 }
 
-void Deframer::skip(std::uint32_t count) {
+void Deframer::advance(std::uint32_t count) {
   placed_ += count;
   if (part_ == Part::body && placed_ == body_size()) part_ = Part::tail;
 }

@@ -26,24 +26,11 @@ class Deframer {
     ~Sink() = default;
   };
 
-  struct Gap {
-    std::uint32_t offset = 0;
-    std::uint32_t length = 0;
-  };
-
   Deframer(Sink& sink, bool crc) : sink_(sink), checks_crc_(crc) {}
 
   /// False once the stream has stopped; it must not be fed again.
   bool feed(std::span<const std::byte> bytes);
   bool between_frames() const { return part_ == Part::header && held_ == 0; }
-
-  /// The payload that comes next and that the caller may put in place itself. A CRC must see
-  /// the bytes before the program can, so with one there is none.
-  Gap gap() const {
-    return part_ == Part::body && !checks_crc_ ? Gap{placed_, body_size() - placed_} : Gap{};
-  }
-  /// The caller has filled the start of the gap.
-  void skip(std::uint32_t count);
 
  private:
   enum class Part { header, body, tail };
@@ -53,6 +40,7 @@ class Deframer {
   bool take_whole(const DdpHeader& header, const std::byte* frame);
   bool take_header(std::span<const std::byte>& bytes);
   void take_body(std::span<const std::byte>& bytes);
+  void advance(std::uint32_t count);
   bool take_tail(std::span<const std::byte>& bytes);
   bool collect(std::span<const std::byte>& bytes, std::uint32_t wanted);
   bool stop(Damage damage);

@@ -46,6 +46,8 @@ inline constexpr Syndrome nak_sequence{0x60};
 inline constexpr Syndrome nak_invalid_request{0x61};
 inline constexpr Syndrome nak_access{0x62};
 inline constexpr Syndrome nak_operation{0x63};
+/// A reserved code, for the local link alone: a payload by reference could not be fetched.
+inline constexpr Syndrome nak_resend{0x7F};
 
 struct Reth {
   std::uint64_t address;

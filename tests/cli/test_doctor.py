@@ -53,7 +53,7 @@ def test_a_healthy_host_moves_data(doctor, link):
 def test_rings_only_switches_the_fast_paths_off(doctor):
     result = doctor("--rings-only")
     assert result.status == 0
-    assert says(result, "off", "process_vm_*") and says(result, "off", "/proc/PID/mem")
+    assert says(result, "off", "process_vm_*")
 
 
 def test_a_forbidden_fast_path_is_explained_and_data_still_moves(doctor):

@@ -34,7 +34,7 @@ void ReceiveChecks::on_queued(verbs::Object& owner, const ibv_recv_wr& request) 
                           (qp == nullptr || qp->type() == IBV_QPT_UD);
     const auto grant =
         owner.device().keys.check({sge.lkey, verbs::local_write, sge.addr, sge.length, domain});
-    if (!grant || (*grant)->backing == Backing::null || sge.length == 0 || only_grh) continue;
+    if (!grant || (*grant)->backing == no_memory || sge.length == 0 || only_grh) continue;
     const auto start = reinterpret_cast<std::uintptr_t>(
         verbs::KeyTable::segment_of(**grant, sge.addr, sge.length).data);
     if (claim(start, {start + sge.length, request.wr_id, sge.lkey, &owner}))

@@ -75,7 +75,7 @@ std::optional<SendChecks::Snapshot> SendChecks::look_at(QueuePair& qp, std::uint
 
   Snapshot snapshot{.index = index, .bytes_received = qp.device().counters.bytes_received};
   for (const Segment& segment : memory) {
-    if (segment.backing == Backing::null) continue;
+    if (segment.backing == no_memory) continue;
     const Region& region = region_of(qp, segment.key);
     constexpr std::uint32_t writable =
         IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND;

@@ -63,8 +63,8 @@ FILE* reopen_stream(auto next, const char* path, const char* mode, FILE* stream)
         const int descriptor = open_node(node, flags_of(mode) | O_CLOEXEC);
         if (descriptor < 0) return nullptr;
         // Only libc can reset a stream, and it wants a path.
-        std::array<char, 32> alias{};
-        std::snprintf(alias.data(), alias.size(), "/proc/self/fd/%d", descriptor);
+        std::array<char, 48> alias{};
+        std::snprintf(alias.data(), alias.size(), "/proc/thread-self/fd/%d", descriptor);
         FILE* const reopened = next(alias.data(), mode, stream);
         const KeepErrno keep;
         close(descriptor);

@@ -30,12 +30,12 @@ struct Channel {
 /// What goes over a channel's socket.
 struct Message {
   /// Goes up whenever a layout or a meaning in this folder changes.
-  static constexpr std::uint32_t current_version = 2;
+  static constexpr std::uint32_t current_version = 3;
 
   enum Kind : std::uint32_t {
     doorbell,
     hello,  // with the channel's memfd
-    grant,  // with the direct page's memfd, and /proc/self/mem if it could be opened
+    grant,  // with the direct page's memfd
     share,  // with the memfd of the shared pages that have place `slot` and serial `canary`
   };
 

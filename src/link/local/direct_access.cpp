@@ -23,42 +23,53 @@ long process_vm(long call, pid_t owner, const iovec* local,
                 const std::array<iovec, count>& remote) {
   return syscall(call, owner, local, 3, remote.data(), count, 0);
 }
-long positioned(long call, const Descriptor& memory, const iovec* data, std::uint64_t address) {
-  return syscall(call, memory.number(), data, 2, address, 0);
+// Up to here a copy costs less than a second iovec does.
+constexpr std::uint32_t buffered_bytes = 4096;
+
+/// Whether each copy takes whole words of the peer's memory, as an adapter does.
+bool keeps_words(std::uint64_t address, const transport::LeasedAccess& access,
+                 const Segments& local, bool by_kernel) {
+  for (const Segment& segment : local) {
+    const bool cut_locally =
+        access.right == IBV_ACCESS_REMOTE_READ && (!by_kernel || segment.length > buffered_bytes);
+    if ((&segment != local.begin() && address % word_size != 0) ||
+        (cut_locally && offset_in_word(segment.data) != address % word_size) ||
+        (by_kernel && !kernel_keeps_words(address, segment.length))) {
+      return false;
+    }
+    address += segment.length;
+  }
+  return true;
 }
 
 }  // namespace
 
 Result<std::unique_ptr<DirectAccess>> DirectAccess::accept(const Descriptor& socket,
                                                            const Message& grant,
-                                                           std::vector<Descriptor> descriptors) {
+                                                           const Descriptor& page) {
   WEFT_TRY(owner, unix_socket::credentials(socket));
   // Differing PIDs mean differing namespaces, where the owner could not watch our threads.
-  if (owner.uid != geteuid() || owner.pid != grant.pid || descriptors.empty()) return fail(EPERM);
-  WEFT_TRY(page, Mapping::of_shared_behind_own_page(descriptors[0], sizeof(DirectPage)));
-  return std::make_unique<DirectAccess>(
-      owner.pid, grant.canary, std::move(page),
-      descriptors.size() > 1 ? std::move(descriptors[1]) : Descriptor{});
+  if (owner.uid != geteuid() || owner.pid != grant.pid) return fail(EPERM);
+  WEFT_TRY(mapping, Mapping::of_shared_behind_own_page(page, sizeof(DirectPage)));
+  return std::make_unique<DirectAccess>(owner.pid, grant.canary, std::move(mapping));
 }
 
-DirectAccess::DirectAccess(pid_t owner, std::uint64_t canary, Mapping page, Descriptor memory)
+DirectAccess::DirectAccess(pid_t owner, std::uint64_t canary, Mapping page)
     : owner_(owner),
       self_(getpid()),
       canary_(canary),
       mapping_(std::move(page)),
       page_(*reinterpret_cast<DirectPage*>(mapping_.data() + page_size())),
-      local_(reinterpret_cast<iovec*>(&page_.gate.brake + 1) - 3),
-      memory_(std::move(memory)) {}
+      local_(reinterpret_cast<iovec*>(&page_.gate.brake + 1) - 3) {}
 
 void DirectAccess::enable() {
   if (std::exchange(enabled_, true)) return;
   std::byte probe{};
   const std::array local{iovec{&probe, 1}, iovec{}, iovec{}};
   const std::array remote{at(canary_, 1)};
-  bulk_ = process_vm(SYS_process_vm_readv, owner_, local.data(), remote) == 1 &&
-          process_vm(SYS_process_vm_writev, owner_, local.data(), remote) == 1;
-  if (memory_ && positioned(SYS_pwritev, memory_, local.data(), canary_) != 1) memory_ = {};
-  page_.holder_can_fetch.store(bulk_ ? 1 : 0);
+  allowed_ = process_vm(SYS_process_vm_readv, owner_, local.data(), remote) == 1 &&
+             process_vm(SYS_process_vm_writev, owner_, local.data(), remote) == 1;
+  page_.holder_can_fetch.store(allowed_ ? 1 : 0);
 }
 
 void DirectAccess::map_share(const Message& share, const Descriptor& memfd) {
@@ -96,15 +107,22 @@ std::optional<DirectAccess::Permit> DirectAccess::find(
     if (within < view.length && access.length <= view.length - within && is_live(view))
       return Permit{permit.word, seal, permit.address, &view};
   }
-  if (!bulk_ && !(memory_ && access.length <= small_access)) return std::nullopt;
+  if (!allowed_) return std::nullopt;
   return permit;
 }
 
 bool DirectAccess::use_lease(const transport::LeasedAccess& access, const Segments& local) {
   std::optional<Permit> permit = find(access);
-  const auto plain = [](const Segment& segment) { return segment.backing == Backing::mapped; };
-  if (!permit || !std::all_of(local.begin(), local.end(), plain)) return false;
-  if (permit->view != nullptr) return copy_shared(*permit, access, local);
+  if (!permit) return false;
+  const bool by_kernel = permit->view == nullptr;
+  const auto suits = [&](const Segment& segment) {
+    return by_kernel ? peers_can_reach(segment.backing) : segment.backing == nullptr;
+  };
+  if (!std::all_of(local.begin(), local.end(), suits) ||
+      !keeps_words(permit->address, access, local, by_kernel)) {
+    return false;
+  }
+  if (!by_kernel) return copy_shared(*permit, access, local);
   std::uint32_t left = access.length;
   for (const Segment& segment : local) {
     left -= segment.length;
@@ -140,58 +158,58 @@ bool DirectAccess::copy_shared(const Permit& permit, const transport::LeasedAcce
 }
 
 Placed DirectAccess::fetch(const Reference& reference, std::uint32_t offset, const Segment& into) {
-  if (!bulk_ || std::uint64_t{offset} + into.length > reference.length) return Placed::withdrawn;
+  if (!allowed_ || std::uint64_t{offset} + into.length > reference.length) return Placed::withdrawn;
   return read({&page_.claim_for(reference.serial), seal_of(reference), reference.address + offset},
               into);
 }
 
-// The tail goes by way of our own memory, so that it lands last.
-Placed DirectAccess::read(const Permit& permit, const Segment& into) {
-  std::array<std::byte, 1 + small_access> buffer;
-  std::byte* const tail = &buffer[1];
-  const bool small = memory_ && into.length <= small_access;
-  const std::uint32_t tail_length = small ? into.length : std::min(into.length, 8U);
-  const std::uint32_t body = into.length - tail_length;
-  const Placed placed =
-      small ? through_gate(permit, {}, {tail, tail_length},
-                           [&](const iovec* local) {
-                             return positioned(SYS_preadv, memory_, local + 1, permit.address);
-                           })
-            : through_gate(permit, {buffer.data(), 1 + tail_length}, {into.data, body},
-                           [&](const iovec* local) {
-                             return process_vm(
-                                 SYS_process_vm_readv, owner_, local,
-                                 std::array{at(canary_, 1), at(permit.address + body, tail_length),
-                                            at(permit.address, body)});
-                           });
-  if (placed != Placed::done) return placed;
-  return fill({into.data + body, tail_length, into.key, into.backing}, tail) ? Placed::done
-                                                                             : Placed::fault;
-}
-
-Placed DirectAccess::write(const Permit& permit, const Segment& from, bool ends_message) {
-  constexpr std::size_t word = 8;
-  const std::uint64_t end = permit.address + from.length;
-  const std::size_t tail = !ends_message || is_one_word(permit.address, from.length) ? 0
-                           : end % word == 0 && from.length > word                   ? word
-                                                                                     : 1;
-  const std::size_t body = from.length - tail;
-  if (bulk_ && (!memory_ || tail != 0 || from.length > small_access)) {
-    std::byte scratch{};
-    return through_gate(permit, {&scratch, 1}, {from.data, from.length}, [&](const iovec* local) {
-      return process_vm(SYS_process_vm_writev, owner_, local,
-                        std::array{at(canary_, 1), at(permit.address, body), at(end - tail, tail)});
-    });
+// The kernel fills whole words only. The rest goes by way of our own memory, the last word too, so
+// that it lands last.
+Placed DirectAccess::read(Permit permit, Segment into) {
+  const bool in_place = into.backing == nullptr || into.backing->reach() != Backing::Reach::nobody;
+  while (into.length > buffered_bytes && (!in_place || offset_in_word(into.data) != 0)) {
+    const std::uint32_t count = (in_place ? word_size : buffered_bytes) - offset_in_word(into.data);
+    const Placed placed = read_through_buffer(permit, into.part(0, count));
+    if (placed != Placed::done) return placed;
+    permit.address += count;
+    into = into.part(count, into.length - count);
   }
-  const Placed placed = write_through_descriptor(permit, from.data, body);
-  if (placed != Placed::done || tail == 0) return placed;
-  return write_through_descriptor({permit.word, permit.seal, end - tail}, from.data + body, tail);
+  if (into.length <= buffered_bytes) return read_through_buffer(permit, into);
+  const std::uint32_t body = (into.length - 1) / word_size * word_size;
+  const std::uint32_t tail = into.length - body;
+  std::array<std::byte, 1 + word_size> scratch;
+  const Placed placed =
+      through_gate(permit, {scratch.data(), 1 + tail}, {into.data, body}, [&](const iovec* local) {
+        return process_vm(
+            SYS_process_vm_readv, owner_, local,
+            std::array{at(canary_, 1), at(permit.address + body, tail), at(permit.address, body)});
+      });
+  if (placed != Placed::done) return placed;
+  return fill(into.part(body, tail), &scratch[1]) ? Placed::done : Placed::fault;
 }
 
-Placed DirectAccess::write_through_descriptor(const Permit& permit, std::byte* from,
-                                              std::size_t length) {
-  return through_gate(permit, {}, {from, length}, [&](const iovec* local) {
-    return positioned(SYS_pwritev, memory_, local + 1, permit.address);
+Placed DirectAccess::read_through_buffer(const Permit& permit, const Segment& into) {
+  std::byte scratch{};
+  alignas(word_size) std::array<std::byte, buffered_bytes> buffer;
+  const Placed placed =
+      through_gate(permit, {&scratch, 1}, {buffer.data(), into.length}, [&](const iovec* local) {
+        return process_vm(SYS_process_vm_readv, owner_, local,
+                          std::array{at(canary_, 1), at(permit.address, into.length)});
+      });
+  if (placed != Placed::done) return placed;
+  return fill(into, buffer.data()) ? Placed::done : Placed::fault;
+}
+
+// The last word has an iovec of its own, so that it lands last.
+Placed DirectAccess::write(const Permit& permit, const Segment& from, bool ends_message) {
+  const std::uint64_t end = permit.address + from.length;
+  const std::uint64_t last_word = (end - 1) / word_size * word_size;
+  const std::size_t tail = ends_message && last_word > permit.address ? end - last_word : 0;
+  std::byte scratch{};
+  return through_gate(permit, {&scratch, 1}, {from.data, from.length}, [&](const iovec* local) {
+    return process_vm(
+        SYS_process_vm_writev, owner_, local,
+        std::array{at(canary_, 1), at(permit.address, from.length - tail), at(end - tail, tail)});
   });
 }
 
@@ -215,11 +233,9 @@ Placed DirectAccess::through_gate(const Permit& permit, iovec scratch, iovec dat
     if (std::cmp_equal(count, scratch.iov_len + data.iov_len)) return Placed::done;
     if (spoiled) continue;
     if (count > 0) return Placed::fault;
-    // Not even the canary: the owner has gone, or has put itself out of reach.
-    if (scratch.iov_len != 0) {
-      bulk_ = false;
-      page_.holder_can_fetch.store(0);
-    }
+    // Not even the canary: the owner has gone, or the kernel no longer allows it.
+    allowed_ = false;
+    page_.holder_can_fetch.store(0);
     break;
   }
   return Placed::withdrawn;

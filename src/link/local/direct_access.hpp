@@ -16,16 +16,12 @@ namespace weft::link::local {
 /// A PID is not an address space: after exec or reuse it names another program. So each
 /// process_vm call starts with a byte of the owner's canary page, which lies at a random address
 /// that no other program has mapped. The call then fails before it reaches the data.
-/// A /proc/PID/mem descriptor is bound to the address space, and needs no such care.
+/// The kernel checks our right to each call, so the access ends when that right does.
 class DirectAccess : Pinned {
  public:
-  /// The most that goes through /proc/PID/mem, which is slow in bulk.
-  static constexpr std::uint32_t small_access = 4096;
-
   static Result<std::unique_ptr<DirectAccess>> accept(const Descriptor& socket,
-                                                      const Message& grant,
-                                                      std::vector<Descriptor> descriptors);
-  DirectAccess(pid_t owner, std::uint64_t canary, Mapping page, Descriptor memory);
+                                                      const Message& grant, const Descriptor& page);
+  DirectAccess(pid_t owner, std::uint64_t canary, Mapping page);
 
   pid_t owner() const { return owner_; }
   /// Nothing is used until we have granted the owner the same trust.
@@ -62,10 +58,9 @@ class DirectAccess : Pinned {
   bool is_live(const View& view) const { return page_.shares[view.place].seal.load() == view.seal; }
   bool copy_shared(const Permit& permit, const transport::LeasedAccess& access,
                    const Segments& local);
-  transport::Placed read(const Permit& permit, const Segment& into);
+  transport::Placed read(Permit permit, Segment into);
+  transport::Placed read_through_buffer(const Permit& permit, const Segment& into);
   transport::Placed write(const Permit& permit, const Segment& from, bool ends_message);
-  transport::Placed write_through_descriptor(const Permit& permit, std::byte* from,
-                                             std::size_t length);
   template <class Call>
   transport::Placed through_gate(const Permit& permit, iovec scratch, iovec data, Call call);
 
@@ -76,10 +71,9 @@ class DirectAccess : Pinned {
   DirectPage& page_;
   /// Our side of a copy: scratch bytes, the data, and the gate's brake.
   iovec* local_;
-  Descriptor memory_;
   std::vector<View> views_;
   bool enabled_ = false;
-  bool bulk_ = false;  // process_vm calls work
+  bool allowed_ = false;  // process_vm calls work
   std::uint32_t entries_ = 0;
 };
 

@@ -4,6 +4,8 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "base/no_cancel.hpp"
 #include "base/text.hpp"
 #include "base/threads.hpp"
@@ -20,21 +22,12 @@ constexpr Duration longest_copy = 10s;
 
 enum class Activity { running, resting, gone };
 
-/// In doubt, a thread counts as running.
+/// In doubt, as when /proc has gone out of reach, a thread counts as running.
 Activity activity_of(pid_t process, pid_t thread) {
+  if (tgkill(process, thread, 0) != 0 && errno != EPERM) return Activity::gone;
   const Result<char> state = thread_state(process, thread);
-  if (!state) {
-    const bool gone = state.error().value == ENOENT || state.error().value == ESRCH;
-    return gone ? Activity::gone : Activity::running;
-  }
-  if (*state == 'Z' || *state == 'X') return Activity::gone;
-  return *state == 'R' || *state == 'D' ? Activity::running : Activity::resting;
-}
-
-// A /proc from another PID namespace would show us the wrong threads.
-bool proc_is_ours() {
-  const Result<std::string> stat = read_file("/proc/self/stat");
-  return stat && stat->starts_with(text("{} ", getpid()));
+  if (!state || *state == 'R' || *state == 'D' || !proc_is_ours()) return Activity::running;
+  return *state == 'Z' || *state == 'X' ? Activity::gone : Activity::resting;
 }
 
 }  // namespace
@@ -55,11 +48,7 @@ Result<std::unique_ptr<Grantor>> Grantor::grant(const Descriptor& socket, Random
   auto grantor =
       std::make_unique<Grantor>(socket, sharing, holder.pid, std::move(page), std::move(canary));
 
-  const NoCancel guard;
-  const Result<Descriptor> memory = Descriptor::adopt(open("/proc/self/mem", O_RDWR | O_CLOEXEC));
-  const std::array descriptors{memfd.number(), memory ? memory->number() : -1};
-  WEFT_CHECK(unix_socket::send(socket, unix_socket::bytes_of(message),
-                               std::span(descriptors).first(memory ? 2 : 1)));
+  WEFT_CHECK(unix_socket::send(socket, unix_socket::bytes_of(message), std::array{memfd.number()}));
   return grantor;
 }
 
@@ -101,7 +90,8 @@ void Grantor::publish_shares_under(const transport::Lease& lease) {
       continue;
     }
     const std::uint64_t seal = seal_over(serial, pages->start(), pages->length());
-    if (published.seal.load() == seal) continue;
+    // The kernel checks no access to a mapping, so the holder must still be our user now.
+    if (published.seal.load() == seal || !is_of_our_user(holder_)) continue;
     published.start = pages->start();
     published.length = pages->length();
     published.seal.store(seal);
@@ -175,8 +165,9 @@ std::optional<std::size_t> Grantor::clear_gate() {
   page_.gate.brake.store(SIZE_MAX);
   const auto thread = static_cast<pid_t>(occupant);
   const Instant give_up = Clock::now() + longest_copy;
-  while (page_.gate.occupant.load() == occupant &&
-         activity_of(holder_, thread) == Activity::running && Clock::now() < give_up) {
+  while (page_.gate.occupant.load() == occupant && occupant != given_up_on_ &&
+         activity_of(holder_, thread) == Activity::running && !unix_socket::is_hung_up(socket_)) {
+    if (Clock::now() >= give_up) given_up_on_ = occupant;
     sched_yield();
   }
   if (page_.gate.occupant.load() != occupant || page_.gate.share.load() == 0 ||

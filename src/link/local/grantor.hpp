@@ -71,6 +71,7 @@ class Grantor : Pinned {
   std::array<Claim, DirectPage::claim_count> claims_{};
   std::uint64_t lease_serial_ = 0;
   std::uint64_t claim_serial_ = 0;
+  std::uint64_t given_up_on_ = 0;  // an occupant of the gate that has had its time
   bool leasing_ = true;
 };
 

@@ -57,8 +57,9 @@ void Inbox::on_readable() {
   }
   if (message.kind == Message::share && direct_ && received->descriptors.size() == 1)
     direct_->map_share(message, received->descriptors[0]);
-  if (message.kind == Message::grant && !direct_ && !host_.settings.rings_only) {
-    if (auto direct = DirectAccess::accept(socket_, message, std::move(received->descriptors))) {
+  if (message.kind == Message::grant && !direct_ && !host_.settings.rings_only &&
+      received->descriptors.size() == 1) {
+    if (auto direct = DirectAccess::accept(socket_, message, received->descriptors[0])) {
       direct_ = std::move(*direct);
       owner_.on_granted(*this);
     }

@@ -66,7 +66,7 @@ Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* ro
   if (run.length >= smallest_referenced_payload) [[unlikely]] {
     if (!response && wire::is_reliable(run.service) && grantor_ && grantor_->holder_can_fetch() &&
         payload.front().length >= smallest_referenced_payload &&
-        payload.front().backing == Backing::mapped) {
+        payload.front().backing == nullptr) {
       return send_reference(run, payload.front());
     }
   }
@@ -108,7 +108,7 @@ bool Outbox::put_brief(RingWriter& ring, wire::Brief headers, std::span<const st
   std::byte* const frame = ring.reserve(size);
   if (frame == nullptr) return false;
   write_header(frame, headers, payload.size());
-  if (!payload.empty()) copy_bytes(frame + short_header, payload.data(), payload.size());
+  if (!payload.empty()) load_in_order(frame + short_header, payload.data(), payload.size());
   ring.publish(size);
   claim_line_ahead(frame + size);
   if (channel_.attention.load(std::memory_order_relaxed) == Attention::asleep) this->ring();

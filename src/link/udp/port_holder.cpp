@@ -38,7 +38,7 @@ bool has_socket(const std::string& process, std::string_view link_text) {
 }  // namespace
 
 std::optional<PortHolder> find_port_holder() {
-  for (const char* const table : {"/proc/self/net/udp", "/proc/self/net/udp6"}) {
+  for (const char* const table : {"/proc/thread-self/net/udp", "/proc/thread-self/net/udp6"}) {
     const Result<std::string> rows = read_file(table);
     if (!rows) continue;
     for (std::size_t at = rows->find('\n'); at != std::string::npos;

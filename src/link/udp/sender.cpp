@@ -24,8 +24,7 @@ class Cursor {
   bool copy(std::byte* to, std::uint32_t length) {
     while (length > 0) {
       const std::uint32_t count = std::min(length, segment_->length - offset_);
-      if (!gather(to, Segments({segment_->data + offset_, count, 0, segment_->backing}), count))
-        return false;
+      if (!drain(to, segment_->part(offset_, count))) return false;
       to += count;
       length -= count;
       offset_ += count;

@@ -50,6 +50,7 @@ Result<void, Refusal> Executor::check_shape(const Run& run) {
       return refuse(Refusal::invalid_request, "a packet's opcode does not follow the one before");
     }
     if (!first) return fail(Refusal::out_of_order_tail);
+    seam_.forget();
   }
   const bool whole_packets =
       run.mtu == peer_.mtu && (run.length & (run.mtu - 1)) == 0 && run.length != 0;
@@ -96,9 +97,9 @@ Result<void, Refusal> Executor::place_send(const Run& run, Payload payload, std:
   if (const auto resolved = receiver.resolve(keys_, offset, run.length, memory); !resolved) {
     return refuse(Refusal::receive_unusable, "{}", keys_.describe(resolved.error()));
   }
-  switch (payload.place(memory)) {
+  switch (seam_.place(payload, memory, !run.has(Run::last))) {
     case Placed::withdrawn:
-      return fail(Refusal::lost);
+      return fail(Refusal::out_of_reach);
     case Placed::fault:
       return refuse(Refusal::receive_unusable,
                     "a page of its memory, or of the sender's, is not mapped");
@@ -121,9 +122,9 @@ Result<void, Refusal> Executor::place_write(const Run& run, Payload payload, std
   if (notifies && !qp_.receiver().claim()) return fail(Refusal::no_receive);
   if (grant != nullptr) {
     const Segments memory(KeyTable::segment_of(*grant, target_.address + offset, run.length));
-    switch (payload.place(memory)) {
+    switch (seam_.place(payload, memory, !run.has(Run::last))) {
       case Placed::withdrawn:
-        return fail(Refusal::lost);
+        return fail(Refusal::out_of_reach);
       case Placed::fault:
         return refuse(Refusal::access,
                       "a WRITE at {:#x} with rkey {:#x} met a page that is not mapped",
@@ -177,7 +178,7 @@ Result<const Grant*, Refusal> Executor::check_target(const wire::Reth& target,
 }
 
 void Executor::offer_lease(const Grant& grant) {
-  if (peer_.service != wire::Service::rc || grant.backing != Backing::mapped) return;
+  if (peer_.service != wire::Service::rc || !peers_can_reach(grant.backing)) return;
   const ibv_qp_attr& attributes = qp_.attributes();
   const std::uint32_t rights =
       IBV_ACCESS_REMOTE_WRITE | (attributes.max_dest_rd_atomic != 0 ? IBV_ACCESS_REMOTE_READ : 0);

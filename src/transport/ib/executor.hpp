@@ -3,12 +3,14 @@
 
 #include "base/text.hpp"
 #include "transport/ib/peer.hpp"
+#include "transport/seam.hpp"
 
 namespace weft::transport::ib {
 
 enum class Refusal {
   lost,               // the run counts as never having arrived
   out_of_order_tail,  // UC: the rest of a message that was given up
+  out_of_reach,       // the payload was to be fetched from the sender
   no_receive,
   // For these, Executor::cause() says more:
   invalid_request,
@@ -28,13 +30,16 @@ struct ReadSource {
 class Executor {
  public:
   Executor(verbs::QueuePair& qp, const Peer& peer)
-      : qp_(qp), peer_(peer), keys_(qp.device().keys), domain_(qp.protection()) {}
+      : qp_(qp), peer_(peer), keys_(qp.device().keys), domain_(qp.protection()), seam_(keys_) {}
 
   /// Takes the next run of a SEND or a WRITE.
   Result<void, Refusal> place(const wire::Run& run, Payload payload);
   bool in_message() const { return in_message_; }
   /// A receive that it had begun to fill serves the next message.
-  void abandon_message() { in_message_ = false; }
+  void abandon_message() {
+    in_message_ = false;
+    seam_.forget();
+  }
 
   Result<void, Refusal> check_depth(std::uint32_t outstanding);
   Result<ReadSource, Refusal> check_read(const wire::Run& run);
@@ -73,6 +78,7 @@ class Executor {
   wire::Operation operation_{};
   std::uint32_t offset_ = 0;
   wire::Reth target_{};
+  Seam seam_;
 
   std::string cause_;
 };

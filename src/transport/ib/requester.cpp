@@ -32,6 +32,7 @@ Requester::Requester(verbs::QueuePair& qp, const Peer& peer, Timers& timers)
     : qp_(qp),
       queue_(qp.sends()),
       peer_(peer),
+      seam_(qp.device().keys),
       timer_(timers, [this] { on_timer(); }),
       retry_([this] { transmit(); }) {
   if (peer.reliable() && peer.path->lossy()) {
@@ -140,7 +141,7 @@ void Requester::on_answer(Run run, Payload payload) {
   if (const auto resolved = qp_.resolve(request, offset, run.length, memory); !resolved) {
     return fail(IBV_WC_LOC_PROT_ERR, qp_.device().keys.describe(resolved.error()));
   }
-  if (payload.place(memory) != Placed::done) {
+  if (seam_.place(payload, memory, run.length != left) != Placed::done) {
     return fail(IBV_WC_LOC_PROT_ERR, unmapped_page);
   }
   unacknowledged_ = unacknowledged_ + packets;
@@ -153,6 +154,11 @@ void Requester::on_nak(const Run& run) {
   if (run.syndrome == wire::nak_sequence) {
     ++qp_.device().counters.sequence_naks;
     return on_loss("the peer keeps missing its packets");
+  }
+  // Nothing was lost, so this is no retry.
+  if (run.syndrome == wire::nak_resend && !peer_.path->lossy()) {
+    progressed_ = true;
+    return rewind();
   }
   const std::uint32_t peer = peer_.qp.value;
   if (run.syndrome.is_rnr()) {

@@ -8,6 +8,7 @@
 #include "base/timers.hpp"
 #include "transport/ib/congestion.hpp"
 #include "transport/ib/peer.hpp"
+#include "transport/seam.hpp"
 
 namespace weft::transport::ib {
 
@@ -68,6 +69,7 @@ class Requester : Pinned {
   verbs::QueuePair& qp_;
   verbs::SendQueue& queue_;
   const Peer& peer_;
+  Seam seam_;  // of a READ's responses
 
   // In queue order: queue_.oldest(), next_, numbered_, queue_.end().
   std::uint32_t next_ = 0;      // the request that sending_ lies in

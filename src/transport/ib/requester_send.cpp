@@ -97,7 +97,8 @@ std::optional<Requester::Step> Requester::try_lease(const SendRequest& request) 
   const std::uint32_t done = std::exchange(leased_bytes_, 0);
   const LeasedAccess access = leased_access(request, done);
   if (done == 0 && !peer_.path->prefers_lease(access)) return std::nullopt;
-  const std::uint32_t length = std::min(access.length, burst_bytes);
+  const std::uint32_t length =
+      access.length <= burst_bytes ? access.length : burst_bytes - access.address % word_size;
   Segments whole;
   Segments local;
   if ((length != access.length && !qp_.resolve(request, done, access.length, whole)) ||

@@ -158,6 +158,9 @@ void Responder::on_refusal(Refusal refusal, Psn psn) {
     case Refusal::lost:
     case Refusal::out_of_order_tail:
       return;
+    case Refusal::out_of_reach:
+      nak_sent_ = true;
+      return acknowledge(wire::nak_resend, psn);
     case Refusal::no_receive:
       nak_sent_ = true;
       return acknowledge(wire::Syndrome::receiver_not_ready(qp_.attributes().min_rnr_timer), psn);

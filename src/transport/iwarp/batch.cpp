@@ -8,7 +8,7 @@ namespace {
 // Up to here a copy costs less than two more pieces do in the kernel.
 constexpr std::uint32_t longest_copied = 2048;
 
-bool is_mapped(const Segment& segment) { return segment.backing == Backing::mapped; }
+bool is_mapped(const Segment& segment) { return segment.backing == nullptr; }
 
 }  // namespace
 

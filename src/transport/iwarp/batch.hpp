@@ -35,7 +35,7 @@ class Batch {
            staged_ + wire::largest_frame <= staging_.size() &&
            pieces_used_ + Segments::capacity + 2 <= pieces_.size();
   }
-  /// False on an on-demand page that is not there; the batch is then as it was.
+  /// False if a page is not there; the batch is then as it was.
   bool add(const wire::DdpHeader& header, const Segments& payload, Source source);
 
   std::size_t frames() const { return frames_; }

@@ -7,10 +7,6 @@ namespace {
 
 // The bytes that one call reads before others get a turn.
 constexpr std::size_t turn_bytes = 1 << 20;
-// From here on, a read for each frame costs less than copying does.
-constexpr std::uint32_t shortest_direct_read = 16 << 10;
-// The end of one frame and the header of the next, but little of a payload that could go direct.
-constexpr std::size_t seam_bytes = 64;
 constexpr std::uint32_t smallest_frame_size = 128;
 
 /// Adapters in hardware always use the CRC, and want each frame within one packet.
@@ -142,30 +138,12 @@ Stream::Intake Endpoint::on_readable() {
   return placer_.take_one_sided() ? Stream::Intake::one_sided : Stream::Intake::messages;
 }
 
+// The kernel cannot be left to place a payload: it cuts the stream at any byte, and so tears words.
 Result<std::size_t> Endpoint::read_once(bool& drained) {
-  std::array<iovec, Segments::capacity + 1> pieces;
-  std::size_t used = 0;
-  std::size_t direct = 0;
-  const bool bulk = !crc_ && placer_.frame_length() >= shortest_direct_read;
-  Segments memory;
-  if (const auto gap = deframer_.gap();
-      bulk && gap.length != 0 && placer_.locate(gap.offset, gap.length, memory)) {
-    for (const Segment& segment : memory) {
-      if (segment.backing != Backing::mapped) break;
-      pieces[used++] = {segment.data, segment.length};
-      direct += segment.length;
-    }
-  }
-  const bool at_seam = bulk && direct == deframer_.gap().length;
-  const std::size_t room = at_seam ? seam_bytes
-                           : crc_  ? workspace_.input.size()
-                                   : 2 * shortest_direct_read;
-  pieces[used++] = {workspace_.input.data(), room};
-
-  WEFT_TRY(count, stream_->read({pieces.data(), used}));
-  drained = count < direct + room;
-  if (direct != 0) deframer_.skip(std::min(count, direct));
-  if (count > direct && !deframer_.feed({workspace_.input.data(), count - direct})) {
+  const iovec room{workspace_.input.data(), workspace_.input.size()};
+  WEFT_TRY(count, stream_->read({&room, 1}));
+  drained = count < room.iov_len;
+  if (!deframer_.feed({workspace_.input.data(), count})) {
     if (awaits_first_frame_) owner_.on_first_frame();
     terminate(placer_.take_fault());
   }
@@ -173,10 +151,6 @@ Result<std::size_t> Endpoint::read_once(bool& drained) {
 }
 
 void Endpoint::on_read_error(Errno error) {
-  if (error.value == EFAULT) {
-    placer_.blame_memory();
-    return terminate(placer_.take_fault());
-  }
   const bool interrupted = sending() || !deframer_.between_frames();
   hang_up({});
   if (error != Stream::end_of_stream && error.value != ECONNRESET && error.value != EPIPE)

@@ -11,6 +11,7 @@ Placer::Placer(verbs::QueuePair& qp, Sender& sender, const Terms& terms)
     : qp_(qp),
       keys_(qp.device().keys),
       sender_(sender),
+      seam_(keys_),
       most_answers_(terms.depths.inbound),
       opens_with_send_(!terms.initiator && terms.opening == Terms::Opening::send) {}
 
@@ -153,13 +154,13 @@ void Placer::place(std::uint32_t offset, std::span<const std::byte> bytes) {
     std::copy_n(bytes.begin(), std::min(bytes.size(), fields_.size() - offset), &fields_[offset]);
     return;
   }
+  place_data(offset, bytes, !header_.last || offset + bytes.size() < header_.length);
+}
+
+void Placer::place_data(std::uint32_t offset, std::span<const std::byte> bytes, bool more) {
   Segments memory;
   if (!locate(offset, bytes.size(), memory)) return;
-  const std::byte* from = bytes.data();
-  for (const Segment& segment : memory) {
-    if (!fill(segment, from)) return blame_memory();
-    from += segment.length;
-  }
+  if (seam_.place(Payload(bytes.data()), memory, more) != Placed::done) blame_memory();
 }
 
 void Placer::blame_memory() {
@@ -176,6 +177,8 @@ void Placer::blame_memory() {
 bool Placer::end() {
   ++frames_;
   qp_.device().counters.count_received(header_.length, 1);
+  // An empty frame can end a message too.
+  if (header_.last && target_ != Target::fields && !seam_.close()) blame_memory();
   if (target_ == Target::receive) send_offset_ += header_.length;
   if (target_ == Target::question) response_offset_ += header_.length;
   if (target_ == Target::region) write_offset_ += header_.length;

@@ -3,6 +3,7 @@
 
 #include "base/text.hpp"
 #include "transport/iwarp/sender.hpp"
+#include "transport/seam.hpp"
 #include "wire/deframer.hpp"
 
 namespace weft::transport::iwarp {
@@ -18,15 +19,9 @@ class Placer final : Pinned, public wire::Deframer::Sink {
   bool end() override;
   void damaged(wire::Deframer::Damage damage) override;
 
-  /// Where a part of the current frame's payload belongs. False if it is refused, or is no data.
-  bool locate(std::uint32_t offset, std::uint32_t length, Segments& into);
-  /// That memory could not be written.
-  void blame_memory();
-
   /// Why the stream has stopped.
   Fault take_fault() { return std::move(*fault_); }
   bool has_had_a_frame() const { return frames_ != 0; }
-  std::uint32_t frame_length() const { return header_.length; }
   /// Whether a WRITE, READ or atomic has come since the last call.
   bool take_one_sided() { return std::exchange(one_sided_, false); }
 
@@ -39,6 +34,11 @@ class Placer final : Pinned, public wire::Deframer::Sink {
   Target check_send();
   Target expect_fields(std::uint32_t size);
   bool claim_receive();
+  void place_data(std::uint32_t offset, std::span<const std::byte> bytes, bool more);
+  /// Where a part of the current frame's payload belongs. False if it is refused, or is no data.
+  bool locate(std::uint32_t offset, std::uint32_t length, Segments& into);
+  /// That memory could not be written.
+  void blame_memory();
   verbs::Access write_access(std::uint32_t offset, std::uint32_t length) const;
   const verbs::Grant* check_access(const verbs::Access& want, const char* operation);
   bool admit_question();
@@ -62,6 +62,7 @@ class Placer final : Pinned, public wire::Deframer::Sink {
   verbs::QueuePair& qp_;
   const verbs::KeyTable& keys_;
   Sender& sender_;
+  Seam seam_;
   std::uint32_t most_answers_;
   bool opens_with_send_;
 

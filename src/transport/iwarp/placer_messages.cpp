@@ -124,7 +124,7 @@ void Placer::finish_atomic_response() {
     return;
   }
   target_ = Target::question;
-  place(0, std::as_bytes(std::span(&response.original, 1)));
+  place_data(0, std::as_bytes(std::span(&response.original, 1)), false);
   if (!fault_) sender_.complete_question();
 }
 

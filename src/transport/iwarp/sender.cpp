@@ -58,8 +58,8 @@ Sender::Sender(verbs::QueuePair& qp, const Terms& terms, std::uint32_t frame_siz
       queue_(qp.sends()),
       opening_(terms.initiator ? terms.opening : Terms::Opening::none),
       most_questions_(terms.depths.outbound),
-      most_payload_(frame_size / 4 * 4 - DdpHeader::untagged_size - wire::crc_size),
-      evens_out_(!terms.crc),
+      most_payload_((frame_size - DdpHeader::untagged_size - wire::crc_size) / word_size *
+                    word_size),
       position_{.request = queue_.oldest()},
       written_(queue_.oldest()) {}
 
@@ -104,7 +104,7 @@ Sender::Outcome Sender::add_answer(Batch& batch, Position& at) {
   if (atomic) {
     add_body(batch, Rdmap::atomic_response, ++at.atomic_answers, result);
   } else {
-    const std::uint32_t length = next_length(read.length - at.answer_offset);
+    const std::uint32_t length = std::min(read.length - at.answer_offset, most_payload_);
     const DdpHeader header{.opcode = Rdmap::read_response,
                            .last = at.answer_offset + length == read.length,
                            .length = length,
@@ -150,7 +150,7 @@ Sender::Outcome Sender::add_request(Batch& batch, Position& at) {
 
 Sender::Outcome Sender::add_data(Batch& batch, Position& at, const SendRequest& request) {
   const std::uint32_t offset = at.request_offset;
-  const std::uint32_t length = next_length(request.length - offset);
+  const std::uint32_t length = std::min(request.length - offset, most_payload_);
   const bool last = offset + length == request.length;
   Segments whole;
   Segments payload;

@@ -72,11 +72,6 @@ class Sender : Pinned {
   using Outcome = Result<Step, Fault>;
 
   static std::uint32_t tag_of(std::uint32_t question) { return question << 8 | 1; }
-  /// The last two frames share what is left, so that the peer can read both without a copy.
-  std::uint32_t next_length(std::uint32_t left) const {
-    if (left <= most_payload_) return left;
-    return evens_out_ && left < 2 * most_payload_ ? left / 8 * 4 : most_payload_;
-  }
   bool opening_due() const { return opening_ != Terms::Opening::none; }
 
   Outcome add_next(Batch& batch, Position& at);
@@ -92,7 +87,6 @@ class Sender : Pinned {
   Terms::Opening opening_;  // until it is sent
   std::uint32_t most_questions_;
   std::uint32_t most_payload_;
-  bool evens_out_;
   Position position_{};
   std::uint32_t written_;  // the first request that the stream has not wholly taken
   std::uint32_t questions_answered_ = 0;

@@ -50,8 +50,7 @@ Node::Node(Timers& timers, transport::Network& network, std::uint8_t number)
       send_cq_(context_, cq_options),
       receive_cq_(context_, cq_options),
       region_(std::make_unique<verbs::Region>(
-          domain_, verbs::Region::Range{&memory_[margin], region_size, iova, all_rights},
-          Backing::mapped)),
+          domain_, verbs::Region::Range{&memory_[margin], region_size, iova, all_rights}, nullptr)),
       key_(region_->grant().key) {
   inspect::set_quiet(true);
   engine.connect_to(network, [](std::span<const std::byte>, const wire::Route&) {});

@@ -1,0 +1,146 @@
+#include "base/ordered_copy.hpp"
+
+#include <sys/utsname.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace weft {
+namespace {
+
+/// The side of a copy that the program can see, on whose boundaries the copy is cut.
+enum class Seen { destination, source };
+
+#if defined(__x86_64__)
+
+constexpr std::size_t widest_piece = 16;
+
+// This processor keeps stores in order, so only the compiler has to be told.
+template <std::size_t size, Seen seen>
+[[gnu::always_inline]] inline void move_piece(std::byte* to, const std::byte* from) {
+  std::memcpy(to, from, size);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+}
+
+/// The seen side starts on a boundary of 32 bytes, and `length` is a multiple of 64.
+[[gnu::target("avx")]] void move_lines(std::byte* to, const std::byte* from, std::size_t length) {
+  using Half [[gnu::vector_size(32), gnu::aligned(1), gnu::may_alias]] = long long;
+  for (std::size_t done = 0; done < length; done += 2 * sizeof(Half)) {
+    const Half first = reinterpret_cast<const volatile Half*>(from + done)[0];
+    const Half second = reinterpret_cast<const volatile Half*>(from + done)[1];
+    reinterpret_cast<volatile Half*>(to + done)[0] = first;
+    reinterpret_cast<volatile Half*>(to + done)[1] = second;
+  }
+}
+
+/// FSRM, which Linux uses for copies to and from programs in 6.1 and later.
+bool kernel_has_short_copy() {
+  constexpr unsigned fast_short_rep_mov = 1U << 4;
+  unsigned unused = 0;
+  unsigned features = 0;
+  utsname system{};
+  return __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
+         (features & fast_short_rep_mov) != 0 && uname(&system) == 0 &&
+         strverscmp(system.release, "6.1") >= 0;
+}
+
+#else
+
+constexpr std::size_t widest_piece = word_size;
+
+template <std::size_t size, Seen seen>
+[[gnu::always_inline]] inline void move_piece(std::byte* to, const std::byte* from) {
+  using Piece = std::conditional_t<
+      size == 1, std::uint8_t,
+      std::conditional_t<size == 2, std::uint16_t,
+                         std::conditional_t<size == 4, std::uint32_t, std::uint64_t>>>;
+  Piece piece = 0;
+  if constexpr (seen == Seen::destination) {
+    std::memcpy(&piece, from, size);
+    __atomic_store_n(reinterpret_cast<Piece*>(to), piece, __ATOMIC_RELEASE);
+  } else {
+    piece = __atomic_load_n(reinterpret_cast<const Piece*>(from), __ATOMIC_RELAXED);
+    std::memcpy(to, &piece, size);
+  }
+}
+
+bool kernel_has_short_copy() { return false; }
+
+#endif
+
+/// Every piece is aligned to its size on the seen side: they grow, stay widest, and shrink.
+template <Seen seen>
+struct OrderedCopy {
+  [[gnu::always_inline]] void run() {
+    if (position() % word_size != 0) [[unlikely]] {
+      align<1>();
+      align<2>();
+      align<4>();
+    }
+    if (left >= widest_piece) {
+#if defined(__x86_64__)
+      align<word_size>();
+      if (left >= 128 && __builtin_cpu_supports("avx")) {
+        align<widest_piece>();
+        const std::size_t lines = left / 64 * 64;
+        move_lines(to, from, lines);
+        advance(lines);
+      }
+#endif
+      while (left >= widest_piece) move<widest_piece>();
+    }
+    finish<word_size>();
+    if (left == 0) return;
+    finish<4>();
+    finish<2>();
+    finish<1>();
+  }
+
+  std::uintptr_t position() const {
+    return reinterpret_cast<std::uintptr_t>(seen == Seen::destination ? to : from);
+  }
+  template <std::size_t size>
+  [[gnu::always_inline]] void align() {
+    if ((position() & size) != 0 && left >= size) move<size>();
+  }
+  template <std::size_t size>
+  [[gnu::always_inline]] void finish() {
+    if (left >= size) move<size>();
+  }
+  template <std::size_t size>
+  [[gnu::always_inline]] void move() {
+    move_piece<size, seen>(to, from);
+    advance(size);
+  }
+  void advance(std::size_t count) {
+    to += count;
+    from += count;
+    left -= count;
+  }
+
+  std::byte* to;
+  const std::byte* from;
+  std::size_t left;
+};
+
+}  // namespace
+
+void store_any_in_order(std::byte* to, const std::byte* from, std::size_t length) {
+  OrderedCopy<Seen::destination>{to, from, length}.run();
+}
+
+void load_any_in_order(std::byte* to, const std::byte* from, std::size_t length) {
+  OrderedCopy<Seen::source>{to, from, length}.run();
+}
+
+bool kernel_keeps_words(std::uintptr_t address, std::size_t length) {
+  if ((address | length) % word_size == 0 || length == 1) return true;
+  // No guarded static: a fork could leave its guard taken.
+  enum class Answer { unknown, no, yes };
+  static constinit std::atomic<Answer> known{Answer::unknown};
+  if (known == Answer::unknown) known = kernel_has_short_copy() ? Answer::yes : Answer::no;
+  return known == Answer::yes;
+}
+
+}  // namespace weft
