@@ -30,7 +30,7 @@ int examine(const Invocation& invocation) {
   const auto section = [&](std::string_view title, const std::vector<doctor::Finding>& findings) {
     std::puts(text("{}:", title).c_str());
     for (const auto& [verdict, subject, detail] : findings) {
-      std::puts(text("  {:8}{:20}{}", label(verdict), subject, detail).c_str());
+      std::puts(printable(text("  {:8}{:20}{}", label(verdict), subject, detail)).c_str());
       if (verdict == Verdict::problem) result = status::problem_found;
     }
     std::fflush(stdout);

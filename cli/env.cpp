@@ -10,6 +10,15 @@
 namespace weft::cli {
 namespace {
 
+/// A control character is left for the shell to make. The full stop guards a final newline, which
+/// command substitution would drop.
+std::string export_line(std::string_view name, const std::string& value) {
+  if (printable(value) == value) return text("export {}={}", name, shell_quoted(value));
+  std::string octal;
+  for (const char byte : value) octal += text("\\{:03o}", static_cast<unsigned char>(byte));
+  return text("{0}=\"$(printf '{1}.')\"; export {0}=\"${{{0}%.}}\"", name, octal);
+}
+
 int print_exports(const Invocation& /*invocation*/) {
   const auto folder = library_folder();
   if (!folder) {
@@ -21,9 +30,7 @@ int print_exports(const Invocation& /*invocation*/) {
     const char* const name = setting.variable.data();
     if (!variable(name).empty()) assignments.push_back({name, variable(name)});
   }
-  for (const auto& [name, value] : assignments) {
-    std::puts(text("export {}={}", name, shell_quoted(value)).c_str());
-  }
+  for (const auto& [name, value] : assignments) std::puts(export_line(name, value).c_str());
   if (std::fflush(stdout) == 0) return 0;
   complain(text("cannot write the exports: {}", errno_text(errno)));
   return status::own_failure;

@@ -33,8 +33,7 @@ int tell_outcome(const Answer& answer) {
   std::string lines;
   for (const Record& record : answer.records) {
     if (record.type == "error")
-      return give_up(text("{}: {}", name, printable(record.word("message"))),
-                     status::problem_found);
+      return give_up(text("{}: {}", name, record.word("message")), status::problem_found);
     if (record.type != "fault") continue;
     lines += text("{}: '{}' {}\n", name, printable(record.word("spec")),
                   record.number("fired") != 0 ? "has fired" : "is armed");

@@ -50,7 +50,9 @@ int print_out(std::string_view lines) {
   return give_up(text("cannot write the output: {}", errno_text(errno)));
 }
 
-void complain(std::string_view message) { std::fputs(text("weft: {}\n", message).c_str(), stderr); }
+void complain(std::string_view message) {
+  std::fputs(text("weft: {}\n", printable(message)).c_str(), stderr);
+}
 
 int give_up(std::string_view message, int exit_status) {
   complain(message);

@@ -82,7 +82,7 @@ std::span<const Subcommand> subcommands();
 /// Writes to stdout, and gives the status to exit with.
 int print_out(std::string_view lines);
 
-/// Prints one line on stderr, beginning "weft: ".
+/// Prints one line on stderr, beginning "weft: ", whatever bytes the message holds.
 void complain(std::string_view message);
 /// The same, for `return give_up(...)`.
 int give_up(std::string_view message, int exit_status = status::own_failure);

@@ -96,7 +96,7 @@ class Sweep {
     WEFT_TRY(census, attempt({timeout_.value_or(10min), 1s}));
     unsetenv(census_variable);
     if (census.timed_out || census.endings.at(census.leader) != 0) {
-      std::fputs(census.output.c_str(), stderr);
+      std::fputs(printable(census.output, "\n\t").c_str(), stderr);
       return fail(text("'{}' {} with no fault at all, so there is nothing to sweep",
                        invocation_.operands[0], census.timed_out ? "does not end" : "fails"));
     }

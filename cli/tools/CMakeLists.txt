@@ -5,6 +5,8 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(weft_tool_support STATIC ${support})
 weft_precompile(weft_tool_support)
 target_include_directories(weft_tool_support PUBLIC .)
+target_include_directories(weft_tool_support PRIVATE
+                           $<TARGET_PROPERTY:weft_base,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(weft_tool_support PUBLIC weft_api)
 
 add_custom_target(weft_tools)

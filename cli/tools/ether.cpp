@@ -1,7 +1,6 @@
 // weft ether
 // Links: ethernet
 #include <algorithm>
-#include <cstdio>
 
 #include "protocols/ethernet/switch.hpp"
 #include "protocols/ethernet/tap.hpp"
@@ -57,9 +56,7 @@ Result<int, Complaint> run(const Arguments& arguments) {
   WEFT_TRY(peers, parse_peers(*list, local));
   WEFT_TRY(tap, open_interface(arguments, local));
 
-  const auto on_up = [](const Address& peer) {
-    std::printf("%s is up\n", peer.to_string().c_str());
-  };
+  const auto on_up = [](const Address& peer) { say(peer.to_string() + " is up"); };
   const auto on_down = [](const Address& peer, const std::string& cause) {
     log(peer.to_string() + " is down: " + cause);
   };
@@ -68,8 +65,7 @@ Result<int, Complaint> run(const Arguments& arguments) {
   WEFT_CHECK(explain("cannot listen on " + local.to_string(), member.start()));
   bridge::Watch stop(loop, [&] { loop.stop(); });
   WEFT_CHECK(explain("cannot start", stop.start(stop_descriptor())));
-  std::printf("%s has MTU %u; listening on %s\n", tap.name.c_str(), tap.mtu,
-              local.to_string().c_str());
+  say(tap.name + " has MTU " + std::to_string(tap.mtu) + "; listening on " + local.to_string());
   WEFT_CHECK(explain("cannot go on", loop.run()));
   WEFT_CHECK(explain("cannot go on", member.status()));
   return 0;

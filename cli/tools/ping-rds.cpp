@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <cstdio>
 
 #include "protocols/bridge/descriptor.hpp"
 #include "protocols/rds/rds.hpp"
@@ -48,7 +47,7 @@ Status serve_once(rds::Host& host, Deadline deadline) {
 Result<int, Complaint> answer(const PingPlan& plan) {
   if (plan.count != 0) return bad_usage("--count is for a client, not for --rds --listen");
   WEFT_TRY(host, open_host(plan.address));
-  std::printf("listening on %s (RDS)\n", plan.address.host().c_str());
+  say("listening on " + plan.address.host() + " (RDS)");
   for (;;) {
     const Status served = serve_once(host, {});
     if (stop_requested()) return 0;
@@ -78,7 +77,7 @@ Result<int, Complaint> ask(const PingPlan& plan) {
   WEFT_TRY(socket, explain(doing, host.bind()));
   // This one opens the connection, and is not timed.
   WEFT_CHECK(explain(doing, probe(host, socket, plan)));
-  std::printf("PING %s from %s: RDS\n", peer.c_str(), source.host().c_str());
+  say("PING " + peer + " from " + source.host() + ": RDS");
   const int status = run_probes(plan, {.reply_size = 0}, [&] { return probe(host, socket, plan); });
   if (status == 0) WEFT_CHECK(explain("cannot disconnect", host.close()));
   return status;

@@ -5,7 +5,6 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "protocols/rping/client.hpp"
 #include "protocols/rping/server.hpp"
@@ -35,8 +34,7 @@ Result<int, Complaint> serve(const PingPlan& plan, std::uint32_t size_limit) {
   WEFT_TRY(listener, explain(doing, listen(plan.address)));
   WEFT_TRY(domain, explain(doing, Domain::for_address(plan.address)));
   WEFT_TRY(queue, explain(doing, CompletionQueue::create(domain)));
-  std::printf("listening on %s (%s)\n", listener.address().to_string().c_str(),
-              domain.device().name().c_str());
+  say("listening on " + listener.address().to_string() + " (" + domain.device().name() + ")");
 
   std::uint64_t visits = 0;
   bool all_well = true;
@@ -44,7 +42,7 @@ Result<int, Complaint> serve(const PingPlan& plan, std::uint32_t size_limit) {
     ++visits;
     all_well = all_well && visit.outcome;
     if (!visit.outcome) return log(visit.peer.to_string() + ": " + visit.outcome.error().message());
-    std::printf("served %s\n", visit.peer.to_string().c_str());
+    say("served " + visit.peer.to_string());
   };
   rping::Server server(std::move(listener), std::move(queue), {size_limit, report});
   while (plan.count == 0 || visits < plan.count) {
@@ -63,9 +61,9 @@ Result<int, Complaint> ask(const PingPlan& plan, const ModeDefaults& mode, std::
   WEFT_TRY(client, explain("cannot ping " + peer,
                            rping::Client::connect(plan.address,
                                                   {mode.mode, size, plan.timeout, plan.source})));
-  std::printf("PING %s from %s (%s): %s, %u bytes\n", peer.c_str(),
-              client.link().local_address().host().c_str(),
-              client.link().domain().device().name().c_str(), mode.name, size);
+  say("PING " + peer + " from " + client.link().local_address().host() + " (" +
+      client.link().domain().device().name() + "): " + mode.name + ", " + std::to_string(size) +
+      " bytes");
 
   PingStyle style;
   if (mode.mode == rping::Mode::echo) style.reply_size = size;

@@ -102,7 +102,7 @@ Result<std::vector<Contact>, std::string> find_processes(const Invocation& invoc
 
   const std::uint64_t number = parse_number(invocation.operands[0]).value_or(0);
   if (number == 0 || number > INT_MAX)
-    return fail(text("'{}' is not a PID", printable(invocation.operands[0])));
+    return fail(text("'{}' is not a PID", invocation.operands[0]));
   const auto pid = static_cast<pid_t>(number);
   const bool itself = std::ranges::count(contacts, pid, &Contact::pid) != 0;
   std::erase_if(contacts, [&](const Contact& each) {

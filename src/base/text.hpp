@@ -5,6 +5,8 @@
 
 #include <string>
 
+#include "base/printable.hpp"
+
 namespace weft {
 
 std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);

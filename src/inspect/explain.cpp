@@ -24,11 +24,12 @@ RateLimit& limit_for(const char* pattern) {
 
 // A full pipe must not stall the adapter, nor a closed one raise SIGPIPE in the program.
 void print(const std::string& lines) {
+  const std::string shown = printable(lines, "\n");
   const NoCancel guard;
   pollfd output{.fd = STDERR_FILENO, .events = POLLOUT};
   constexpr int patience_ms = 100;
   if (poll(&output, 1, patience_ms) == 1 && output.revents == POLLOUT) {
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, lines.data(), lines.size());
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, shown.data(), shown.size());
   }
 }
 
@@ -51,7 +52,7 @@ void explain_with(fmt::string_view pattern, fmt::format_args arguments) noexcept
     using namespace std::chrono;
     RateLimit& limit = limit_for(pattern.data());
     if (limit.admit(duration_cast<seconds>(steady_clock::now().time_since_epoch()).count())) {
-      std::string line = "weft: " + format_arguments(pattern, arguments);
+      std::string line = "weft: " + printable(format_arguments(pattern, arguments));
       if (const unsigned missed = limit.take_suppressed(); missed != 0) {
         line += text(" ({} like this were not shown)", missed);
       }

@@ -8,7 +8,7 @@ namespace weft::inspect {
 
 void set_quiet(bool quiet);
 
-/// Writes to stderr, whatever --quiet says.
+/// Writes to stderr, whatever --quiet says. Of the control characters, only newlines pass.
 void print(const std::string& lines);
 
 /// Lines with the same pattern are of one kind, and each kind is rate-limited on its own.

@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <limits>
 
+#include "base/printable.hpp"
+
 namespace weft::tool {
 namespace {
 
@@ -86,7 +88,7 @@ void Distribution::print(const char* name, const char* unit) const {
 
 int run_probes(const PingPlan& plan, const PingStyle& style,
                const std::function<Result<PingReply>()>& probe) {
-  const std::string host = plan.address.host();
+  const std::string host = printable(plan.address.host());
   const Clock::time_point start = Clock::now();
   Distribution samples;
   std::uint64_t sent = 0;

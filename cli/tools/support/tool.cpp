@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <span>
 
+#include "base/printable.hpp"
+
 namespace weft::tool {
 namespace {
 
@@ -87,8 +89,10 @@ Result<Address, Complaint> parse_address(std::string_view text, std::uint16_t de
   return bad_usage("'" + std::string(text) + "' is not an address: " + address.error().detail);
 }
 
+void say(std::string_view line) { std::puts(printable(line).c_str()); }
+
 void log(std::string_view message) {
-  std::fprintf(stderr, "weft: %.*s\n", static_cast<int>(message.size()), message.data());
+  std::fprintf(stderr, "weft: %s\n", printable(message).c_str());
 }
 
 bool stop_requested() { return stopping.load(std::memory_order_relaxed); }

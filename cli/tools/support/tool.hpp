@@ -49,7 +49,9 @@ struct Arguments {
 
 Result<Address, Complaint> parse_address(std::string_view text, std::uint16_t default_port);
 
-/// Prints one line on stderr, beginning "weft: ".
+/// Prints one line on stdout, whatever bytes it holds. Even an address can name an interface.
+void say(std::string_view line);
+/// The same on stderr, beginning "weft: ".
 void log(std::string_view message);
 
 /// SIGINT and SIGTERM make the first true and the second readable, for good. A second signal of

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/debug/fault_spec.hpp"
-#include "base/text.hpp"
 
 namespace weft {
 namespace {
@@ -64,18 +63,6 @@ std::vector<Record> take_records(std::string& lines) {
     records.push_back(parse_line(std::string_view(lines).substr(start, end - start)));
   lines.erase(0, start);
   return records;
-}
-
-std::string printable(std::string_view raw) {
-  std::string shown;
-  for (const unsigned char letter : raw) {
-    if (letter >= ' ' && letter <= '~') {
-      shown += static_cast<char>(letter);
-    } else {
-      shown += text("\\x{:02x}", letter);
-    }
-  }
-  return shown;
 }
 
 }  // namespace weft

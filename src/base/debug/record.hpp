@@ -39,7 +39,4 @@ struct Record {
 /// Removes the complete lines from `lines`. Any bytes give some records.
 std::vector<Record> take_records(std::string& lines);
 
-/// Spells out every byte that is not printable ASCII, so that no text can drive a terminal.
-std::string printable(std::string_view raw);
-
 }  // namespace weft
