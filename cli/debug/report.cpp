@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/no_write_signal.hpp"
 #include "base/text.hpp"
 
 namespace weft::cli {
@@ -28,7 +29,7 @@ Result<ReportFile, std::string> ReportFile::open(const Invocation& invocation) {
 
 Result<void, std::string> ReportFile::write_text(std::string_view json) const {
   while (file_ && !json.empty()) {
-    const ssize_t count = ::write(file_.number(), json.data(), json.size());
+    const ssize_t count = write_without_signal(file_.number(), json);
     if (count < 0) return cannot_write(path_, errno);
     json.remove_prefix(count);
   }

@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 
 #include "base/debug/capture_file.hpp"
 #include "base/debug/fault_spec.hpp"
+#include "base/no_write_signal.hpp"
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "debug/journal_file.hpp"
@@ -49,6 +49,7 @@ class Supervisor {
   }
 
  private:
+  /// A signal that a write raised here would be forwarded to the command.
   void take(Record& record) {
     for (RunReport::Fault& fault : report_.faults)
       fault.fired |= record.type == "fired" && record.word("fault") == fault.spec;
@@ -59,12 +60,11 @@ class Supervisor {
         ++report_.suppressed;
         return;
       }
-      if (record.number("shown") == 0) std::fputs(finding.to_string().c_str(), stderr);
+      if (record.number("shown") == 0) write_without_signal(STDERR_FILENO, finding.to_string());
       record.fields.emplace_back("shown", 1);
       report_.findings.push_back(std::move(finding));
     }
-    const std::string line = record.line();
-    if (outer_ && write(outer_.number(), line.data(), line.size()) < 0) outer_ = {};
+    if (outer_ && write_without_signal(outer_.number(), '\n' + record.line()) < 0) outer_ = {};
   }
 
   Suppressions suppressions_;

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/no_cancel.hpp"
+#include "base/no_write_signal.hpp"
 
 namespace weft::inspect {
 namespace {
@@ -22,15 +23,14 @@ RateLimit& limit_for(const char* pattern) {
 
 }  // namespace
 
-// A full pipe must not stall the adapter, nor a closed one raise SIGPIPE in the program.
+// A full pipe must not stall the adapter.
 void print(const std::string& lines) {
   const std::string shown = printable(lines, "\n");
   const NoCancel guard;
   pollfd output{.fd = STDERR_FILENO, .events = POLLOUT};
   constexpr int patience_ms = 100;
-  if (poll(&output, 1, patience_ms) == 1 && output.revents == POLLOUT) {
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, shown.data(), shown.size());
-  }
+  if (poll(&output, 1, patience_ms) == 1 && output.revents == POLLOUT)
+    write_without_signal(STDERR_FILENO, shown);
 }
 
 bool RateLimit::admit(long now_seconds) {

@@ -7,6 +7,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/no_cancel.hpp"
+#include "base/no_write_signal.hpp"
 #include "inspect/explain.hpp"
 
 namespace weft::inspect {
@@ -18,8 +19,7 @@ std::uint64_t append(const std::string& path, std::string_view bytes) {
   const int saved = errno;
   const Result<Descriptor> file =
       Descriptor::adopt(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
-  const bool written =
-      file && ::write(file->number(), bytes.data(), bytes.size()) == std::ssize(bytes);
+  const bool written = file && write_without_signal(file->number(), bytes) == std::ssize(bytes);
   const off_t size = written ? lseek(file->number(), 0, SEEK_CUR) : 0;
   errno = saved;
   return std::max<off_t>(size, 0);
@@ -45,7 +45,8 @@ bool Journal::write(Record record) const {
   record.fields.insert(record.fields.begin(), {{"process", process_number_},
                                                {"pid", static_cast<std::uint64_t>(getpid())},
                                                {"program", program_invocation_short_name}});
-  return append(path_, record.line()) != 0;
+  // A process at its RLIMIT_FSIZE may have left half a line, which must not swallow this one.
+  return append(path_, '\n' + record.line()) != 0;
 }
 
 void Journal::publish(Finding finding) const {

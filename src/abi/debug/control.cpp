@@ -5,6 +5,7 @@
 
 #include "abi/debug/debugger.hpp"
 #include "base/debug/control.hpp"
+#include "base/no_write_signal.hpp"
 #include "base/unix_socket.hpp"
 
 namespace weft::abi::debug {
@@ -83,7 +84,7 @@ bool Control::serve(const Descriptor& socket) {
   const Result<Descriptor> file = Descriptor::adopt(memfd_create("weft-answer", MFD_CLOEXEC));
   if (requests.empty() || !file) return true;
   const std::string lines = answer(requests[0]);
-  if (write(file->number(), lines.data(), lines.size()) == std::ssize(lines))
+  if (write_without_signal(file->number(), lines) == std::ssize(lines))
     (void)unix_socket::send(socket, unix_socket::bytes_of('!'), std::array{file->number()});
   return true;
 }

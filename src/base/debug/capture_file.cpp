@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include <chrono>
 
 #include "base/no_cancel.hpp"
+#include "base/no_write_signal.hpp"
 #include "base/text.hpp"
 
 namespace weft {
@@ -89,14 +91,17 @@ void CaptureFile::add(std::span<const std::byte> frame) {
 Status CaptureFile::flush() {
   if (blocks_.empty()) return {};
   const NoCancel guard;
-  const ssize_t count = write(file_.number(), blocks_.data(), blocks_.size());
+  const ssize_t count = write_without_signal(file_.number(), blocks_);
   const bool whole = count == std::ssize(blocks_);
   blocks_.clear();
   if (whole) return {};
+  if (count < 0) return fail_with_errno();
   // Half a block would hide whatever others manage to add.
-  if (count < 0 || ftruncate(file_.number(), lseek(file_.number(), 0, SEEK_CUR) - count) != 0)
-    return fail_with_errno();
-  return fail(ENOSPC);
+  const off_t end = lseek(file_.number(), 0, SEEK_CUR);
+  if (ftruncate(file_.number(), end - count) != 0) return fail_with_errno();
+  rlimit limit{};
+  const bool at_limit = getrlimit(RLIMIT_FSIZE, &limit) == 0 && std::cmp_equal(end, limit.rlim_cur);
+  return fail(at_limit ? EFBIG : ENOSPC);
 }
 
 void CaptureFile::set_mark(std::uint64_t key, bool present) const {

@@ -59,8 +59,10 @@ std::string Record::line() const {
 std::vector<Record> take_records(std::string& lines) {
   std::vector<Record> records;
   std::size_t start = 0;
-  for (std::size_t end = 0; (end = lines.find('\n', start)) != lines.npos; start = end + 1)
-    records.push_back(parse_line(std::string_view(lines).substr(start, end - start)));
+  for (std::size_t end = 0; (end = lines.find('\n', start)) != lines.npos; start = end + 1) {
+    if (end != start)
+      records.push_back(parse_line(std::string_view(lines).substr(start, end - start)));
+  }
   lines.erase(0, start);
   return records;
 }

@@ -36,7 +36,7 @@ struct Record {
   std::string line() const;
 };
 
-/// Removes the complete lines from `lines`. Any bytes give some records.
+/// Removes the complete lines from `lines`. Each that is not empty gives a record.
 std::vector<Record> take_records(std::string& lines);
 
 }  // namespace weft
