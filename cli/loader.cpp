@@ -30,7 +30,8 @@ Result<std::string, std::string> plain_alias(const std::string& folder) {
         text("LD_PRELOAD cannot carry the path '{}', and no link to it can be made in {}: {}",
              folder, home, reason));
   };
-  if (mkdir(home.c_str(), 0755) != 0 && errno != EEXIST) return refuse(errno_text(errno));
+  // A command that changes its user must still get through.
+  if (mkdir(home.c_str(), 0711) != 0 && errno != EEXIST) return refuse(errno_text(errno));
   // Whoever can change the link chooses the code that the command runs.
   struct stat status {};
   if (lstat(home.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||

@@ -10,6 +10,7 @@
 #include "base/debug/fault_spec.hpp"
 #include "base/text.hpp"
 #include "debug/report.hpp"
+#include "debug/supervision.hpp"
 #include "debug/symbols.hpp"
 #include "debug/table.hpp"
 #include "debug/trial.hpp"
@@ -195,6 +196,8 @@ int sweep(const Invocation& invocation) {
   }
   auto suppressions = Suppressions::load(invocation.settings.suppressions);
   if (!suppressions) return give_up(suppressions.error(), status::bad_usage);
+  if (const auto ready = prepare_capture(invocation); !ready)
+    return give_up(ready.error(), status::bad_usage);
   const auto file = ReportFile::open(invocation);
   if (!file) return give_up(file.error(), status::bad_usage);
   if (const auto loaded = load_weft_in_children(); !loaded) return give_up(loaded.error());

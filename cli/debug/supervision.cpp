@@ -103,13 +103,17 @@ std::vector<Option> supervision_options() {
       {report_option, "FILE", "Also write the findings to this file, as JSON; implies --check"}};
 }
 
+Result<void, std::string> prepare_capture(const Invocation& invocation) {
+  const std::string& path = invocation.settings.capture;
+  using enum CaptureFile::Opening;
+  if (!path.empty())
+    WEFT_CHECK(CaptureFile::open(path, invocation.options.contains("capture") ? replace : append));
+  return {};
+}
+
 int run_supervised(const Invocation& invocation, const std::function<int()>& program) {
-  if (const std::string& path = invocation.settings.capture; !path.empty()) {
-    using enum CaptureFile::Opening;
-    const auto capture =
-        CaptureFile::open(path, invocation.options.contains("capture") ? replace : append);
-    if (!capture) return give_up(capture.error(), status::bad_usage);
-  }
+  if (const auto ready = prepare_capture(invocation); !ready)
+    return give_up(ready.error(), status::bad_usage);
   if (!needs_supervisor(invocation)) return program();
   Result<Suppressions, std::string> suppressions =
       Suppressions::load(invocation.settings.suppressions);

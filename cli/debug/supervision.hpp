@@ -10,6 +10,9 @@ namespace weft::cli {
 /// The options, beyond the settings, that run_supervised() reads.
 std::vector<Option> supervision_options();
 
+/// Makes sure that the capture, if there is to be one, can be written. --capture also empties it.
+Result<void, std::string> prepare_capture(const Invocation& invocation);
+
 /// Gives the status to exit with. If the invocation needs no supervisor, this just calls
 /// `program`. Otherwise that runs in a child, which may exec, and this process prints the findings
 /// of all its descendants. Call it before starting a thread or using RDMA.

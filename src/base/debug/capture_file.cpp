@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <bit>
 #include <chrono>
+#include <cstring>
 
+#include "base/debug/private_file.hpp"
 #include "base/no_cancel.hpp"
 #include "base/no_write_signal.hpp"
 #include "base/text.hpp"
@@ -25,6 +27,13 @@ constexpr std::uint32_t longest_frame = 1 << 18;
 /// Two 16-bit fields, 1 and then 0: version 1.0, and also Ethernet with its reserved half.
 constexpr std::uint32_t one_then_zero = std::endian::native == std::endian::little ? 1 : 1 << 16;
 
+bool begins_a_section(std::string_view head) {
+  std::array<std::uint32_t, 3> words{};
+  if (head.size() < sizeof words) return false;
+  std::memcpy(words.data(), head.data(), sizeof words);
+  return words[0] == section_block && words[2] == byte_order_magic;
+}
+
 struct flock lock_on(std::uint64_t key, int type) {
   return {.l_type = static_cast<short>(type), .l_start = static_cast<off_t>(key >> 2), .l_len = 1};
 }
@@ -36,13 +45,9 @@ Result<CaptureFile, std::string> CaptureFile::open(const std::string& path, Open
   const auto refuse = [&](std::string_view reason) {
     return fail(text("cannot capture to '{}': {}", path, reason));
   };
-  Result<Descriptor> file =
-      Descriptor::adopt(::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-  if (!file) return refuse(errno_text(file.error().value));
+  Result<Descriptor, std::string> file = open_private(path, {"pcapng", begins_a_section});
+  if (!file) return refuse(file.error());
   const int number = file->number();
-  struct stat status {};
-  if (fstat(number, &status) != 0 || !S_ISREG(status.st_mode))
-    return refuse("it is not a regular file");
   if (opening == Opening::replace && flock(number, LOCK_EX | LOCK_NB) == 0 &&
       ftruncate(number, 0) != 0)
     return refuse(errno_text(errno));
@@ -50,11 +55,7 @@ Result<CaptureFile, std::string> CaptureFile::open(const std::string& path, Open
 
   CaptureFile capture;
   capture.file_ = std::move(*file);
-  std::uint32_t first = 0;
-  if (pread(number, &first, sizeof first, 0) != 0) {
-    if (first == section_block) return capture;
-    return refuse("it holds something other than pcapng");
-  }
+  if (lseek(number, 0, SEEK_END) != 0) return capture;
   // Two processes may both get here. A second section is as valid as the first.
   capture.add_block(section_block,
                     {byte_order_magic, one_then_zero, unknown_length, unknown_length});

@@ -15,7 +15,7 @@ class CaptureFile {
     replace,  // unless a process is still writing to it, whose packets are then kept
   };
 
-  /// The error is a sentence.
+  /// By the rules of open_private(). The error is a sentence.
   static Result<CaptureFile, std::string> open(const std::string& path, Opening opening);
 
   /// Queues an Ethernet frame with the present time.
