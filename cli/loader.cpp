@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/descriptor.hpp"
 #include "base/text.hpp"
+#include "tools/support/identity.hpp"
 #include "variables.hpp"
 #include "words.hpp"
 
@@ -75,6 +77,14 @@ std::string asan_options() {
   return text("{}:{}", before, any_order);
 }
 
+/// Of any installation, and under any name. Both libraries name the table that joins them.
+bool is_weft_library(const std::string& path) {
+  std::error_code error;
+  if (!fs::is_regular_file(path, error)) return false;
+  const Result<std::string> contents = read_file(path);
+  return contents && contents->find(weft_only_symbol) != std::string::npos;
+}
+
 }  // namespace
 
 Result<std::string, std::string> private_file(std::string_view name) {
@@ -102,6 +112,24 @@ std::vector<Assignment> loader_variables(const std::string& folder) {
   return {{"LD_PRELOAD", preload_list(folder)},
           {"LD_LIBRARY_PATH", search_path(folder)},
           {"ASAN_OPTIONS", asan_options()}};
+}
+
+std::vector<Assignment> loader_variables_without_weft() {
+  std::vector<std::string> preloads = split(variable("LD_PRELOAD"), " :");
+  std::erase_if(preloads, is_weft_library);
+
+  std::vector<std::string> folders;
+  const std::string search = variable("LD_LIBRARY_PATH");
+  for (std::size_t start = 0, end = 0; !search.empty() && end != search.npos; start = end + 1) {
+    end = search.find_first_of(":;", start);
+    const std::string folder =
+        end == start || start == search.size() ? "." : search.substr(start, end - start);
+    const auto is_there = [&](const char* name) {
+      return is_weft_library(fs::path(folder) / name);
+    };
+    if (std::ranges::none_of(library_names, is_there)) folders.push_back(folder);
+  }
+  return {{"LD_PRELOAD", join(preloads, ":")}, {"LD_LIBRARY_PATH", join(folders, ":")}};
 }
 
 }  // namespace weft::cli

@@ -27,4 +27,7 @@ struct Assignment {
 /// Extends what the environment has. Applying the result and asking again changes nothing.
 std::vector<Assignment> loader_variables(const std::string& folder);
 
+/// What the environment has, less whatever leads to a library of Weft's.
+std::vector<Assignment> loader_variables_without_weft();
+
 }  // namespace weft::cli

@@ -1,6 +1,10 @@
 #include "tool.hpp"
 
+#include <algorithm>
+#include <cstdlib>
+
 #include "base/text.hpp"
+#include "debug/report.hpp"
 #include "debug/supervision.hpp"
 #include "loader.hpp"
 #include "process.hpp"
@@ -14,7 +18,6 @@ constexpr std::string_view hardware = "hardware";
 Result<std::vector<std::string>, std::string> prepare(std::string_view name,
                                                       const Invocation& invocation) {
   WEFT_TRY(program, private_file(text("weft-{}", name)));
-  if (!invocation.has_flag(hardware)) WEFT_CHECK(load_weft_in_children());
   std::vector<std::string> command{program};
   for (const auto& [option, value] : invocation.options) {
     command.push_back(text("--{}={}", option, value));
@@ -24,6 +27,19 @@ Result<std::vector<std::string>, std::string> prepare(std::string_view name,
   return command;
 }
 
+/// The settings that it inherits are meant for weft0, and have no effect.
+int run_on_hardware(const std::vector<std::string>& command, const Invocation& invocation) {
+  for (const auto& [option, value] : invocation.options) {
+    if (option == report_option ||
+        std::ranges::count(setting_table(), option, &Setting::option) != 0) {
+      return give_up(text("--{} is a setting of weft0, which --hardware does not use", option),
+                     status::bad_usage);
+    }
+  }
+  for (const auto& [name, value] : loader_variables_without_weft()) setenv(name, value.c_str(), 1);
+  return become(command);
+}
+
 }  // namespace
 
 Option hardware_option() {
@@ -31,15 +47,10 @@ Option hardware_option() {
 }
 
 int run_tool(std::string_view name, const Invocation& invocation) {
-  for (const Setting& setting : setting_table()) {
-    if (invocation.has_flag(hardware) && invocation.options.contains(setting.option)) {
-      return give_up(
-          text("--{} is a setting of weft0, which --hardware does not use", setting.option),
-          status::bad_usage);
-    }
-  }
   const auto command = prepare(name, invocation);
   if (!command) return give_up(command.error());
+  if (invocation.has_flag(hardware)) return run_on_hardware(*command, invocation);
+  if (const auto loaded = load_weft_in_children(); !loaded) return give_up(loaded.error());
   return run_supervised(invocation, [&] { return become(*command); });
 }
 

@@ -7,7 +7,7 @@ weft_precompile(weft_tool_support)
 target_include_directories(weft_tool_support PUBLIC .)
 target_include_directories(weft_tool_support PRIVATE
                            $<TARGET_PROPERTY:weft_base,INTERFACE_INCLUDE_DIRECTORIES>)
-target_link_libraries(weft_tool_support PUBLIC weft_api)
+target_link_libraries(weft_tool_support PUBLIC weft_api ${CMAKE_DL_LIBS})
 
 add_custom_target(weft_tools)
 file(GLOB mains CONFIGURE_DEPENDS *.cpp)

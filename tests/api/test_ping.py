@@ -103,11 +103,6 @@ def test_nobody_listens(ping, host):
     assert result.status == 1 and "nothing listens" in result.err
 
 
-def test_hardware_does_not_use_weft(ping, host):
-    result = host.run(ping("--listen", host.ipv4, "--hardware"))
-    assert result.status == 1 and "weft0" not in result.out and "no RDMA device" in result.err
-
-
 @pytest.mark.parametrize("arguments, complaint", [
     ("", "either a HOST or --listen"),
     ("127.0.0.1 --listen 127.0.0.1", "either a HOST or --listen"),

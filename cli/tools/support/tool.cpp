@@ -1,5 +1,6 @@
 #include "support/tool.hpp"
 
+#include <dlfcn.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
@@ -10,6 +11,7 @@
 #include <span>
 
 #include "base/printable.hpp"
+#include "support/identity.hpp"
 
 namespace weft::tool {
 namespace {
@@ -40,6 +42,15 @@ Status prepare_process() {
   return {};
 }
 
+/// `weft` has cleaned the environment, but the loader also obeys /etc/ld.so.preload and its cache.
+Result<void, Complaint> check_is_hardware() {
+  Dl_info library{};
+  if (dladdr(dlsym(RTLD_DEFAULT, weft_only_symbol), &library) == 0) return {};
+  return fail(Complaint{
+      std::string("--hardware needs the system's libibverbs, but the loader takes Weft's, ") +
+      library.dli_fname});
+}
+
 Result<int, Complaint> start(std::span<char*> words) {
   Arguments arguments;
   auto word = words.begin();
@@ -53,6 +64,7 @@ Result<int, Complaint> start(std::span<char*> words) {
     return bad_usage("this program is started by the weft command; see weft --help");
   }
   arguments.operands.assign(word + 1, words.end());
+  if (arguments.flag("hardware")) WEFT_CHECK(check_is_hardware());
   WEFT_CHECK(explain("cannot start", prepare_process()));
   return run(arguments);
 }
