@@ -5,6 +5,7 @@ if(WEFT_SANITIZE)
   add_compile_options(-O0 -fno-sanitize=all)
 else()
   add_subdirectory(tools)
+  add_subdirectory(witness)
 endif()
 # Optimising CLI11 and the JSON library takes long, and nobody waits for them.
 set_source_files_properties(main.cpp debug/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
@@ -19,6 +20,9 @@ target_link_libraries(weft_commands PUBLIC weft_base ${CMAKE_DL_LIBS})
 add_executable(weft main.cpp)
 target_include_directories(weft SYSTEM PRIVATE ${WEFT_CLI11_HEADERS})
 target_link_libraries(weft PRIVATE weft_commands)
+if(TARGET weft-witness)
+  add_dependencies(weft weft-witness)
+endif()
 
 # The man page and the completions come from the same tables as --help.
 add_executable(weft_manual manual/main.cpp manual/man_page.cpp manual/completion.cpp)

@@ -2,13 +2,12 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
-#include <cstring>
 #include <set>
 
 #include "base/debug/fault_spec.hpp"
 #include "base/text.hpp"
+#include "debug/crash.hpp"
 #include "debug/report.hpp"
 #include "debug/supervision.hpp"
 #include "debug/symbols.hpp"
@@ -53,14 +52,6 @@ std::string signature_of(const Finding& finding) {
   return signature;
 }
 
-/// A shell reports its child's signal as a status above 128.
-std::optional<std::string> describe_crash(int ending) {
-  const int signal = WIFSIGNALED(ending) ? WTERMSIG(ending) : WEXITSTATUS(ending) - 128;
-  constexpr std::array crashes{SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
-  if (std::ranges::count(crashes, signal) == 0) return std::nullopt;
-  return text("killed by SIG{}", sigabbrev_np(signal));
-}
-
 class Sweep {
  public:
   Sweep(const Invocation& invocation, Suppressions suppressions, std::optional<Duration> timeout)
@@ -96,16 +87,23 @@ class Sweep {
     setenv(census_variable, "1", 1);
     WEFT_TRY(census, attempt({timeout_.value_or(10min), 1s}));
     unsetenv(census_variable);
-    if (census.timed_out || census.endings.at(census.leader) != 0) {
-      std::fputs(printable(census.output, "\n\t").c_str(), stderr);
-      return fail(text("'{}' {} with no fault at all, so there is nothing to sweep",
-                       invocation_.operands[0], census.timed_out ? "does not end" : "fails"));
+    const std::optional<std::string> crash = crash_in(census);
+    if (crash || census.timed_out || census.endings.at(census.leader) != 0) {
+      std::fputs(printable(census.output + census.evidence.logs, "\n\t").c_str(), stderr);
+      const char* const trouble = crash ? "crashes" : census.timed_out ? "does not end" : "fails";
+      return fail(text("'{}' {} with no fault at all, so there is nothing to sweep{}",
+                       invocation_.operands[0], trouble, crash ? ": " + *crash : ""));
     }
     const std::vector<Finding> findings = news_in(census);
     for (const Finding& finding : findings) usual_.insert(signature_of(finding));
     if (!findings.empty()) {
       complain(text("the sweep leaves out what weft run --check finds with no fault at all ({})",
                     findings.size()));
+    }
+    for (const SanitizerReport& report : census.evidence.reports) {
+      if (usual_.insert(report.signature).second)
+        complain(
+            text("the sweep leaves out what is reported with no fault at all: {}", report.summary));
     }
     census_ = std::move(census);
     return {};
@@ -123,21 +121,40 @@ class Sweep {
     return findings;
   }
 
-  std::optional<std::string> crash_in(const Trial& trial) const {
-    for (const auto& [pid, ending] : trial.endings) {
-      if (auto crash = describe_crash(ending)) return crash;
+  /// The gravest that the first run had not, or null.
+  const SanitizerReport* new_report_in(const Trial& trial) const {
+    const SanitizerReport* gravest = nullptr;
+    for (const SanitizerReport& report : trial.evidence.reports) {
+      if (!usual_.contains(report.signature) && (gravest == nullptr || report.kind < gravest->kind))
+        gravest = &report;
     }
-    // Only its parent knows how it ended, but it was not in the usual way.
-    const std::uint64_t victim = trial.firing->number("process");
-    if (trial.victim_ended && !trial.endings.contains(trial.firing->number("pid")) &&
-        census_.exited(victim) && !trial.exited(victim))
-      return "ended without exit(), probably by a signal";
-    return std::nullopt;
+    return gravest;
   }
 
   ErrorPath judge(const std::string& fault, const Trial& trial) {
-    ErrorPath path{.fault = fault, .result = std::string(trial.firing ? clean : not_reached)};
-    if (!trial.firing) return path;
+    ErrorPath path{.fault = fault, .result = std::string(not_reached)};
+    if (trial.firing) describe_firing(path, trial);
+
+    std::optional<std::string> crash = crash_in(trial);
+    const SanitizerReport* const report = new_report_in(trial);
+    if (!crash && report != nullptr && report->kind != SanitizerReport::leak)
+      crash = report->summary;
+    // LeakSanitizer, too, ends a process in the middle of exit().
+    if (!crash && report == nullptr && victim_vanished(trial, census_))
+      crash = "ended without exit(), probably by a signal";
+    if (crash) {
+      path.result = "crash";
+      path.detail = *crash;
+    } else if (report != nullptr && !is_bad(path)) {
+      path.result = "leak";
+      path.detail = report->summary;
+    }
+    return path;
+  }
+
+  /// All but crashes, which count whether or not the fault fired.
+  void describe_firing(ErrorPath& path, const Trial& trial) {
+    path.result = clean;
     std::vector<Trace> traces = traces_in(*trial.firing);
     symbols_.resolve(traces);
     if (!traces.empty()) path.stack = traces[0].frames;
@@ -148,15 +165,11 @@ class Sweep {
       path.result = path.findings[0].kind;
       path.detail = path.findings[0].message + (others == 0 ? "" : text(" (and {} more)", others));
     }
-    if (const std::optional<std::string> crash = crash_in(trial)) {
-      path.result = "crash";
-      path.detail = *crash;
-    } else if (trial.timed_out) {
+    if (trial.timed_out) {
       path.result = "hang";
       if (path.detail.empty())
         path.detail = text("still running after {:.1f} s", trial.took / 1.0s);
     }
-    return path;
   }
 
   const Invocation& invocation_;
@@ -210,6 +223,14 @@ int sweep(const Invocation& invocation) {
   return std::ranges::any_of(*paths, is_bad) ? status::findings : 0;
 }
 
+/// A run ends by killing every child, and this process may have inherited some, such as a shell's
+/// >(tee log). A new one has none.
+int sweep_in_child(const Invocation& invocation) {
+  const Result<int> ending = supervise([&] { return sweep(invocation); });
+  if (!ending) return give_up(text("cannot start a process: {}", errno_text(ending.error().value)));
+  return pass_on(*ending);
+}
+
 }  // namespace
 
 Subcommand sweep_subcommand() {
@@ -225,7 +246,7 @@ Subcommand sweep_subcommand() {
                            "When a run counts as hung, as in 30s (default: 5s plus ten times the "
                            "first run)"},
                           {report_option, "FILE", "Also write every path to this file, as JSON"}},
-          .run = sweep};
+          .run = sweep_in_child};
 }
 
 }  // namespace weft::cli

@@ -12,6 +12,7 @@
 #include "base/text.hpp"
 #include "loader.hpp"
 #include "subcommand.hpp"
+#include "witness/witness.hpp"
 #include "words.hpp"
 
 namespace weft::cli {
@@ -21,6 +22,7 @@ constexpr std::string_view prefix = "WEFT_";
 
 bool is_known(std::string_view name) {
   return name == traffic_socket_variable || name == journal_variable || name == census_variable ||
+         name == witness::folder_variable ||
          std::ranges::count(setting_table(), name, &Setting::variable) != 0;
 }
 

@@ -7,10 +7,6 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/random.hpp"
-#include "base/text.hpp"
-#include "variables.hpp"
-
 namespace weft::cli {
 namespace {
 
@@ -25,31 +21,16 @@ Result<Descriptor> create_file(const std::string& path) {
 }  // namespace
 
 Result<std::unique_ptr<JournalFile>, std::string> JournalFile::create() {
-  std::string temporary = variable("TMPDIR");
-  if (!temporary.starts_with('/')) temporary = "/tmp";
-  const auto refuse = [&](int error) {
-    return fail(text("cannot make a file in {}: {}; set TMPDIR", temporary, errno_text(error)));
-  };
-  std::string folder = temporary + "/weft-run-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) return refuse(errno);
-  auto journal = std::make_unique<JournalFile>(folder);
-  if (chmod(folder.c_str(), 0711) != 0) return refuse(errno);
-  for (const std::string& path : {journal->path_ + roll_suffix, journal->path_}) {
+  WEFT_TRY(folder, RunFolder::create());
+  auto journal = std::make_unique<JournalFile>();
+  for (const std::string& path : {folder->secret_path() + roll_suffix, folder->secret_path()}) {
     Result<Descriptor> file = create_file(path);
-    if (!file) return refuse(file.error().value);
+    if (!file) return folder->refuse(file.error().value);
     journal->file_ = std::move(*file);
   }
-  setenv(journal_variable, journal->path_.c_str(), 1);
+  setenv(journal_variable, folder->secret_path().c_str(), 1);
+  journal->folder_ = std::move(folder);
   return journal;
-}
-
-JournalFile::JournalFile(std::string folder)
-    : folder_(std::move(folder)), path_(text("{}/{:016x}", folder_, Random().next64())) {}
-
-JournalFile::~JournalFile() {
-  unlink(path_.c_str());
-  unlink((path_ + roll_suffix).c_str());
-  rmdir(folder_.c_str());
 }
 
 std::vector<Record> JournalFile::read() {

@@ -5,7 +5,7 @@
 
 #include "base/debug/record.hpp"
 #include "base/descriptor.hpp"
-#include "base/pinned.hpp"
+#include "debug/run_folder.hpp"
 
 namespace weft::cli {
 
@@ -14,15 +14,12 @@ class JournalFile : Pinned {
  public:
   /// Also points the environment at it.
   static Result<std::unique_ptr<JournalFile>, std::string> create();
-  explicit JournalFile(std::string folder);
-  ~JournalFile();
 
   /// Those that have come since the last call.
   std::vector<Record> read();
 
  private:
-  std::string folder_;
-  std::string path_;
+  std::unique_ptr<RunFolder> folder_;
   Descriptor file_;
   std::string partial_;
 };

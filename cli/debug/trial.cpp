@@ -9,7 +9,9 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 
+#include "base/debug/fault_spec.hpp"
 #include "base/text.hpp"
 #include "debug/journal_file.hpp"
 #include "process.hpp"
@@ -24,7 +26,9 @@ sigset_t awaited_signals() {
   return signals;
 }
 
-[[noreturn]] void start(const std::vector<std::string>& command, const Descriptor& output) {
+[[noreturn]] void start(const std::vector<std::string>& command, const Descriptor& output,
+                        const EvidenceFolder& evidence) {
+  for (const auto& [name, value] : evidence.variables()) setenv(name, value.c_str(), 1);
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const sigset_t awaited = awaited_signals();
@@ -42,14 +46,34 @@ bool has_ended(std::uint64_t pid) {
   return !state || state->compare(state->rfind(')'), 3, ") Z") == 0;
 }
 
-/// False once the group has no member that we can wait for.
+/// False once no descendant is left.
 bool reap(Trial& trial) {
   for (;;) {
     int status = 0;
-    const pid_t ended = waitpid(-trial.leader, &status, WNOHANG);
+    const pid_t ended = waitpid(-1, &status, WNOHANG);
     if (ended <= 0) return ended == 0;
     trial.endings[ended] = status;
   }
+}
+
+/// Those that have left the group, as under timeout(1), become our children as their parents die.
+void kill_descendants(Trial& trial) {
+  kill(-trial.leader, SIGKILL);
+  for (bool any = true; std::exchange(any, false);) {
+    std::error_code error;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc", error)) {
+      const pid_t pid = parse_number(entry.path().filename().native()).value_or(0);
+      siginfo_t child{};
+      if (pid == 0 || waitid(P_PID, pid, &child, WEXITED | WNOHANG | WNOWAIT) != 0) continue;
+      int status = 0;
+      if ((child.si_pid == 0 && kill(pid, SIGKILL) != 0) || waitpid(pid, &status, 0) != pid)
+        continue;
+      if (status != W_EXITCODE(0, SIGKILL)) trial.endings[pid] = status;
+      any = true;
+    }
+  }
+  // /proc may be missing, or show another PID namespace.
+  while (waitpid(-trial.leader, nullptr, 0) > 0) continue;
 }
 
 void catch_up(Trial& trial, JournalFile& journal, const std::string& fault) {
@@ -76,9 +100,7 @@ void watch(Trial& trial, JournalFile& journal, const Trial::Limits& limits) {
     if (signal > 0 && signal != SIGCHLD) trial.interruption = signal;
     if (now < deadline && trial.interruption == 0) continue;
     trial.timed_out = !winding_down;
-    kill(-trial.leader, SIGKILL);
-    while (waitpid(-trial.leader, nullptr, 0) > 0) continue;
-    return;
+    return kill_descendants(trial);
   }
   catch_up(trial, journal, limits.fault);
   trial.victim_ended = trial.firing.has_value();
@@ -94,14 +116,16 @@ Result<Trial, std::string> Trial::run(const std::vector<std::string>& command,
   // Orphans come to us, so we see how they end.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   WEFT_TRY(journal, JournalFile::create());
+  WEFT_TRY(evidence, EvidenceFolder::create());
   const Result<Descriptor> output = Descriptor::adopt(memfd_create("weft-output", MFD_CLOEXEC));
   Trial trial{.leader = output ? fork() : -1};
   if (trial.leader < 0) return fail(text("cannot start a process: {}", errno_text(errno)));
-  if (trial.leader == 0) start(command, *output);
+  if (trial.leader == 0) start(command, *output, evidence);
   setpgid(trial.leader, trial.leader);
   const Instant begin = Clock::now();
   watch(trial, *journal, limits);
   trial.took = Clock::now() - begin;
+  trial.evidence = evidence.collect();
 
   constexpr off_t most_kept = 16384;
   const off_t size = lseek(output->number(), 0, SEEK_END);

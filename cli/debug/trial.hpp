@@ -7,6 +7,7 @@
 #include "base/debug/record.hpp"
 #include "base/result.hpp"
 #include "base/timers.hpp"
+#include "debug/evidence.hpp"
 
 namespace weft::cli {
 
@@ -19,7 +20,8 @@ struct Trial {
     std::string fault;
   };
 
-  /// Nothing of the command is left running afterwards. The caller's signals stay blocked.
+  /// Nothing of the command is left running afterwards. The caller must have no other children,
+  /// and its signals stay blocked.
   static Result<Trial, std::string> run(const std::vector<std::string>& command,
                                         const Limits& limits);
 
@@ -30,6 +32,7 @@ struct Trial {
   std::optional<Record> firing;
   int leader = 0;
   std::map<int, int> endings;  // wait statuses by PID, of those that we did not kill
+  Evidence evidence;
   bool victim_ended = false;
   bool timed_out = false;
   int interruption = 0;  // the signal that told us to stop
