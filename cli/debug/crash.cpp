@@ -23,9 +23,10 @@ std::optional<std::string> crash_in(const Trial& trial) {
     if (report.kind == SanitizerReport::fatal) return report.summary;
   }
   std::vector<Evidence::Death> deaths = trial.evidence.deaths;
-  std::ranges::stable_partition(deaths, [](const auto& death) { return !death.program.empty(); });
+  std::stable_partition(deaths.begin(), deaths.end(),
+                        [](const auto& death) { return !death.program.empty(); });
   for (const auto& [signal, pid, program] : deaths) {
-    const std::optional<std::string> crash = describe_signal(signal);
+    std::optional<std::string> crash = describe_signal(signal);
     if (!crash) continue;
     if (trial.firing && trial.firing->number("pid") == pid) return crash;
     if (!program.empty()) return text("{} in {}[{}]", *crash, program, pid);

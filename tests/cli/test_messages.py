@@ -18,7 +18,8 @@ def assert_shown(text):
     "run --wire @ true", "run --capture @/x true", "run --report @/x true",
     "run --suppressions @/x true", "doctor ./@", "doctor ./@.absent", "sweep ./@",
     "sweep --timeout @ true", "ps @", "top --count @", "inject 1 @", "env @", "ping --mode @",
-    "ping 127.0.0.1:@", "bridge @", "bridge nfs --listen @", "ether --listen 127.0.0.1:@ --peers x"])
+    "ping 127.0.0.1:@", "bridge @", "bridge nfs --listen @",
+    "ether --listen 127.0.0.1:@ --peers x"])
 def test_the_command_and_the_tools_escape(installation, host, words):
     shutil.copy("/bin/true", host.home / NAME)
     assert_shown(

@@ -83,9 +83,9 @@ def test_another_user_can_report_but_not_read(installation, twins, supervisor):
               'ls "${WEFT_EVIDENCE-$folder}" || exec "$0" "$1"')
     scenario = "wrong_goto" if supervisor == ["sweep"] else "leak_at_close"
     with closing(Host(privileged=True)) as root:
-        result = root.run([installation.weft, *supervisor, "--wire=local", f"--fabric={os.getpid()}",
-                           "setpriv", "--reuid=65534", "sh", "-c", script, twins.program, scenario],
-                          {"TMPDIR": "/tmp"})
+        result = root.run([installation.weft, *supervisor, "--wire=local",
+                           f"--fabric={os.getpid()}", "setpriv", "--reuid=65534", "sh", "-c",
+                           script, twins.program, scenario], {"TMPDIR": "/tmp"})
     assert result.status == 66
 
 
