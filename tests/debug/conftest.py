@@ -40,7 +40,7 @@ def puppet(twins, host):
     def start(*options, launcher=()):
         command = twins.command("puppet", *options)
         process = host.start([*command[:-2], *launcher, *command[-2:]], interactive=True)
-        process.await_output("\n")
+        process.await_condition(lambda: "\n" in process.so_far().out, "its PID")
         process.rdma_pid = int(process.so_far().out)
         return process
 
