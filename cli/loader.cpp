@@ -49,11 +49,11 @@ Result<std::string, std::string> plain_alias(const std::string& folder) {
   return alias;
 }
 
-/// Weft goes last, so that a preloaded tracer or sanitizer still wraps it. Another copy of either
+/// Weft goes last, so that a preloaded tracer or sanitizer still wraps it. Another copy of any
 /// library, as from an outer `weft run`, would win over it and is dropped.
 std::string preload_list(const std::string& folder) {
   std::vector<std::string> list = split(variable("LD_PRELOAD"), " :");
-  for (const char* const name : library_names) {
+  for (const char* const name : {hooks_name, library_names[0], library_names[1]}) {
     std::erase_if(list, [&](const std::string& path) { return fs::path(path).filename() == name; });
     list.push_back(text("{}/{}", folder, name));
   }
@@ -98,6 +98,7 @@ Result<std::string, std::string> private_file(std::string_view name) {
 }
 
 Result<std::string, std::string> library_folder() {
+  WEFT_CHECK(private_file(hooks_name));
   fs::path folder;
   for (const char* const name : library_names) {
     WEFT_TRY(path, private_file(name));
@@ -116,7 +117,9 @@ std::vector<Assignment> loader_variables(const std::string& folder) {
 
 std::vector<Assignment> loader_variables_without_weft() {
   std::vector<std::string> preloads = split(variable("LD_PRELOAD"), " :");
-  std::erase_if(preloads, is_weft_library);
+  std::erase_if(preloads, [](const std::string& path) {
+    return fs::path(path).filename() == hooks_name || is_weft_library(path);
+  });
 
   std::vector<std::string> folders;
   const std::string search = variable("LD_LIBRARY_PATH");

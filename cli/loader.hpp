@@ -11,6 +11,8 @@
 namespace weft::cli {
 
 inline constexpr std::array library_names{"libibverbs.so.1", "librdmacm.so.1"};
+/// No program links it, and it works only if it is preloaded.
+inline constexpr const char* hooks_name = "libweft-hooks.so";
 
 /// The path of `name` in the installation's private folder, if it can be read.
 Result<std::string, std::string> private_file(std::string_view name);

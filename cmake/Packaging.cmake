@@ -2,7 +2,7 @@
 # libraries relative to itself, in a folder that the system's loader never searches.
 
 install(TARGETS weft RUNTIME DESTINATION bin)
-install(TARGETS ibverbs rdmacm LIBRARY DESTINATION ${WEFT_LIBRARY_DIR})
+install(TARGETS ibverbs rdmacm weft-hooks LIBRARY DESTINATION ${WEFT_LIBRARY_DIR})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share)
 install(FILES LICENSE DESTINATION share/doc/weft RENAME copyright)
 install(FILES README.md DESTINATION share/doc/weft OPTIONAL)

@@ -13,12 +13,13 @@ weft_room(wire USES base)
 find_library(WEFT_LIBDEFLATE libdeflate.a REQUIRED DOC "From libdeflate-dev")
 target_link_libraries(weft_wire PRIVATE ${WEFT_LIBDEFLATE})
 weft_room(inspect USES wire)
-weft_room(verbs USES inspect)
+weft_room(pin USES base)
+weft_room(verbs USES inspect pin)
 weft_room(transport USES verbs)
 weft_room(link USES transport)
 weft_room(cm USES link)
 weft_room(adapter USES cm)
-weft_room(abi USES adapter TYPE OBJECT WITHOUT librdmacm)
+weft_room(abi USES adapter TYPE OBJECT WITHOUT "(librdmacm|preload)")
 # rsockets reach the adapter as any program does. From the rooms they take only headers.
 weft_room(rsocket USES wire TYPE OBJECT)
 
@@ -47,3 +48,13 @@ add_library(rdmacm SHARED abi/librdmacm/forward.cpp abi/librdmacm/refusals.cpp)
 target_link_libraries(rdmacm PRIVATE weft_rsocket ibverbs)
 set_target_properties(rdmacm PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 weft_drop_in(rdmacm ${CMAKE_CURRENT_SOURCE_DIR}/abi/librdmacm/librdmacm.map)
+
+# The hooks run while a sanitizer sets itself up, so they are never sanitized themselves.
+file(GLOB sources CONFIGURE_DEPENDS abi/preload/*.cpp)
+add_library(weft-hooks SHARED ${sources})
+target_include_directories(weft-hooks PRIVATE ${PROJECT_BINARY_DIR}/rooms/abi/src
+                           ${PROJECT_BINARY_DIR}/rooms/pin/src)
+target_compile_options(weft-hooks PRIVATE -O2 -fno-sanitize=all -U_GLIBCXX_ASSERTIONS -fno-plt)
+target_link_options(weft-hooks PRIVATE -fno-sanitize=all LINKER:--as-needed LINKER:-z,now
+                    LINKER:-z,defs)
+add_dependencies(ibverbs weft-hooks)

@@ -110,6 +110,7 @@ WEFT_EXPORT int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** 
     ++(*queue)->unacknowledged;
     *cq = static_cast<ibv_cq*>((*queue)->face);
     *cq_context = (*cq)->cq_context;
+    race_detector::take_up(*cq);
     return true;
   };
   return minus_one_or_zero(await_event("ibv_get_cq_event", locate, take));

@@ -142,8 +142,9 @@ int post_srq_recv(ibv_srq* face, ibv_recv_wr* requests, ibv_recv_wr** bad) noexc
 }
 
 int req_notify_cq(ibv_cq* face, int solicited_only) noexcept {
-  return run("ibv_req_notify_cq", [=](auto /*hooks*/) {
+  return run("ibv_req_notify_cq", [=](auto hooks) {
     return with_object<CqHandle>(face, [&](CompletionQueue& cq) {
+      if (hooks) race_detector::pass_on(face);
       cq.arm(solicited_only != 0);
       return 0;
     });

@@ -1,7 +1,9 @@
 // Listing, opening and closing the device, and its asynchronous events.
 #include <endian.h>
 
+#include "abi/settling.hpp"
 #include "abi/verbs_handles.hpp"
+#include "abi/watcher.hpp"
 
 namespace weft::abi {
 namespace {
@@ -18,6 +20,8 @@ constinit DeviceStorage weft0{.device = {.node_type = IBV_NODE_CA,
                                          .dev_name = "uverbs_weft0",
                                          .dev_path = "/sys/class/infiniband_verbs/uverbs_weft0",
                                          .ibdev_path = "/sys/class/infiniband/weft0"}};
+
+constinit std::atomic<ContextListing*> listed_contexts{nullptr};
 
 /// Writes only on a change, because other threads read the device without the lock.
 void take_on_kind(const Settings& settings) {
@@ -57,6 +61,22 @@ verbs::Object* object_behind(const typename H::FaceType* face) {
 
 }  // namespace
 
+ContextListing::ContextListing(ibv_context* face) : face_(face), next_(listed_contexts.load()) {
+  listed_contexts = this;
+}
+
+ContextListing::~ContextListing() {
+  std::atomic<ContextListing*>* link = &listed_contexts;
+  while (*link != this) link = &link->load()->next_;
+  *link = next_.load();
+}
+
+ibv_context* ContextListing::find(const ibv_context* face) {
+  const ContextListing* each = listed_contexts;
+  while (each != nullptr && each->face_ != face) each = each->next_;
+  return each != nullptr ? each->face_ : nullptr;
+}
+
 ibv_device* the_device() { return &weft0.device; }
 
 Result<ibv_context*> open_context(Lock& held) {
@@ -73,12 +93,9 @@ Result<ContextHandle*> handle_of<ContextHandle>(const ibv_context* face) {
     if (ContextHandle* const handle = library.session->handles.find<ContextHandle>(face))
       return handle;
   }
-  for (const Session* ancestor = library.inherited; ancestor != nullptr;
-       ancestor = ancestor->inherited) {
-    if (const ContextHandle* const old = ancestor->handles.find<ContextHandle>(face)) {
-      WEFT_TRY(session, open_session());
-      return add_context(*session, old->face());
-    }
+  if (ibv_context* const inherited = ContextListing::find(face)) {
+    WEFT_TRY(session, open_session());
+    return add_context(*session, inherited);
   }
   return refuse_handle(face, ContextHandle::name);
 }
@@ -118,10 +135,13 @@ WEFT_EXPORT ibv_context* ibv_open_device(ibv_device* device) {
 
 WEFT_EXPORT int ibv_close_device(ibv_context* context) {
   return minus_one_or_zero(locked("ibv_close_device", [&](Lock& held) -> Status {
+    WEFT_TRY(closing, handle_of<ContextHandle>(context));
+    settle_context(closing->context, held);
     WEFT_TRY(handle, handle_of<ContextHandle>(context));
     Session& session = *library.session;
     debug::on_closing(handle->context);
     session.handles.remove_all_in(handle->context);
+    release_heap();
     if (context == session.cm_context) {
       // rdma_cm still needs it, so it is only emptied.
       session.cm_domain = nullptr;
@@ -149,6 +169,7 @@ WEFT_EXPORT int ibv_get_async_event(ibv_context* context, ibv_async_event* event
       // The union's pointers are alike, so any of them serves.
       event->element.qp = static_cast<ibv_qp*>(next->subject->face);
       ++next->subject->unacknowledged;
+      race_detector::take_up(next->subject->face);
     }
     return true;
   };
@@ -160,14 +181,16 @@ WEFT_EXPORT void ibv_ack_async_event(ibv_async_event* event) {
     for (verbs::Object* const subject :
          {object_behind<QpHandle>(event->element.qp), object_behind<CqHandle>(event->element.cq),
           object_behind<SrqHandle>(event->element.srq)}) {
-      if (subject != nullptr && subject->unacknowledged != 0) --subject->unacknowledged;
+      if (subject == nullptr || subject->unacknowledged == 0) continue;
+      --subject->unacknowledged;
+      race_detector::pass_on(subject->face);
     }
     library.acknowledged.notify_all();
     return {};
   });
 }
 
-// Weft pins nothing, so a fork needs no preparation.
+// A region keeps its process's pages across a fork, so that needs no preparation.
 WEFT_EXPORT int ibv_fork_init() { return 0; }
 WEFT_EXPORT ibv_fork_status ibv_is_fork_initialized() { return IBV_FORK_UNNEEDED; }
 WEFT_EXPORT int ibv_dontfork_range(void* /*base*/, size_t /*size*/) { return 0; }

@@ -1,6 +1,7 @@
 #include "abi/handles.hpp"
 
 #include "abi/debug/hooks.hpp"
+#include "base/race_detector.hpp"
 #include "verbs/limits.hpp"
 
 namespace weft::abi {
@@ -21,6 +22,7 @@ void HandleTable::insert(const void* face, std::unique_ptr<HandleBase> handle) {
   free_numbers_.pop_back();
   by_number_[added.number] = {face, &added};
   ++count;
+  race_detector::pass_on(face);
   debug::on_created(face, added);
 }
 

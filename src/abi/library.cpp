@@ -2,7 +2,10 @@
 
 #include <cstdlib>
 
+#include "abi/forks.hpp"
 #include "abi/sysfs/interpose.hpp"
+#include "abi/watcher.hpp"
+#include "base/own_thread.hpp"
 
 namespace weft::abi {
 
@@ -10,33 +13,12 @@ constinit Library library;
 
 namespace {
 
-void for_shared_pages(void (SharedPages::*step)()) {
-  if (library.session != nullptr) library.session->adapter->sharing().for_each(step);
-}
-
-void prepare_fork() {
-  library.mutex.lock();
-  for_shared_pages(&SharedPages::prepare_fork);
-}
-
-void resume_in_parent() {
-  for_shared_pages(&SharedPages::after_fork_in_parent);
-  library.mutex.unlock();
-}
-
-void start_afresh_in_child() {
-  for_shared_pages(&SharedPages::after_fork_in_child);
-  Descriptor::close_all_after_fork();
-  if (Session* const session = std::exchange(library.session, nullptr)) {
-    session->inherited = std::exchange(library.inherited, session);
-  }
-  debug::start_afresh();
-  library.mutex.reset();
-}
+/// The open session, or else the one that was inherited last. It outlasts a fork.
+constinit const Session* newest_session = nullptr;
 
 void run_at_exit(void (*last_words)()) {
   // A signal handler that calls exit may have interrupted this very thread inside the lock.
-  if (library.mutex.caller_is_inside_by_favour()) return;
+  if (library.mutex.is_held_by_caller()) return;
   const Instant give_up = Clock::now() + std::chrono::milliseconds{100};
   Lock held(library.mutex, std::try_to_lock);
   while (!held && Clock::now() < give_up && sched_yield() == 0) (void)held.try_lock();
@@ -59,9 +41,13 @@ void run_at_exit(void (*last_words)()) {
 }  // namespace
 
 void prepare_to_lock() {
+  notice_fork();
+  static constinit std::atomic<bool> prepared{false};
+  if (prepared) return;
   sysfs::bind_own_calls();
-  pthread_once(&library.fork_handlers,
-               [] { pthread_atfork(prepare_fork, resume_in_parent, start_afresh_in_child); });
+  own_thread::prepare();
+  attach_to_hooks();
+  prepared = true;
 }
 
 Result<Settings> load_settings() {
@@ -83,7 +69,9 @@ Result<Session*> open_session() {
                            errno_text(adapter.error().value));
   }
   session->adapter = std::move(*adapter);
+  session->inherited = std::exchange(newest_session, session.get());
   library.session = session.release();
+  if (settings.share_pages) expect_shared_pages();
   debug::on_session_opened(*library.session);
   return library.session;
 }
@@ -92,16 +80,18 @@ void close_session_if_unused(Lock& held) {
   if (library.session == nullptr || !library.session->adapter->device().contexts.empty()) return;
   debug::on_session_closing();
   const std::unique_ptr<Session> session(std::exchange(library.session, nullptr));
+  newest_session = session->inherited;
   session->adapter->stop(held);
 }
 
 Failure<Errno> refuse_handle(const void* face, const char* kind) {
   const int posix = face == nullptr ? EINVAL : ENOENT;
   if (debug::on_bad_handle(face, kind)) return fail(posix);
-  return inspect::refuse(posix, "{} is not a live {}: it was {}", face, kind,
-                         library.inherited != nullptr
-                             ? "never made, or destroyed, or made before a fork"
-                             : "never made by this device, or has been destroyed");
+  return inspect::refuse(
+      posix, "{} is not a live {}: it was {}", face, kind,
+      (library.session != nullptr ? library.session->inherited : newest_session) != nullptr
+          ? "never made, or destroyed, or made before a fork"
+          : "never made by this device, or has been destroyed");
 }
 
 void await_acknowledgements(Lock& held, const char* kind, const void* face,
@@ -119,6 +109,7 @@ void await_acknowledgements(Lock& held, const char* kind, const void* face,
     }
     library.acknowledged.wait(held, !explained);
   }
+  race_detector::take_up(face);
 }
 
 }  // namespace weft::abi

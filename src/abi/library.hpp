@@ -5,6 +5,7 @@
 #include "abi/handles.hpp"
 #include "adapter/adapter.hpp"
 #include "base/no_cancel.hpp"
+#include "base/race_detector.hpp"
 
 #define WEFT_EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -22,23 +23,24 @@ struct Session {
   /// The event channel that was destroyed last, and by which thread.
   const void* retired_channel = nullptr;
   pthread_t retired_by{};
-  /// The next older one, once this session is inherited itself.
+  /// The one that the process had when it was forked. Its threads and mappings did not come along,
+  /// so it is never destroyed.
   const Session* inherited = nullptr;
 };
 
-/// Needs no construction or destruction, so that loading does no work and exit cannot race.
-struct Library {
+/// Needs no construction or destruction, so that exit cannot race. It has a page to itself, which
+/// the kernel zeroes in a forked child.
+struct alignas(4096) Library {
   Mutex mutex;
   Session* session = nullptr;
-  /// What the process had before it was forked. Its threads and mappings did not come along, so it
-  /// is never destroyed.
-  const Session* inherited = nullptr;
   Condition acknowledged;
-  pthread_once_t fork_handlers = PTHREAD_ONCE_INIT;
+  /// 0 until the rest of the process's state has been made its own.
+  std::atomic<pid_t> process{0};
 };
 extern constinit Library library;
 
-/// Call before taking the lock, or a child could inherit it held, or a `dlopen` deadlock with it.
+/// Call before taking the lock for anything but a post or a poll, or a `dlopen` could deadlock with
+/// it, or a forked child use what is its parent's.
 void prepare_to_lock();
 
 /// The settings, or EINVAL with an explanation.
@@ -54,6 +56,7 @@ template <class H>
 Result<H*> handle_of(const typename H::FaceType* face) {
   H* const handle = library.session == nullptr ? nullptr : library.session->handles.find<H>(face);
   if (handle == nullptr) return refuse_handle(face, H::name);
+  race_detector::pass_on(face);
   return handle;
 }
 

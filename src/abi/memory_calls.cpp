@@ -1,7 +1,9 @@
 // Regions, windows and device memory.
 #include <cstring>
 
+#include "abi/settling.hpp"
 #include "abi/verbs_handles.hpp"
+#include "abi/watcher.hpp"
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
@@ -24,6 +26,11 @@ Result<ibv_mr*> publish(ibv_pd* pd, void* address, std::unique_ptr<Region> regio
   WEFT_TRY(handle, library.session->handles.adopt<RegionHandle>(pd->context, std::move(region)));
   describe(*handle->face(), pd, address, handle->object());
   return handle->face();
+}
+
+Region::Range host_range(void* address, std::size_t length, std::uint64_t iova,
+                         std::uint32_t access) {
+  return {address, length, iova, access, is_in_file(pin::Span::of(address, length))};
 }
 
 Status admit_pinning(const Region::Range& range, const Region* replaced = nullptr) {
@@ -70,6 +77,14 @@ ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) {
     mw->rkey = handle->object().key();
     mw->type = type;
     return mw;
+  }));
+}
+
+int dealloc_mw(ibv_mw* mw) {
+  return errno_or_zero(locked("ibv_dealloc_mw", [&](Lock& held) -> Status {
+    WEFT_CHECK(handle_of<WindowHandle>(mw));
+    catch_up();
+    return destroy<WindowHandle>(mw, held);
   }));
 }
 
@@ -139,14 +154,16 @@ Status reregister(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t 
   WEFT_TRY(handle, handle_of<RegionHandle>(mr));
   Region& region = handle->object();
   Region::Range range = region.range();
-  if ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0)
-    range = {address, length, reinterpret_cast<std::uintptr_t>(address), range.access};
+  const bool translated = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
+  range = translated
+              ? host_range(address, length, reinterpret_cast<std::uintptr_t>(address), range.access)
+              : host_range(range.memory, range.length, range.iova, range.access);
   if ((flags & IBV_REREG_MR_CHANGE_ACCESS) != 0) range.access = access;
   if ((flags & IBV_REREG_MR_CHANGE_PD) == 0) pd = mr->pd;
   WEFT_CHECK(handle_of<DomainHandle>(pd));
   WEFT_TRY(domain, parent_of<DomainHandle>(pd, region.context()));
   WEFT_CHECK(admit_pinning(range, &region));
-  WEFT_CHECK(region.reregister(*domain, range));
+  WEFT_CHECK(region.reregister(*domain, range, translated));
   describe(*mr, pd, range.memory, region);
   return {};
 }
@@ -161,14 +178,12 @@ void install_memory_calls(verbs_context& context) {
   context.reg_dm_mr = reg_dm_mr;
   context.context.ops.alloc_mw = alloc_mw;
   context.context.ops.bind_mw = bind_mw;
-  context.context.ops.dealloc_mw = [](ibv_mw* mw) {
-    return destroy_call<WindowHandle>("ibv_dealloc_mw", mw);
-  };
+  context.context.ops.dealloc_mw = dealloc_mw;
 }
 
 WEFT_EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, std::uint64_t iova,
                                      unsigned access) {
-  const Region::Range range{addr, length, iova, access};
+  const Region::Range range = host_range(addr, length, iova, access);
   // Faulting in a large range takes long, and traffic should flow meanwhile. The check under the
   // lock is then quick.
   Region::warm_up(range);
@@ -192,18 +207,29 @@ WEFT_EXPORT ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, size_t length, int access
 WEFT_EXPORT int ibv_rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* addr, size_t length,
                              int access) {
   // A failure leaves the region as it was, which is what this code promises.
-  const Status status = locked("ibv_rereg_mr", [&]() -> Status {
+  const Status status = locked("ibv_rereg_mr", [&](Lock& held) -> Status {
     const bool moves = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
     if (flags == 0 || (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) != 0 || (moves && addr == nullptr) ||
         (access != 0 && (flags & IBV_REREG_MR_CHANGE_ACCESS) == 0)) {
       return refuse(EINVAL, "ibv_rereg_mr: the flags {:#x} do not match the other arguments",
                     flags);
     }
+    WEFT_TRY(handle, handle_of<RegionHandle>(mr));
+    settle_region(handle->object(), held);
     return reregister(mr, flags, pd, addr, length, access);
   });
   return errno_or_zero(status) == 0 ? 0 : IBV_REREG_MR_ERR_INPUT;
 }
 
-WEFT_EXPORT int ibv_dereg_mr(ibv_mr* mr) { return destroy_call<RegionHandle>("ibv_dereg_mr", mr); }
+WEFT_EXPORT int ibv_dereg_mr(ibv_mr* mr) {
+  return errno_or_zero(locked("ibv_dereg_mr", [&](Lock& held) -> Status {
+    WEFT_TRY(handle, handle_of<RegionHandle>(mr));
+    debug::on_deregistering(handle->object());
+    settle_region(handle->object(), held);
+    WEFT_CHECK(destroy<RegionHandle>(mr, held));
+    release_heap();
+    return {};
+  }));
+}
 
 }  // namespace weft::abi

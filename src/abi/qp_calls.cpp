@@ -1,4 +1,5 @@
 // Queue pairs, apart from posting.
+#include "abi/settling.hpp"
 #include "abi/verbs_handles.hpp"
 
 namespace weft::abi {
@@ -168,6 +169,8 @@ Status modify_qp(ibv_qp* qp, const ibv_qp_attr& attributes, int mask) {
 }
 
 Status destroy_qp(ibv_qp* qp, Lock& held) {
+  WEFT_TRY(going, handle_of<QpHandle>(qp));
+  settle_queue_pair(going->object(), held);
   WEFT_TRY(handle, handle_of<QpHandle>(qp));
   if (handle->object().groups() != 0) {
     if (debug::on_still_in_use(qp)) return fail(EBUSY);
@@ -203,7 +206,16 @@ WEFT_EXPORT ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
 }
 
 WEFT_EXPORT int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
-  return errno_or_zero(locked("ibv_modify_qp", [&] { return modify_qp(qp, *attr, attr_mask); }));
+  return errno_or_zero(locked("ibv_modify_qp", [&](Lock& held) -> Status {
+    WEFT_TRY(handle, handle_of<QpHandle>(qp));
+    const std::uint32_t state = verbs::raw_value(attr->qp_state);
+    if ((attr_mask & IBV_QP_STATE) != 0 && (state == IBV_QPS_RESET || state == IBV_QPS_ERR)) {
+      settle_queue_pair(handle->object(), held);
+    } else {
+      catch_up();
+    }
+    return modify_qp(qp, *attr, attr_mask);
+  }));
 }
 
 WEFT_EXPORT int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/,

@@ -8,6 +8,19 @@
 
 namespace weft::abi {
 
+/// Lists a context for forked children. One store changes the list, so a fork finds it sound.
+class ContextListing : Pinned {
+ public:
+  explicit ContextListing(ibv_context* face);
+  ~ContextListing();
+  /// Null unless this process or an ancestor has it open.
+  static ibv_context* find(const ibv_context* face);
+
+ private:
+  ibv_context* face_;
+  std::atomic<ContextListing*> next_;
+};
+
 struct ContextHandle : HandleBase {
   using FaceType = ibv_context;
   static constexpr char name[] = "context";
@@ -27,6 +40,7 @@ struct ContextHandle : HandleBase {
   verbs::Context context;
   /// Carries nothing. Programs expect cmd_fd to be open.
   EventTokens command;
+  ContextListing listing{known_as};
 };
 
 /// A context that was opened before a fork is opened again, empty, when the child first uses it.

@@ -20,6 +20,12 @@ class Links {
     return count + udp_.take_in(budget, taker) + tcp_.take_in(taker);
   }
 
+  void catch_up() {
+    local_.catch_up();
+    udp_.catch_up();
+    tcp_.catch_up();
+  }
+
   void announce(link::Attention on_this_host, link::Attention on_the_network) {
     local_.announce(on_this_host);
     udp_.announce(on_the_network);

@@ -6,6 +6,8 @@
 
 #include <csignal>
 
+#include "base/own_thread.hpp"
+#include "base/race_detector.hpp"
 #include "inspect/explain.hpp"
 
 namespace weft::adapter {
@@ -42,18 +44,8 @@ void ask_for_short_slice() {
 }  // namespace
 
 Status Progress::start() {
-  // The program's signals must go to the program's threads.
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  const auto entry = [](void* self) -> void* {
-    static_cast<Progress*>(self)->run();
-    return nullptr;
-  };
-  const int error = pthread_create(&thread_, nullptr, entry, this);
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  if (error != 0) return fail(error);
+  WEFT_TRY(thread, own_thread::start<&Progress::run>(*this));
+  thread_ = thread;
   return {};
 }
 
@@ -106,6 +98,7 @@ bool Progress::program_polls() {
 void Progress::run() {
   prctl(PR_SET_NAME, "weft-progress");
   ask_for_short_slice();
+  if (race_detector::is_present()) race_detector::begin_hiding();
   for (std::optional<int> timeout = endless; timeout;) {
     const Reactor::Ready ready = reactor_.wait(*timeout);
     try {
@@ -116,6 +109,7 @@ void Progress::run() {
       timeout = tick_ms;
     }
   }
+  if (race_detector::is_present()) race_detector::end_hiding();
 }
 
 // True if the program still polls.

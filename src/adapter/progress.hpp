@@ -47,6 +47,8 @@ class Progress : Pinned {
     }
     return ++empty_polls_ % polls_between_checks == 0 && on_idle();
   }
+  /// Takes in all that has arrived by now.
+  void catch_up() { links_.catch_up(); }
   /// A poll has found completions.
   void note_busy() { empty_polls_ = 0; }
 

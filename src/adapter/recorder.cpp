@@ -39,8 +39,13 @@ class RecordedPath final : public transport::Path {
   void yield(bool responses, Task& retry) override { path_->yield(responses, retry); }
   std::string explain_silence(wire::Qpn peer) override { return path_->explain_silence(peer); }
   bool lossy() const override { return path_->lossy(); }
-  std::uint64_t mark() override { return path_->mark(); }
-  bool may_still_answer(std::uint64_t mark) override { return path_->may_still_answer(mark); }
+  transport::Mark mark() override { return path_->mark(); }
+  bool may_still_answer(transport::Mark& mark) override { return path_->may_still_answer(mark); }
+  bool rouse() override { return path_->rouse(); }
+  void withdraw(wire::Qpn peer, wire::Psn first, wire::Psn end) override {
+    path_->withdraw(peer, first, end);
+  }
+  void count_users(int change) override { path_->count_users(change); }
 
  private:
   Recorder& recorder_;

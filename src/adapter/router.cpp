@@ -39,8 +39,7 @@ Router::Router(const Settings& settings, verbs::Device& device,
       local_(local),
       udp_(udp),
       tcp_(tcp),
-      ports_(link::local::Names(settings.fabric), device.slot, local.prober()),
-      resume_mads_([this] { send_mads(); }) {}
+      ports_(link::local::Names(settings.fabric), device.slot, local.prober()) {}
 
 const HostAddress* Router::find_address(const IpAddress& ip) const {
   const auto found = std::find_if(addresses_.begin(), addresses_.end(),

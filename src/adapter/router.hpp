@@ -1,7 +1,8 @@
 // Chooses the link for each peer, on behalf of the engine and the connection manager.
 #pragma once
 
-#include <deque>
+#include <list>
+#include <map>
 
 #include "adapter/address_watcher.hpp"
 #include "adapter/interfaces.hpp"
@@ -42,13 +43,21 @@ class Router final : Pinned, public transport::Network, public cm::Network {
   std::optional<wire::Slot> find_listener(std::string_view space,
                                           const SocketAddress& address) override;
   Status prepare(const cm::Path& path) override;
+  void count_users(wire::Slot slot, int change) override { local_.count_users(slot, change); }
   void send(const wire::CmMessage& message, const cm::Path& path) override;
+  bool is_backed_up(const cm::Path& path) override;
 
  private:
   using Obstacle = link::udp::SharedPort::Obstacle;
   struct OutgoingMad {
     wire::Mad bytes;
     cm::Path path;
+  };
+  /// Each process on this host has its own, so that a stopped one holds up no other.
+  struct MadQueue {
+    explicit MadQueue(Router& router) : resume([this, &router] { router.send_mads(*this); }) {}
+    std::list<OutgoingMad> waiting;
+    Task resume;
   };
 
   const HostAddress* find_address(const IpAddress& ip) const;
@@ -62,7 +71,7 @@ class Router final : Pinned, public transport::Network, public cm::Network {
                                 const wire::Run& run, const Segments& payload, Task& retry);
   transport::Sent forward_datagram(std::optional<wire::Slot> slot, const wire::Route& route,
                                    const wire::Run& run, const Segments& payload, Task& retry);
-  void send_mads();
+  void send_mads(MadQueue& queue);
 
   const Settings& settings_;
   verbs::Device& device_;
@@ -74,8 +83,7 @@ class Router final : Pinned, public transport::Network, public cm::Network {
   link::local::Ports ports_;
   Recorder* recorder_ = nullptr;
   bool obstacle_explained_ = false;
-  std::deque<OutgoingMad> mads_;
-  Task resume_mads_;
+  std::map<std::optional<wire::Slot>, MadQueue> mads_;
 };
 
 }  // namespace weft::adapter

@@ -7,7 +7,7 @@ namespace {
 
 using inspect::refuse;
 
-// The CM sends a message again if it gets no answer, so a full queue may drop.
+// Four messages for each queue pair that a process can have. Nothing is repeated meanwhile.
 constexpr std::size_t most_waiting_mads = 65536;
 
 }  // namespace
@@ -106,12 +106,18 @@ Status Router::prepare(const cm::Path& path) {
 }
 
 void Router::send(const wire::CmMessage& message, const cm::Path& path) {
-  if (mads_.size() == most_waiting_mads) return;
-  mads_.push_back({wire::encode(message), path});
-  if (!resume_mads_.linked()) send_mads();
+  MadQueue& queue = mads_.try_emplace(path.slot, *this).first->second;
+  if (queue.waiting.size() == most_waiting_mads) return;
+  queue.waiting.push_back({wire::encode(message), path});
+  if (!queue.resume.linked()) send_mads(queue);
 }
 
-void Router::send_mads() {
+bool Router::is_backed_up(const cm::Path& path) {
+  const auto queue = mads_.find(path.slot);
+  return queue != mads_.end() && !queue->second.waiting.empty();
+}
+
+void Router::send_mads(MadQueue& queue) {
   constexpr wire::Run run{.service = wire::Service::ud,
                           .operation = wire::Operation::send,
                           .flags = wire::Run::first | wire::Run::last,
@@ -120,10 +126,10 @@ void Router::send_mads() {
                           .mtu = sizeof(wire::Mad),
                           .source_qp = wire::management_qpn,
                           .qkey = wire::management_qkey};
-  for (; !mads_.empty(); mads_.pop_front()) {
-    const auto& [bytes, path] = mads_.front();
+  for (; !queue.waiting.empty(); queue.waiting.pop_front()) {
+    const auto& [bytes, path] = queue.waiting.front();
     const Segments payload(plain_segment(bytes.data(), bytes.size()));
-    const transport::Sent sent = send_datagram(path.slot, path.route, run, payload, resume_mads_);
+    const transport::Sent sent = send_datagram(path.slot, path.route, run, payload, queue.resume);
     if (sent.outcome == transport::Sent::blocked) return;
   }
 }

@@ -1,49 +1,102 @@
 #include "base/descriptor.hpp"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
-#include <vector>
+#include <atomic>
 
 #include "base/no_cancel.hpp"
 
 namespace weft {
 namespace {
 
-// Never destroyed: the progress thread runs on while the process exits.
-std::vector<bool>& closed_on_fork() {
-  static auto* const numbers = new std::vector<bool>;
-  return *numbers;
+/// Which owner has each number: 0 for none, and odd if it is hidden. Higher numbers go untracked.
+constinit std::array<std::atomic<std::uint32_t>, 1 << 20> serials{};
+constinit std::atomic<std::uint32_t> last_serial{0};
+constinit std::atomic<int> highest_number{-1};
+/// A child of `vfork` shares this memory, but not the descriptors.
+constinit std::atomic<pid_t> owning_process{0};
+
+bool is_tracked(int number) { return static_cast<unsigned>(number) < serials.size(); }
+
+/// A fork takes no lock, and copies the descriptors some time before the memory. So a hidden
+/// descriptor bears a mark in the kernel: this as its I/O signal, which is never asked for. The C
+/// library keeps the number to itself, so no program can have chosen it.
+constexpr int mark = 33;
+
+bool is_marked(int number) {
+  const int saved = errno;
+  const bool marked = syscall(SYS_fcntl, number, F_GETSIG) == mark &&
+                      syscall(SYS_fcntl, number, F_GETFD) == FD_CLOEXEC;
+  errno = saved;
+  return marked;
+}
+
+/// A daemon that has closed its standard descriptors still writes to them, or fills them later.
+int above_standard(int number) {
+  if (number < 0 || number > STDERR_FILENO) return number;
+  const long moved = syscall(SYS_fcntl, number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  const int error = errno;
+  syscall(SYS_close, number);
+  errno = error;
+  return static_cast<int>(moved);
 }
 
 }  // namespace
 
 Descriptor::~Descriptor() {
-  if (number_ < 0) return;
+  if (number() < 0) return;
   const NoCancel guard;
   const int saved = errno;
-  if (std::cmp_less(number_, closed_on_fork().size())) closed_on_fork()[number_] = false;
+  if (is_tracked(number_)) serials[number_] = 0;
   close(number_);
   errno = saved;
 }
 
-Result<Descriptor> Descriptor::adopt(int number, OnFork on_fork) {
+Result<Descriptor> Descriptor::adopt(int number, Kind kind) {
+  number = above_standard(number);
   if (number < 0) return fail_with_errno();
   Descriptor owner;
   owner.number_ = number;
-  std::vector<bool>& numbers = closed_on_fork();
-  if (std::cmp_greater_equal(number, numbers.size())) numbers.resize(number + 1);
-  numbers[number] = on_fork == OnFork::close;
+  if (!is_tracked(number)) return owner;
+  for (int seen = highest_number;
+       seen < number && !highest_number.compare_exchange_weak(seen, number);) {
+  }
+  if (kind == Kind::hidden) syscall(SYS_fcntl, number, F_SETSIG, mark);
+  if (owning_process == 0) owning_process = getpid();
+  while (owner.serial_ == 0) owner.serial_ = 2 * ++last_serial + (kind == Kind::hidden ? 1 : 0);
+  serials[number] = owner.serial_;
   return owner;
 }
 
-void Descriptor::close_all_after_fork() {
-  std::vector<bool>& numbers = closed_on_fork();
-  for (std::size_t number = 0; number < numbers.size(); ++number) {
-    if (numbers[number]) close(static_cast<int>(number));
+int Descriptor::number() const {
+  const bool taken =
+      is_tracked(number_) && serials[number_].load(std::memory_order_relaxed) != serial_;
+  return taken ? -1 : number_;
+}
+
+int Descriptor::highest() { return highest_number; }
+
+bool Descriptor::let_program_close(int number) {
+  if (!is_tracked(number) || serials[number] == 0) return true;
+  // Without the mark it has been closed by a raw system call, and is another file by now.
+  if (serials[number] % 2 != 0 && owning_process == getpid() && is_marked(number)) return false;
+  surrender(number);
+  return true;
+}
+
+void Descriptor::surrender(int number) {
+  if (is_tracked(number) && serials[number] != 0 && owning_process == getpid()) serials[number] = 0;
+}
+
+void Descriptor::close_hidden_after_fork() {
+  owning_process = 0;
+  for (int number = highest_number.exchange(-1); number > STDERR_FILENO; --number) {
+    if (serials[number] != 0) serials[number] = 0;
+    if (is_marked(number)) close(number);
   }
-  numbers.clear();
 }
 
 Result<std::string> read_file(const std::string& path) {

@@ -1,6 +1,7 @@
 // File descriptors that Weft owns.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -10,31 +11,39 @@ namespace weft {
 
 class Descriptor {
  public:
-  enum class OnFork {
-    close,  // a child that kept it would hide its parent's death, or hold its names
-    keep,   // the program sees this one, and may close it in a child
+  enum class Kind {
+    hidden,   // a forked child that kept it would hide its parent's death, or hold its names
+    visible,  // the program knows of it, and may close it
   };
 
   Descriptor() = default;
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor(Descriptor&& other) noexcept
+      : number_(std::exchange(other.number_, -1)), serial_(other.serial_) {}
   Descriptor& operator=(Descriptor other) noexcept {
     std::swap(number_, other.number_);
+    std::swap(serial_, other.serial_);
     return *this;
   }
   ~Descriptor();
 
   /// Takes the return value of a call that makes a descriptor; a negative one gives errno.
-  /// Needs the adapter's lock, as does destruction, so that a fork sees a consistent set.
-  static Result<Descriptor> adopt(int number, OnFork on_fork = OnFork::close);
+  static Result<Descriptor> adopt(int number, Kind kind = Kind::hidden);
 
-  /// For a forked child, which then abandons the owners without destroying them.
-  static void close_all_after_fork();
-
-  int number() const { return number_; }
+  /// It is -1 once the program has taken the number, so that its file is never touched.
+  int number() const;
   explicit operator bool() const { return number_ >= 0; }
+
+  // These need no lock, and do not allocate.
+  static int highest();
+  /// False for a hidden descriptor. A visible one is surrendered.
+  static bool let_program_close(int number);
+  static void surrender(int number);
+  /// For a forked child, which then abandons the owners without destroying them.
+  static void close_hidden_after_fork();
 
  private:
   int number_ = -1;
+  std::uint32_t serial_ = 0;
 };
 
 /// The whole of a file under /proc or /sys.

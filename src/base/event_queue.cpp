@@ -14,7 +14,7 @@ namespace weft {
 
 Result<EventTokens> EventTokens::create() {
   WEFT_TRY(descriptor,
-           Descriptor::adopt(eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE), Descriptor::OnFork::keep));
+           Descriptor::adopt(eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE), Descriptor::Kind::visible));
   EventTokens tokens;
   tokens.descriptor_ = std::move(descriptor);
   return tokens;

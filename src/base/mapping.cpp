@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -25,6 +26,26 @@ Status check_against_maps(std::uintptr_t start, std::uintptr_t end, bool writabl
       start = area.end;
   }
   if (start < end) return fail(EFAULT);
+  return {};
+}
+
+std::size_t largest_file() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
+}
+
+std::size_t divide_up(std::size_t size, std::size_t unit) { return (size + unit - 1) / unit; }
+
+std::size_t part_size(std::size_t size, std::size_t parts) {
+  return divide_up(divide_up(size, parts), page_size()) * page_size();
+}
+
+Status map_over(std::byte* place, std::size_t size, const Descriptor& memfd) {
+  if (mmap(place, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memfd.number(), 0) ==
+          MAP_FAILED ||
+      madvise(place, size, MADV_DONTFORK) != 0) {
+    return fail_with_errno();
+  }
   return {};
 }
 
@@ -58,16 +79,25 @@ Result<Mapping> Mapping::of_shared(const Descriptor& memfd, std::size_t size) {
   return adopt(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memfd.number(), 0), size);
 }
 
+Result<Mapping> Mapping::of_shared_parts(std::span<const Descriptor> memfds, std::size_t size) {
+  if (memfds.size() == 1) return of_shared(memfds[0], size);
+  const std::size_t each = part_size(size, memfds.size());
+  const std::size_t whole = each * memfds.size();
+  WEFT_TRY(mapping,
+           adopt(mmap(nullptr, whole, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), whole));
+  for (std::size_t index = 0; index < memfds.size(); ++index) {
+    WEFT_CHECK(check_sealed(memfds[index], each));
+    WEFT_CHECK(map_over(mapping.data() + index * each, each, memfds[index]));
+  }
+  return std::move(mapping);
+}
+
 Result<Mapping> Mapping::of_shared_behind_own_page(const Descriptor& memfd, std::size_t size) {
   WEFT_CHECK(check_sealed(memfd, size));
   constexpr int rights = PROT_READ | PROT_WRITE;
   const std::size_t whole = page_size() + size;
   WEFT_TRY(mapping, adopt(mmap(nullptr, whole, rights, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), whole));
-  std::byte* const shared = mapping.data() + page_size();
-  if (mmap(shared, size, rights, MAP_SHARED | MAP_FIXED, memfd.number(), 0) == MAP_FAILED ||
-      madvise(shared, size, MADV_DONTFORK) != 0) {
-    return fail_with_errno();
-  }
+  WEFT_CHECK(map_over(mapping.data() + page_size(), size, memfd));
   return std::move(mapping);
 }
 
@@ -81,12 +111,24 @@ Result<Mapping> Mapping::page_at_random_address(std::uint64_t entropy) {
 }
 
 Result<Descriptor> make_sealed_memfd(const char* name, std::size_t size) {
+  if (size > largest_file()) return fail(EFBIG);
   WEFT_TRY(memfd, Descriptor::adopt(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)));
   if (ftruncate(memfd.number(), static_cast<off_t>(size)) != 0 ||
       fcntl(memfd.number(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
     return fail_with_errno();
   }
   return std::move(memfd);
+}
+
+Result<std::vector<Descriptor>> make_sealed_parts(const char* name, std::size_t size) {
+  const std::size_t most = std::min(largest_file(), part_size(size, 1)) / page_size() * page_size();
+  if (most == 0) return fail(EFBIG);
+  std::vector<Descriptor> parts(divide_up(size, most));
+  for (Descriptor& part : parts) {
+    WEFT_TRY(memfd, make_sealed_memfd(name, part_size(size, parts.size())));
+    part = std::move(memfd);
+  }
+  return parts;
 }
 
 int populate(const void* start, std::size_t length, bool writable) {

@@ -6,7 +6,9 @@
 #include <cstdlib>
 #include <memory>
 #include <new>
+#include <span>
 #include <type_traits>
+#include <vector>
 
 #include "base/descriptor.hpp"
 
@@ -20,6 +22,8 @@ class Mapping {
   /// Maps a memfd that may come from a peer. It must be sealed against shrinking, or the peer
   /// could turn our next access into SIGBUS.
   static Result<Mapping> of_shared(const Descriptor& memfd, std::size_t size);
+  /// The same for the memfds of make_sealed_parts(), end to end.
+  static Result<Mapping> of_shared_parts(std::span<const Descriptor> memfds, std::size_t size);
   /// The same, with one private page before it, at which the mapping begins.
   static Result<Mapping> of_shared_behind_own_page(const Descriptor& memfd, std::size_t size);
 
@@ -43,8 +47,10 @@ class Mapping {
   std::unique_ptr<std::byte, Unmap> pages_{nullptr, Unmap{0}};
 };
 
-/// A zeroed memfd whose size can never change.
+/// A zeroed memfd whose size can never change. EFBIG, and no signal, beyond RLIMIT_FSIZE.
 Result<Descriptor> make_sealed_memfd(const char* name, std::size_t size);
+/// As many of them as it takes to hold `size` bytes within that limit.
+Result<std::vector<Descriptor>> make_sealed_parts(const char* name, std::size_t size);
 
 /// Zeroed storage whose pages become resident only when touched. Throws std::bad_alloc.
 template <class T>

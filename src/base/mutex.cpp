@@ -12,6 +12,8 @@
 #include <memory>
 #include <utility>
 
+#include "base/race_detector.hpp"
+
 namespace weft {
 namespace {
 
@@ -33,16 +35,27 @@ bool Mutex::try_lock_plainly() {
   return true;
 }
 
+void Mutex::unlock_plainly() {
+  if (hidden_) race_detector::end_hiding();
+  plain_holder_.store(0, std::memory_order_relaxed);
+  held_.store(0, std::memory_order_release);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  if (waiters_.load(std::memory_order_relaxed) != 0) futex(held_, FUTEX_WAKE, 1);
+}
+
 void Mutex::on_acquired() {
+  plain_holder_.store(this_thread(), std::memory_order_relaxed);
+  if (hidden_) race_detector::begin_hiding();
   if (favoured_.load(std::memory_order_relaxed) != 0) end_favour();
   streak_ = std::exchange(last_holder_, this_thread()) == this_thread() ? streak_ + 1 : 0;
 }
 
 void Mutex::give_favour() {
   streak_ = 0;
+  if (hidden_) return;
   if (seats_[0] == 0 &&
       syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) != 0) {
-    seats_.fill(1);  // which is no thread
+    std::fill(seats_.begin(), seats_.end(), 1);  // which is no thread
   }
   const auto usable = [](std::uintptr_t owner) { return owner == this_thread() || owner == 0; };
   auto* const seat = std::find_if(seats_.begin(), seats_.end(), usable);
@@ -72,7 +85,11 @@ void Mutex::end_favour() {
   }
 }
 
-void Mutex::reset() { std::construct_at(this); }
+bool Mutex::is_held_by_caller() const {
+  const auto* const seat = std::find(seats_.begin(), seats_.end(), this_thread());
+  return plain_holder_.load(std::memory_order_relaxed) == this_thread() ||
+         (seat != seats_.end() && inside_[seat - seats_.begin()].load(std::memory_order_relaxed));
+}
 
 void Mutex::wait_for_turn() {
   // Most holders leave within a microsecond, which is less than a sleep costs.
@@ -86,8 +103,6 @@ void Mutex::wait_for_turn() {
   while (!acquire()) futex(held_, FUTEX_WAIT, 1, &spell);
   waiters_.fetch_sub(1);
 }
-
-void Mutex::wake_one() { futex(held_, FUTEX_WAKE, 1); }
 
 void Condition::wait(Lock& held, bool briefly) {
   constexpr timespec brief{.tv_sec = 0, .tv_nsec = 100'000'000};

@@ -40,9 +40,7 @@ class Mutex {
     if (std::atomic<bool>* const flag = std::exchange(raised_, nullptr)) [[likely]] {
       return flag->store(false, std::memory_order_release);
     }
-    held_.store(0, std::memory_order_release);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (waiters_.load(std::memory_order_relaxed) != 0) wake_one();
+    unlock_plainly();
   }
 
   /// Runs `body`, which gives true or false and does not throw, if the caller is favoured.
@@ -63,14 +61,11 @@ class Mutex {
     }
   }
 
-  /// For a signal handler, which try_lock() would let in on top of the call that it interrupted.
-  bool caller_is_inside_by_favour() const {
-    const std::uintptr_t seat = favoured_.load(std::memory_order_relaxed) ^ this_thread();
-    return seat < seat_count && inside_[seat].load(std::memory_order_relaxed);
-  }
+  /// For a signal handler, or a hook in the allocator, which may be on top of the holder.
+  bool is_held_by_caller() const;
 
-  /// For a forked child, in which the holder and the waiters do not exist.
-  void reset();
+  /// From now on, a race detector sees nothing that is done under the lock. It must be free.
+  void hide_from_race_detector() { hidden_ = true; }
 
  private:
   /// A thread that has lost the favour may still be about to touch its flag, so each keeps a seat
@@ -106,7 +101,7 @@ class Mutex {
   [[gnu::noinline]] void lock_plainly();
   [[gnu::noinline]] bool try_lock_plainly();
   [[gnu::noinline]] void give_favour();
-  [[gnu::noinline]] void wake_one();
+  [[gnu::noinline]] void unlock_plainly();
   void on_acquired();
   void end_favour();
   void wait_for_turn();
@@ -116,12 +111,15 @@ class Mutex {
   std::array<std::atomic<bool>, seat_count> inside_{};
   std::atomic<std::uint32_t> held_{0};
   std::atomic<std::uint32_t> waiters_{0};
+  bool hidden_ = false;
+  // Changed under the lock:
+  std::atomic<std::uintptr_t> plain_holder_{0};
+  std::array<std::atomic<std::uintptr_t>, seat_count> seats_{};
   // Guarded by the lock:
   std::atomic<bool>* raised_ = nullptr;  // if the holder came in by favour
   std::uintptr_t last_holder_ = 0;
   std::uint32_t streak_ = 0;
   std::uint32_t favoured_seat_ = 0;
-  std::array<std::uintptr_t, seat_count> seats_{};
 };
 
 using Lock = std::unique_lock<Mutex>;

@@ -55,8 +55,12 @@ Result<std::unique_ptr<Reactor>> Reactor::create() {
 
 Reactor::Ready Reactor::wait(int timeout_ms) const {
   Ready ready;
-  ready.count = std::max(
-      0, epoll_wait(epoll_.number(), ready.events.data(), ready.events.size(), timeout_ms));
+  const int count =
+      epoll_wait(epoll_.number(), ready.events.data(), ready.events.size(), timeout_ms);
+  // The program has taken the descriptor. Nothing will wake us again, but we must not spin.
+  constexpr useconds_t nap = 100'000;
+  if (count < 0 && errno != EINTR) usleep(nap);
+  ready.count = std::max(0, count);
   return ready;
 }
 

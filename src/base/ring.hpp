@@ -34,6 +34,19 @@ struct Ring {
     return static_cast<std::uint32_t>(stamp >> 32) == ~position;
   }
 
+  /// Gives `visit` each frame from `position` on, for at most one lap. Returns where they end.
+  template <class Visit>
+  std::uint32_t for_each_from(std::uint32_t position, Visit visit) {
+    for (const std::uint32_t start = position; position - start < cell_count;) {
+      const std::uint64_t size =
+          stamp_for(position, 0) ^ stamp(position).load(std::memory_order_acquire);
+      if (size == 0 || size > largest_frame) break;
+      visit(std::span(cell(position) + stamp_size, size));
+      position += cells_for(size);
+    }
+    return position;
+  }
+
   alignas(128) std::atomic<std::uint32_t> consumed;
   // A frame that starts near the end runs on into the spare cells, so it is always contiguous.
   alignas(128) std::byte cells[cell_count * cell_size + largest_frame + cell_size];
@@ -106,6 +119,15 @@ class RingReader {
     position_ += Ring::cells_for(frame.size());
     cell_ = ring_.cell(position_);
     empty_stamp_ = Ring::stamp_for(position_, 0);
+  }
+
+  /// Just past the frames that are there now.
+  std::uint32_t end() const {
+    return ring_.for_each_from(position_, [](std::span<std::byte>) {});
+  }
+  /// Whether any frame is left that lies before `end`.
+  bool has_frames_before(std::uint32_t end) const {
+    return static_cast<std::int32_t>(end - position_) > 0 && !peek().empty();
   }
 
   /// Gives the popped frames' cells back to the writer.

@@ -45,7 +45,7 @@ bool transfer(long call, const Descriptor& memfd, std::uintptr_t address, std::s
 }
 
 /// Replaces the pages at `address` in one step, or frees `pages`.
-bool put_in_place(void* pages, std::size_t length, std::uintptr_t address) {
+bool replace_pages(void* pages, std::size_t length, std::uintptr_t address) {
   if (syscall(SYS_mremap, pages, length, length, MREMAP_MAYMOVE | MREMAP_FIXED, address) != -1)
     return true;
   munmap(pages, length);
@@ -64,7 +64,7 @@ Result<std::unique_ptr<SharedPages>> SharedPages::move_out(std::uintptr_t start,
   if (!transfer(SYS_pwrite64, shared->memfd_, start, length, 0)) return fail_with_errno();
   void* const pages =
       mmap(nullptr, length, read_write, MAP_SHARED | MAP_POPULATE, shared->memfd_.number(), 0);
-  if (pages == MAP_FAILED || !put_in_place(pages, length, start)) return fail_with_errno();
+  if (pages == MAP_FAILED || !replace_pages(pages, length, start)) return fail_with_errno();
   return shared;
 }
 
@@ -73,19 +73,21 @@ SharedPages::SharedPages(Descriptor memfd, Descriptor map, std::uintptr_t start,
 
 SharedPages::~SharedPages() {
   // Peers may keep their mappings for long, but need not keep the memory.
-  if (make_copies() && put_copies_in_place()) {
+  if (make_copies().put_in_place()) {
     syscall(SYS_fallocate, memfd_.number(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0L,
             length_);
   }
 }
 
-bool SharedPages::make_copies() noexcept try {
+PrivateCopies SharedPages::make_copies() const noexcept try {
+  PrivateCopies made;
+  made.memfd_ = memfd_.number();
   struct stat file {};
   const Result<std::vector<MappedArea>> areas = read_memory_map(map_);
-  if (!areas || fstat(memfd_.number(), &file) != 0) return false;
+  if (!areas || fstat(memfd_.number(), &file) != 0) return made;
   for (const MappedArea& area : *areas) {
     if (!area.shared || area.inode != file.st_ino || area.device != file.st_dev) continue;
-    Copy& copy = copies_.emplace_back(Copy{area, nullptr});
+    auto& copy = made.copies_.emplace_back(PrivateCopies::Copy{area, nullptr});
     const std::size_t size = area.end - area.start;
     void* const pages = mmap(nullptr, size, read_write, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) continue;
@@ -100,19 +102,19 @@ bool SharedPages::make_copies() noexcept try {
       munmap(pages, size);
     }
   }
-  return true;
+  made.complete_ = true;
+  return made;
 } catch (const std::bad_alloc&) {
-  after_fork_in_parent();
-  return false;
+  return {};
 }
 
-bool SharedPages::put_copies_in_place() {
-  bool all = true;
+bool PrivateCopies::put_in_place() {
+  bool all = complete_;
   for (const auto& [area, pages] : copies_) {
     const std::size_t size = area.end - area.start;
-    if (pages != nullptr && put_in_place(pages, size, area.start)) continue;
+    if (pages != nullptr && replace_pages(pages, size, area.start)) continue;
     // The next best thing is copied page by page, as it is written.
-    syscall(SYS_mmap, area.start, size, area.protection, MAP_PRIVATE | MAP_FIXED, memfd_.number(),
+    syscall(SYS_mmap, area.start, size, area.protection, MAP_PRIVATE | MAP_FIXED, memfd_,
             area.offset);
     all = false;
   }
@@ -120,11 +122,21 @@ bool SharedPages::put_copies_in_place() {
   return all;
 }
 
-void SharedPages::after_fork_in_parent() {
-  for (const auto& [area, pages] : copies_) {
-    if (pages != nullptr) munmap(pages, area.end - area.start);
-  }
-  copies_.clear();
+void PrivateCopies::drop_stale() {
+  std::erase_if(copies_, [](const Copy& copy) {
+    // Only a shared mapping can be duplicated.
+    const long alias = syscall(SYS_mremap, copy.area.start, 0L, page_size(), long{MREMAP_MAYMOVE});
+    if (alias != -1) syscall(SYS_munmap, alias, page_size());
+    const bool stale = alias == -1 && (errno == EINVAL || errno == EFAULT);
+    if (stale) discard(copy);
+    return stale;
+  });
 }
+
+void PrivateCopies::discard(const Copy& copy) {
+  if (copy.pages != nullptr) munmap(copy.pages, copy.area.end - copy.area.start);
+}
+
+PrivateCopies::~PrivateCopies() { std::ranges::for_each(copies_, discard); }
 
 }  // namespace weft

@@ -9,6 +9,31 @@
 
 namespace weft {
 
+/// Private copies of shared pages, made to take their place.
+class PrivateCopies {
+ public:
+  PrivateCopies() = default;
+  PrivateCopies(PrivateCopies&&) = default;
+  ~PrivateCopies();
+
+  /// False if any page is left depending on the memfd.
+  bool put_in_place();
+  /// Forgets those whose place no longer holds shared pages.
+  void drop_stale();
+
+ private:
+  friend class SharedPages;
+  struct Copy {
+    MappedArea area;
+    void* pages;  // null if there was no memory
+  };
+  static void discard(const Copy& copy);
+
+  std::vector<Copy> copies_;
+  int memfd_ = -1;
+  bool complete_ = false;
+};
+
 /// A store to the pages while they move, in either direction, may be lost.
 class SharedPages : Pinned {
  public:
@@ -22,26 +47,13 @@ class SharedPages : Pinned {
   std::uintptr_t start() const { return start_; }
   std::size_t length() const { return length_; }
 
-  // A child must get a copy, as of any private memory.
-  void prepare_fork() noexcept { (void)make_copies(); }
-  void after_fork_in_parent();
-  void after_fork_in_child() { (void)put_copies_in_place(); }
+  PrivateCopies make_copies() const noexcept;
 
  private:
-  struct Copy {
-    MappedArea area;
-    void* pages;  // null if there was no memory
-  };
-
-  // These give false if any page is left depending on the memfd.
-  bool make_copies() noexcept;
-  bool put_copies_in_place();
-
   Descriptor memfd_;
   Descriptor map_;  // kept open, so that the pages come back even with no descriptor to spare
   std::uintptr_t start_;
   std::size_t length_;
-  std::vector<Copy> copies_;
 };
 
 }  // namespace weft

@@ -21,12 +21,12 @@ class ListNode : Pinned {
   }
 
  private:
-  friend class TaskList;
+  template <class Node>
+  friend class List;
   ListNode* previous_ = this;
   ListNode* next_ = this;
 };
 
-/// On at most one list; destroying it takes it off.
 class Task : public ListNode {
  public:
   explicit Task(std::function<void()> action) : action_(std::move(action)) {}
@@ -36,24 +36,43 @@ class Task : public ListNode {
   std::function<void()> action_;
 };
 
-class TaskList {
+/// A node is on at most one list, and destroying it takes it off.
+template <class Node>
+class List {
  public:
   bool empty() const { return !ends_.linked(); }
+  Node& front() const { return *static_cast<Node*>(ends_.next_); }
 
-  /// A task that already waits keeps its place.
-  void add(Task& task) {
-    if (task.linked()) return;
-    task.previous_ = ends_.previous_;
-    task.next_ = &ends_;
-    ends_.previous_->next_ = &task;
-    ends_.previous_ = &task;
+  // A node that is on a list already keeps its place.
+  void add(Node& node) { insert(node, ends_); }
+  void add_first(Node& node) { insert(node, *ends_.next_); }
+
+  /// `visit` may take its node off.
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (ListNode* node = ends_.next_; node != &ends_;)
+      visit(*static_cast<Node*>(std::exchange(node, node->next_)));
   }
 
+ private:
+  static void insert(ListNode& node, ListNode& before) {
+    if (node.linked()) return;
+    node.previous_ = before.previous_;
+    node.next_ = &before;
+    before.previous_->next_ = &node;
+    before.previous_ = &node;
+  }
+
+  ListNode ends_;
+};
+
+class TaskList : public List<Task> {
+ public:
   /// The list must not be empty.
   void run_first() {
-    auto* const task = static_cast<Task*>(ends_.next_);
-    task->unlink();
-    task->action_();
+    Task& task = front();
+    task.unlink();
+    task.action_();
   }
 
   /// Also runs the tasks that are added meanwhile.
@@ -62,9 +81,6 @@ class TaskList {
         run_first();
       }
   }
-
- private:
-  ListNode ends_;
 };
 
 }  // namespace weft

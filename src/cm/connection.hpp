@@ -23,6 +23,8 @@ class Connection : Pinned {
   void set_path(const Path& path) { path_ = path; }
   ibv_ah_attr address_of(const wire::Route& route) const;
 
+  /// Ours, once the program has connected or accepted. Otherwise 0.
+  virtual wire::Qpn queue_pair() const = 0;
   /// For `weft ps`, once it has begun to connect.
   virtual const char* phase() const = 0;
 

@@ -53,6 +53,15 @@ void IbConnection::enter(State state) {
   awaiting_listener_ = false;
   timer_.cancel();
   if (state == State::time_wait) timer_.start(wire::timeout_for(timing::time_wait));
+  use(state <= State::disconnect_sent ? path_.slot : std::nullopt);
+}
+
+void IbConnection::use(std::optional<wire::Slot> slot) {
+  if (slot == used_) return;
+  Network& network = id_.manager().network();
+  if (slot) network.count_users(*slot, 1);
+  if (used_) network.count_users(*used_, -1);
+  used_ = slot;
 }
 
 void IbConnection::report(rdma_cm_event_type type, int status, const CmMessage* carrying) {
@@ -83,9 +92,11 @@ Event IbConnection::agree(const CmMessage& offer, rdma_cm_event_type type) {
 
 Event IbConnection::on_request(const CmMessage& request, const Path& back) {
   passive_ = true;
-  state_ = State::request_received;
   transaction_ = request.transaction;
   path_ = back;
+  enter(State::request_received);
+  // So that the caller's death is noticed. If this fails, rdma_accept says so.
+  if (path_.slot) (void)id_.manager().network().prepare(path_);
   if (!is_lookup()) {
     path_.mtu = static_cast<ibv_mtu>(request.mtu);
     path_.route.traffic_class = request.traffic_class;
@@ -234,7 +245,8 @@ void IbConnection::on_timer() {
   }
   if (retries_left_-- > 0) {
     timer_.start(wire::timeout_for(timing::response_timeout));
-    return send(*last_sent_);
+    if (!id_.manager().network().is_backed_up(path_)) send(*last_sent_);
+    return;
   }
   if (state_ == State::disconnect_sent) {
     enter(State::time_wait);

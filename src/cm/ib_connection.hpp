@@ -20,6 +20,7 @@ class IbConnection final : public Connection {
   void note_client() override;
   void note_room_in_backlog() override;
 
+  wire::Qpn queue_pair() const override { return {own_qpn_ & wire::mask24}; }
   const char* phase() const override {
     if (state_ == State::established) return "established";
     return state_ < State::established ? "connecting" : "disconnected";
@@ -88,6 +89,8 @@ class IbConnection final : public Connection {
   void on_disconnect_request(const wire::CmMessage& request);
   void on_timer();
   void enter(State state);
+  /// Counts as a user of that process on this host, and of no other.
+  void use(std::optional<wire::Slot> slot);
   void report(rdma_cm_event_type type, int status = 0, const wire::CmMessage* carrying = nullptr);
 
   State state_ = State::unused;
@@ -100,6 +103,7 @@ class IbConnection final : public Connection {
   int retries_left_ = 0;
   Duration listener_pause_{};
   bool awaiting_listener_ = false;
+  std::optional<wire::Slot> used_;
   Timer timer_;
 };
 

@@ -184,6 +184,7 @@ void IbConnection::abandon() {
   } else {
     (void)disconnect();
   }
+  use(std::nullopt);
 }
 
 Result<int> IbConnection::queue_pair_attributes(ibv_qp_attr& attributes) const {

@@ -2,7 +2,9 @@
 
 #include <cstring>
 
+#include "cm/timing.hpp"
 #include "inspect/explain.hpp"
+#include "verbs/queue_pair.hpp"
 
 namespace weft::cm {
 namespace {
@@ -37,6 +39,7 @@ Id::Id(Manager& manager, Channel& channel, rdma_port_space space, ibv_qp_type ty
       space_(space),
       type_(type),
       number_(number),
+      hold_(manager.timers(), [this] { on_hold_over(); }),
       connection_(manager.make_connection(*this)) {}
 
 Status Id::require(Stage stage, const char* call) const {
@@ -140,6 +143,13 @@ Status Id::connect(const rdma_conn_param& parameters) {
   return {};
 }
 
+Status Id::accept(const rdma_conn_param& parameters) {
+  const bool before = std::exchange(unaccepted_, false);
+  const Status accepted = connection_->accept(parameters);
+  if (!accepted) unaccepted_ = before;
+  return accepted;
+}
+
 void Id::migrate(Channel& channel) {
   if (&channel == channel_) return;
   Channel& old = *std::exchange(channel_, &channel);
@@ -163,11 +173,35 @@ void Id::announce_request(Id& listener, Event event) {
   ++listener.unseen_requests_;
   event.listener = &listener;
   report(std::move(event));
+  unaccepted_ = true;
 }
 
 void Id::report(Event event) {
+  if (unaccepted_) return;
+  release_held();
   event.id = this;
-  channel_->push(std::move(event));
+  if (event.type != RDMA_CM_EVENT_DISCONNECTED || !awaits_poll())
+    return channel_->push(std::move(event));
+  held_ = std::move(event);
+  pauses_left_ = timing::disconnect_pauses;
+  hold_.start(timing::disconnect_pause);
+}
+
+bool Id::awaits_poll() const {
+  const verbs::QueuePair* const qp = manager_.device().queue_pairs.find(connection_->queue_pair());
+  return qp != nullptr && qp->has_unpolled_message();
+}
+
+void Id::on_hold_over() {
+  if (--pauses_left_ > 0 && awaits_poll()) return hold_.start(timing::disconnect_pause);
+  release_held();
+}
+
+void Id::release_held() {
+  if (!held_) return;
+  channel_->push(*held_);
+  held_.reset();
+  hold_.cancel();
 }
 
 }  // namespace weft::cm

@@ -41,6 +41,7 @@ class Id : Pinned {
   Status resolve_address(const std::optional<SocketAddress>& source, SocketAddress destination);
   Status resolve_route();
   Status connect(const rdma_conn_param& parameters);
+  Status accept(const rdma_conn_param& parameters);
   /// Takes the unread events along.
   void migrate(Channel& channel);
 
@@ -61,6 +62,9 @@ class Id : Pinned {
  private:
   Status bind(const SocketAddress& address, Purpose purpose);
   Status require(Stage stage, const char* call) const;
+  bool awaits_poll() const;
+  void on_hold_over();
+  void release_held();
 
   Manager& manager_;
   Channel* channel_;
@@ -73,6 +77,11 @@ class Id : Pinned {
   Options options_;
   int backlog_ = 0;
   int unseen_requests_ = 0;
+  /// The id still has its listener's context, so Linux gives it no event.
+  bool unaccepted_ = false;
+  std::optional<Event> held_;  // see timing::disconnect_pause
+  int pauses_left_ = 0;
+  Timer hold_;
   std::unique_ptr<Connection> connection_;
 };
 

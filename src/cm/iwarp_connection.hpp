@@ -18,6 +18,7 @@ class IwarpConnection final : public Connection, transport::iwarp::Endpoint::Own
   Status listen() override;
   void note_room_in_backlog() override;
 
+  wire::Qpn queue_pair() const override { return {qp_number_}; }
   const char* phase() const override;
   /// For a fault. False unless it is open, and serves the queue pair `qp`, or that is zero.
   bool reset(std::uint32_t qp);

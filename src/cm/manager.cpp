@@ -92,10 +92,25 @@ void Manager::receive(std::span<const std::byte> mad, const wire::Route& route) 
   }
 }
 
+// Servers grant rights by these addresses, and those of their own host above all. The answer goes
+// to the sender, so that is the only source which it cannot forge.
+bool Manager::is_credible(const wire::CmAddresses& claimed, const IpAddress& sender) {
+  if (device_.port.infiniband || network_.has_address(sender))
+    return network_.has_address(claimed.source.ip);
+  return claimed.source.ip == sender && !claimed.destination.is_loopback() &&
+         network_.has_address(claimed.destination);
+}
+
 void Manager::on_request(const CmMessage& request, const Path& back) {
   const bool lookup = request.kind == CmKind::lookup_request;
   const std::optional<wire::CmAddresses> addresses = wire::CmAddresses::from(request);
   if (!addresses) return turn_down(request, back, wire::reject_no_listener);
+  if (!is_credible(*addresses, back.route.destination)) {
+    ++device_.counters.misaddressed;
+    return inspect::explain("a connect request from {} was dropped: it claims to be from {} to {}",
+                            back.route.destination.to_string(), addresses->source.ip.to_string(),
+                            addresses->destination.to_string());
+  }
   const SocketAddress local{addresses->destination, static_cast<std::uint16_t>(request.service_id)};
   Id* const listener = bindings_.find_listener(request.service_id >> 16, local);
   if (listener == nullptr ||

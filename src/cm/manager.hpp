@@ -45,6 +45,7 @@ class Manager : Pinned {
   Bindings& bindings() { return bindings_; }
 
  private:
+  bool is_credible(const wire::CmAddresses& claimed, const IpAddress& sender);
   void on_request(const wire::CmMessage& request, const Path& back);
   void turn_down(const wire::CmMessage& message, const Path& back, wire::RejectReason reason);
 

@@ -38,8 +38,12 @@ class Network {
 
   /// Gets what sending on `path` takes, so that a shortage can be the error of a call.
   virtual Status prepare(const Path& /*path*/) { return {}; }
+  /// While a process on this host has users, its end is noticed.
+  virtual void count_users(wire::Slot /*slot*/, int /*change*/) {}
   /// Never waits, and may lose the message.
   virtual void send(const wire::CmMessage& message, const Path& path) = 0;
+  /// Whether earlier messages have yet to leave, so that repeating one is no use.
+  virtual bool is_backed_up(const Path& /*path*/) { return false; }
 
  protected:
   ~Network() = default;

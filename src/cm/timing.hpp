@@ -23,6 +23,11 @@ constexpr bool lengthen_listener_pause(std::chrono::nanoseconds& pause) {
   return true;
 }
 
+/// On hardware a disconnect passes through firmware and two kernels, so a program has read the last
+/// message long before. DISCONNECTED therefore waits in steps while that is still unpolled.
+inline constexpr std::chrono::milliseconds disconnect_pause{1};
+inline constexpr int disconnect_pauses = 10;
+
 /// iWARP: from rdma_connect to the reply, and from rdma_accept to the initiator's opening message.
 inline constexpr std::chrono::seconds mpa_patience{30};
 /// Without peer-to-peer start-up a responder may not send first (RFC 5044). Linux's siw counts on

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
-#include <map>
 
 #include "base/no_cancel.hpp"
 #include "base/no_write_signal.hpp"
@@ -15,10 +15,18 @@ namespace {
 
 bool silenced = false;
 
+// Fixed, so that it is sound whenever a fork copies it. Patterns that do not fit share the last.
 RateLimit& limit_for(const char* pattern) {
-  // Never destroyed: the progress thread runs on while the process exits.
-  static auto* const limits = new std::map<const char*, RateLimit>;
-  return (*limits)[pattern];
+  struct Entry {
+    const char* pattern = nullptr;
+    RateLimit limit;
+  };
+  static constinit std::array<Entry, 256> entries{};
+  Entry& entry = *std::find_if(entries.begin(), entries.end() - 1, [&](const Entry& each) {
+    return each.pattern == pattern || each.pattern == nullptr;
+  });
+  entry.pattern = pattern;
+  return entry.limit;
 }
 
 }  // namespace

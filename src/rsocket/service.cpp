@@ -8,6 +8,7 @@
 #include <climits>
 #include <csignal>
 
+#include "base/own_thread.hpp"
 #include "rsocket/socket.hpp"
 
 namespace weft::rs {
@@ -31,6 +32,11 @@ void start_afresh_in_child() {
   std::construct_at(&starting);
 }
 
+// At load, so that it runs before the program's own handlers.
+[[gnu::constructor]] void watch_for_forks() {
+  pthread_atfork(nullptr, nullptr, start_afresh_in_child);
+}
+
 Token token_of(void* context) { return Token{reinterpret_cast<std::uintptr_t>(context)}; }
 
 Status add_to(const File& epoll, int descriptor, Token token) {
@@ -45,8 +51,7 @@ Status add_to(const File& epoll, int descriptor, Token token) {
 }  // namespace
 
 Result<Service*> Service::get() {
-  static const int fork_handler = pthread_atfork(nullptr, nullptr, start_afresh_in_child);
-  WEFT_CHECK(returned(fork_handler));
+  if (running == nullptr) own_thread::prepare();
   const std::lock_guard held(starting);
   if (running == nullptr) {
     auto service = std::make_unique<Service>();
@@ -71,25 +76,8 @@ Status Service::start() {
   WEFT_CHECK(add_to(epoll_, completions_->fd, completion_source));
   WEFT_CHECK(add_to(epoll_, bell_.number(), bell_source));
 
-  // The program's signals must go to the program's threads.
-  sigset_t signals;
-  sigfillset(&signals);
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  sigset_t callers;
-  pthread_sigmask(SIG_SETMASK, &signals, &callers);
-  pthread_t thread{};
-  const int error = pthread_create(
-      &thread, &attributes,
-      [](void* self) -> void* {
-        static_cast<Service*>(self)->run();
-        return nullptr;
-      },
-      this);
-  pthread_sigmask(SIG_SETMASK, &callers, nullptr);
-  pthread_attr_destroy(&attributes);
-  return returned(error);
+  WEFT_TRY(thread, own_thread::start<&Service::run>(*this));
+  return returned(pthread_detach(thread));
 }
 
 Token Service::enrol(std::weak_ptr<Socket> socket) {

@@ -13,6 +13,7 @@ struct Entry {
 
 struct Table {
   std::mutex mutex;  // nothing else is locked under it
+  std::atomic<bool> changing{false};
   std::vector<Entry> entries;
   /// A forked child must not destroy its parent's sockets.
   std::vector<std::shared_ptr<Socket>> abandoned;
@@ -26,14 +27,36 @@ struct Table {
 // It is never destroyed, because threads may use sockets while the process exits.
 constinit std::atomic<Table*> existing{nullptr};
 
-void create() {
-  existing = new Table;
-  pthread_atfork([] { existing.load()->mutex.lock(); }, [] { existing.load()->mutex.unlock(); },
-                 [] {
-                   for (Entry& entry : existing.load()->entries) entry.inherited = true;
-                   existing.load()->mutex.unlock();
-                 });
+/// The lock, for a change.
+class Changing {
+ public:
+  explicit Changing(Table& table) : table_(table), held_(table.mutex) { table_.changing = true; }
+  ~Changing() { table_.changing = false; }
+
+ private:
+  Table& table_;
+  std::lock_guard<std::mutex> held_;
+};
+
+Table& the_table() {
+  if (existing == nullptr) {
+    auto fresh = std::make_unique<Table>();
+    if (Table* none = nullptr; existing.compare_exchange_strong(none, fresh.get()))
+      return *fresh.release();
+  }
+  return *existing;
 }
+
+// No lock is held across a fork, since the program's handlers may wait for a thread that wants it.
+void inherit_in_child() {
+  Table* const table = existing;
+  if (table == nullptr) return;
+  if (table->changing) return existing.store(nullptr);
+  std::construct_at(&table->mutex);
+  for (Entry& entry : table->entries) entry.inherited = true;
+}
+
+[[gnu::constructor]] void watch_for_forks() { pthread_atfork(nullptr, nullptr, inherit_in_child); }
 
 }  // namespace
 
@@ -44,12 +67,11 @@ Result<File> reserve() {
 }
 
 int add(File number, std::shared_ptr<Socket> socket) {
-  [[maybe_unused]] static const bool created = (create(), true);
-  Table& table = *existing;
+  Table& table = the_table();
   const int index = number.number();
   Entry entry{std::move(number), std::move(socket)};
   {
-    const std::lock_guard held(table.mutex);
+    const Changing held(table);
     if (index >= std::ssize(table.entries)) table.entries.resize(index + 1);
     std::swap(table.entries[index], entry);
     if (entry.inherited && entry.socket) table.abandoned.push_back(std::move(entry.socket));
@@ -72,7 +94,7 @@ Result<std::shared_ptr<Socket>> remove(int number) {
   Table* const table = existing;
   if (table == nullptr) return fail(EBADF);
   File closed_after_unlocking;
-  const std::lock_guard held(table->mutex);
+  const Changing held(*table);
   Entry* const entry = table->find(number);
   if (entry == nullptr) return fail(EBADF);
   if (entry->inherited) table->abandoned.push_back(std::move(entry->socket));

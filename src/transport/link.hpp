@@ -8,6 +8,7 @@
 #include "base/result.hpp"
 #include "base/segments.hpp"
 #include "base/task.hpp"
+#include "base/timers.hpp"
 #include "transport/payload.hpp"
 #include "wire/run.hpp"
 
@@ -67,6 +68,16 @@ struct LeasedAccess {
 
 enum class Recall { leases, leases_and_requests };
 
+/// The longest that a control verb waits for a peer which seems to be answering.
+inline constexpr Duration longest_settling = std::chrono::seconds{1};
+
+/// A point behind some requests, and how far their answers have been traced. Only a link reads it.
+struct Mark {
+  std::uint32_t connection = 0;
+  std::uint32_t stage = 0;
+  std::uint32_t position = 0;
+};
+
 /// The way to one peer.
 class Path : Pinned {
  public:
@@ -89,9 +100,15 @@ class Path : Pinned {
   // A link that loses nothing knows when the peer is merely slow.
 
   /// A point behind every request sent so far.
-  virtual std::uint64_t mark() { return 0; }
+  virtual Mark mark() { return {}; }
   /// Whether an answer to a request before `mark` can still come.
-  virtual bool may_still_answer(std::uint64_t /*mark*/) { return false; }
+  virtual bool may_still_answer(Mark& /*mark*/) { return false; }
+  /// Wakes a peer that has not read what was sent. False if it is stopped, or will not wake.
+  virtual bool rouse() { return true; }
+  /// The requests for the queue pair `peer` in this range of PSNs must not arrive any more.
+  virtual void withdraw(wire::Qpn /*peer*/, wire::Psn /*first*/, wire::Psn /*end*/) {}
+  /// A link keeps what it needs for a peer only while the path has users.
+  virtual void count_users(int /*change*/) {}
 
   // A link that shares a host with the peer can reach its memory.
 

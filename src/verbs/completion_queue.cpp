@@ -63,7 +63,22 @@ Status CompletionQueue::resize(std::int64_t entries) {
 
 void CompletionQueue::arm(bool solicited_only) {
   armed_ = std::max(armed_, solicited_only ? Armed::for_solicited : Armed::for_any);
+  for (std::uint32_t age = 0; age < size() && armed_ != Armed::no; ++age) {
+    const Completion& entry = from_newest(age);
+    if (entry.news == Completion::News::announced) break;
+    notify(entry.news == Completion::News::solicited || entry.wc.status != IBV_WC_SUCCESS);
+  }
   if (channel_) device().backend.expect_sleep();
+}
+
+bool CompletionQueue::holds_message_for(wire::Qpn qp) const {
+  constexpr std::uint32_t newest = 1024;
+  for (std::uint32_t age = 0; age < std::min(size(), newest); ++age) {
+    const ibv_wc& wc = from_newest(age).wc;
+    if (wc.qp_num == qp.value && wc.status == IBV_WC_SUCCESS && (wc.opcode & IBV_WC_RECV) != 0)
+      return true;
+  }
+  return false;
 }
 
 void CompletionQueue::withdraw_events() {
@@ -74,6 +89,7 @@ void CompletionQueue::withdraw_events() {
 void CompletionQueue::notify(bool solicited) {
   if (armed_ == Armed::for_solicited && !solicited) return;
   armed_ = Armed::no;
+  from_newest(0).news = Completion::News::announced;
   if (channel_) channel_->events().push(this);
 }
 

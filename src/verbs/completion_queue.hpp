@@ -21,6 +21,8 @@ struct Completion {
   std::uint64_t timestamp;  // nanoseconds of CLOCK_MONOTONIC, if the queue keeps them
   Occupancy* queue;
   std::uint32_t covers;
+  /// Whether arming the queue now would raise an event for it.
+  enum class News : std::uint8_t { plain, solicited, announced } news;
 };
 
 /// A completion is read just after it is written. A plain copy would use wide loads, which stall
@@ -69,6 +71,7 @@ class CompletionQueue : public Object {
 
   std::uint32_t capacity() const { return capacity_; }
   Status resize(std::int64_t entries);
+  /// As on mlx5, an unpolled completion that came after the last event raises the next at once.
   void arm(bool solicited_only);
   void withdraw_events() override;
 
@@ -89,6 +92,7 @@ class CompletionQueue : public Object {
     entry.timestamp = timestamps_ ? clock_now() : 0;
     entry.queue = &queue;
     entry.covers = covers;
+    entry.news = solicited ? Completion::News::solicited : Completion::News::plain;
     size_.store(count + 1, std::memory_order_relaxed);
     if (count == 0) device().poller_with_news = poller_;
     if (armed_ != Armed::no) [[unlikely]] {
@@ -96,6 +100,9 @@ class CompletionQueue : public Object {
     }
     return true;
   }
+
+  /// Whether one of the newest completions is a message that `qp` has received.
+  bool holds_message_for(wire::Qpn qp) const;
 
   void note_poller() { poller_ = this_thread(); }
 
@@ -130,6 +137,9 @@ class CompletionQueue : public Object {
 
  private:
   enum class Armed : std::uint8_t { no, for_solicited, for_any };
+  Completion& from_newest(std::uint32_t age) const {
+    return entries_[(oldest_ + size() - 1 - age) & mask_];
+  }
   [[gnu::noinline]] void notify(bool solicited);
   [[gnu::cold, gnu::noinline]] void on_overrun();
 

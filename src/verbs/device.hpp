@@ -7,6 +7,7 @@
 #include "base/mapping.hpp"
 #include "base/task.hpp"
 #include "inspect/counters.hpp"
+#include "pin/span.hpp"
 #include "verbs/domains.hpp"
 #include "verbs/keys.hpp"
 #include "verbs/port.hpp"
@@ -57,21 +58,32 @@ class NumberTable {
   LazyArray<T*> items_{wire::qps_per_slot};
 };
 
+/// A queue pair's place among those that may have sends outstanding.
+struct Sender : ListNode {
+  explicit Sender(QueuePair& qp) : qp(qp) {}
+  QueuePair& qp;
+};
+
 struct Device : Pinned {
   Device(Backend& backend, Port port, wire::Slot slot);
 
   /// Tells every context about an event of the port.
   void announce(ibv_event_type type);
+  /// Visits the queue pairs that have sends outstanding, however many others there are.
+  void for_each_sender(const std::function<void(QueuePair&)>& visit);
 
   Backend& backend;
   Port port;
   const wire::Slot slot;
   Random random;
   KeyTable keys{random};
+  /// Under --check: hears of a key that is used after the program has let go of its pages.
+  std::function<void(const Region&, pin::Span bytes)> on_stale_use;
   NumberTable<QueuePair> queue_pairs{slot, random.next()};
   NumberTable<SharedReceiveQueue> shared_queues{slot, random.next()};
   /// Work put off to the end of the current call or batch, and done before the lock is released.
   TaskList agenda;
+  List<Sender> senders;
   inspect::Counters counters;
   /// The thread that is likely to poll the CQ which was the last to stop being empty, or 0.
   std::uintptr_t poller_with_news = 0;

@@ -63,7 +63,7 @@ std::string KeyTable::describe(const Access& want) const {
   const bool local = (want.rights & remote_rights) == 0;
   const std::string key = text("{} {:#x}", local ? "lkey" : "rkey", want.key);
   const Result<const Grant*, Fault> outcome = check(want);
-  if (outcome) return text("{} covers a page near {:#x} that is not mapped", key, want.address);
+  if (outcome) return text("{} covers a page near {:#x} that is not mapped, or lies beyond the end of its file", key, want.address);
   const Grant* const grant = find_by_index(want.key);
   switch (outcome.error()) {
     case Fault::unknown_key:

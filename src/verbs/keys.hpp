@@ -81,6 +81,12 @@ class KeyTable {
   }
   bool tells_keys_apart() const { return static_cast<bool>(on_mix_up_); }
 
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (Grant* const grant : grants_) {
+      if (grant != nullptr) visit(*grant);
+    }
+  }
   /// Ignores the key's low 8 bits.
   Grant* find_by_index(std::uint32_t key) const {
     Grant* const grant = grants_[place_of(key)];

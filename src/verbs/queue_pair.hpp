@@ -44,6 +44,11 @@ class QueuePair : public Object {
   const ReceiveQueue& receives() const { return receives_; }
   Receiver& receiver() { return receiver_; }
 
+  /// Whether a message has come lately whose completion the program has yet to poll.
+  bool has_unpolled_message() const {
+    return receive_cq_ && receive_cq_->holds_message_for(number_);
+  }
+
   // For the program.
 
   /// On failure nothing has changed.
@@ -56,6 +61,9 @@ class QueuePair : public Object {
     return sends_.post(request, route, number_);
   }
   void ring_doorbell() {
+    if (!as_sender_.linked()) [[unlikely]] {
+      device().senders.add(as_sender_);
+    }
     if (state() == IBV_QPS_RTS) [[likely]] {
       transport_->transmit();
     } else if (state() >= IBV_QPS_SQE) {
@@ -153,6 +161,7 @@ class QueuePair : public Object {
   std::uint32_t groups_ = 0;
   ibv_qp_attr attributes_{};
   wire::Route route_{};
+  Sender as_sender_{*this};
   SendQueue sends_;
   ReceiveQueue receives_;
   Receiver receiver_;

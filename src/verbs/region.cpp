@@ -2,6 +2,8 @@
 
 #include "inspect/explain.hpp"
 #include "verbs/device.hpp"
+#include <sys/mman.h>
+#include "verbs/window.hpp"
 
 namespace weft::verbs {
 namespace {
@@ -16,6 +18,10 @@ constexpr std::uint32_t known_flags =
 // A window can add remote write to a region, so the kernel pins such pages writable too.
 bool needs_writable_pages(std::uint32_t access) {
   return (access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0;
+}
+
+int protection_for(const Region::Range& range) {
+  return needs_writable_pages(range.access) ? PROT_READ | PROT_WRITE : PROT_READ;
 }
 
 Status check_access(std::uint32_t access, const char* call) {
@@ -45,7 +51,7 @@ Result<const Backing*> check_host_range(const Region::Range& range, const char* 
     return refuse(present.error().value, "{}: [{:#x}, {:#x}) is not all mapped{}", call, start,
                   start + range.length, writable ? " and writable" : " and readable");
   }
-  return nullptr;
+  return range.in_file ? file_memory : nullptr;
 }
 
 }  // namespace
@@ -105,10 +111,12 @@ Region::Region(Domain& domain, const Range& range, const Backing* backing, Devic
     : Object(domain.context()), domain_(&domain), device_memory_(memory), range_(range) {
   KeyTable& keys = device().keys;
   if (keys.tells_keys_apart()) local_grant_ = std::make_unique<Grant>();
+  pin_ = make_pin(range, backing);
   describe(backing);
   keys.make_room(2);
   if (local_grant_) keys.add(*local_grant_);
   keys.add(grant_);
+  if (pin_) pin_->set_owner(*this);
   if (is_host_memory()) device().backend.on_registered(grant_);
 }
 
@@ -119,7 +127,7 @@ Region::~Region() {
   if (is_host_memory()) device().backend.on_deregistered(grant_);
 }
 
-Status Region::reregister(Domain& domain, const Range& range) {
+Status Region::reregister(Domain& domain, const Range& range, bool translated) {
   if (!is_host_memory()) {
     return refuse(EOPNOTSUPP, "ibv_rereg_mr: only a region of host memory can be changed");
   }
@@ -127,13 +135,18 @@ Status Region::reregister(Domain& domain, const Range& range) {
     return refuse(EBUSY, "ibv_rereg_mr: {} memory windows are bound to the region", users());
   }
   WEFT_TRY(backing, check_host_range(range, "ibv_rereg_mr"));
+  const bool keeps_pin = pin_ && !translated && backing != on_demand_memory &&
+                         (pin_->protection() & PROT_WRITE) >= (protection_for(range) & PROT_WRITE);
+  std::unique_ptr<pin::Pin> fresh = keeps_pin ? nullptr : make_pin(range, backing);
   device().backend.revoke(grant_.key);
   // Rights may change under traffic, when the pages must stay where they are.
   const bool moves = range.memory != range_.memory || range.length != range_.length;
   if (moves) device().backend.on_deregistered(grant_);
   domain_ = Use(&domain);
   range_ = range;
+  if (!keeps_pin) pin_ = std::move(fresh);
   describe(backing);
+  if (pin_) pin_->set_owner(*this);
   if (moves) device().backend.on_registered(grant_);
   return {};
 }
@@ -145,19 +158,40 @@ void Region::describe(const Backing* backing) {
             .start = (range_.access & IBV_ACCESS_ZERO_BASED) != 0 ? 0 : range_.iova,
             .length = range_.length,
             .memory = reinterpret_cast<std::uintptr_t>(range_.memory),
-            .backing = backing,
+            .backing = pin_ ? pin_->backing() : backing,
             .owner = this};
   if (!local_grant_) return;
-  // Under --check the kernel does the copies, so that an unmapped page is a finding, not a crash.
-  if (backing == nullptr) grant_.backing = on_demand_memory;
   const std::uint32_t key = local_grant_->key;
   *local_grant_ = grant_;
   local_grant_->key = key;
   local_grant_->rights &= ~remote_rights;
 }
 
-bool Region::pins_pages() const {
-  return is_host_memory() && (range_.access & IBV_ACCESS_ON_DEMAND) == 0;
+std::unique_ptr<pin::Pin> Region::make_pin(const Range& range, const Backing* backing) const {
+  if (device_memory_ || backing == no_memory || backing == on_demand_memory) return nullptr;
+  // Under --check the kernel does the copies, so that even an unmapping which no hook has heard of
+  // is a finding, and no crash.
+  return std::make_unique<pin::Pin>(pin::table(),
+                                    pin::pages_of(pin::Span::of(range.memory, range.length)),
+                                    protection_for(range), local_grant_ ? on_demand_memory : backing);
+}
+
+void Region::on_backing_changed(const Backing* backing) {
+  const auto change = [&](Grant& grant) {
+    grant.backing = backing;
+    device().backend.revoke(grant.key);
+  };
+  change(grant_);
+  if (local_grant_) change(*local_grant_);
+  if (users() == 0) return;
+  device().keys.for_each([&](Grant& grant) {
+    if ((grant.rights & local_read) == 0 && static_cast<Window*>(grant.owner)->region() == this)
+      change(grant);
+  });
+}
+
+void Region::on_stale_use(pin::Span bytes) {
+  if (device().on_stale_use) device().on_stale_use(*this, bytes);
 }
 
 Status Region::prefetch(const Domain& domain, const ibv_sge& part, bool write, bool fault) {

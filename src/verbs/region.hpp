@@ -4,6 +4,7 @@
 #include "base/mapping.hpp"
 #include "verbs/domains.hpp"
 #include "verbs/keys.hpp"
+#include "pin/pin.hpp"
 
 namespace weft::verbs {
 
@@ -23,13 +24,14 @@ class DeviceMemory : public Object {
   LazyArray<std::byte> bytes_;
 };
 
-class Region : public Object {
+class Region : public Object, pin::Pin::Owner {
  public:
   struct Range {
     void* memory;
     std::uint64_t length;
     std::uint64_t iova;
     std::uint32_t access;
+    bool in_file = false;  // which could be cut short
   };
 
   /// Faults in a large range ahead of its registration. Needs no lock.
@@ -46,8 +48,8 @@ class Region : public Object {
          DeviceMemory* memory = nullptr);
   ~Region() override;
 
-  /// Keeps the key. On failure the region is unchanged.
-  Status reregister(Domain& domain, const Range& range);
+  /// Keeps the key, and also the pages unless `translated`. On failure the region is unchanged.
+  Status reregister(Domain& domain, const Range& range, bool translated);
 
   /// Faults in part of an on-demand region.
   static Status prefetch(const Domain& domain, const ibv_sge& part, bool write, bool fault);
@@ -56,17 +58,22 @@ class Region : public Object {
   const Grant& grant() const { return grant_; }
   std::uint32_t lkey() const { return local_grant_ ? local_grant_->key : grant_.key; }
   /// Whether an adapter would have locked its pages in memory.
-  bool pins_pages() const;
+  bool pins_pages() const { return pin_ != nullptr; }
   const Range& range() const { return range_; }
   Domain& domain() const { return *domain_; }
 
  private:
   bool is_host_memory() const { return !device_memory_ && grant_.backing != no_memory; }
   void describe(const Backing* backing);
+  /// Null for memory that an adapter would not pin.
+  std::unique_ptr<pin::Pin> make_pin(const Range& range, const Backing* backing) const;
+  void on_backing_changed(const Backing* backing) override;
+  void on_stale_use(pin::Span bytes) override;
 
   Use<Domain> domain_;
   Use<DeviceMemory> device_memory_;
   Range range_;
+  std::unique_ptr<pin::Pin> pin_;
   Grant grant_;
   std::unique_ptr<Grant> local_grant_;  // only while the key table tells keys apart
 };

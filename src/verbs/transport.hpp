@@ -6,6 +6,7 @@
 #include "base/ip_address.hpp"
 #include "base/pinned.hpp"
 #include "base/result.hpp"
+#include "base/timers.hpp"
 
 namespace weft::verbs {
 
@@ -23,6 +24,9 @@ class Transport : Pinned {
   virtual void transmit() = 0;
   /// Whether any request has been started and not completed.
   virtual bool sending() const = 0;
+  /// How long it is worth waiting for the queued requests to end: zero if the peer is not
+  /// answering. Asking hurries the peer along.
+  virtual Duration patience() = 0;
   /// The queue pair is in error. Afterwards neither side touches its requests' memory.
   virtual void stop() = 0;
 };

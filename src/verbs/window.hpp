@@ -20,6 +20,8 @@ class Window : public Object {
   ~Window() override;
 
   std::uint32_t key() const { return grant_.key; }
+  /// Null unless it is bound.
+  const Region* region() const { return region_.get(); }
 
   // Both act for a queue pair of `domain`. The errors are explanations.
   static Result<void, std::string> bind(const Binding& binding, const Domain& domain, wire::Qpn qp);

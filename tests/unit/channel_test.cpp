@@ -240,7 +240,7 @@ class Scribbler : public Pair, local::Inbox::Owner {
     for (std::uint32_t cell = 0; cell < Ring::cell_count; ++cell) {
       channel.requests.stamp(cell) = std::uint64_t{~cell} << 32 | dice_.below(33'500);
     }
-    inbox_->drain();
+    inbox_->drain(link::Taker::progress_thread);
   }
 
  private:

@@ -34,7 +34,7 @@ inline Result<int, Complaint> run_bridge(const Arguments& arguments, bridge::Pro
   WEFT_CHECK(explain("cannot start", stop.start(stop_descriptor())));
   bridge::Bridge relay(loop, std::move(protocol), {from, to.address, max_clients, log});
   WEFT_CHECK(explain("cannot listen on " + from.to_string(), relay.listen()));
-  std::printf("Listening on %s for %s\n", from.to_string().c_str(), to.to_string().c_str());
+  say("Listening on " + from.to_string() + " for " + to.to_string());
   WEFT_CHECK(explain("cannot wait for events", loop.run()));
   WEFT_CHECK(explain("cannot listen any longer", relay.status()));
   return 0;

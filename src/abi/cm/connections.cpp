@@ -1,5 +1,6 @@
 // Connecting, accepting, rejecting and disconnecting.
 #include "abi/cm/handles.hpp"
+#include "abi/settling.hpp"
 
 namespace weft::abi::rdma {
 namespace {
@@ -74,7 +75,7 @@ int accept(rdma_cm_id* id, rdma_conn_param* parameters) {
     } else if (id->event != nullptr) {
       WEFT_CHECK(acknowledge(std::exchange(id->event, nullptr)));
     }
-    return connection.accept(settled);
+    return handle.id->accept(settled);
   });
   // Nothing answers a lookup's reply.
   return minus_one_or_zero(accepted && !datagram ? complete(id) : accepted);
@@ -96,6 +97,14 @@ int notify(rdma_cm_id* id, ibv_event_type event) {
 }
 
 int disconnect(rdma_cm_id* id) {
+  const Status settled = locked([&](Lock& held) -> Status {
+    WEFT_TRY(handle, handle_of<IdHandle>(id));
+    const verbs::Device& device = library.session->adapter->device();
+    if (const auto* const qp = device.queue_pairs.find(handle->id->connection().queue_pair()))
+      settle_queue_pair(*qp, held);
+    return {};
+  });
+  if (!settled) return minus_one_or_zero(settled);
   return start_and_complete(id, [](IdHandle& handle) {
     move_to_error(handle);
     return handle.id->connection().disconnect();

@@ -76,6 +76,7 @@ Result<rdma_cm_event*> deliver(cm::Event event, Lock& held) {
 
   handle.counted_on = event.listener != nullptr ? &handle_for(*event.listener) : &id;
   ++handle.counted_on->unacknowledged;
+  race_detector::take_up(handle.counted_on->face());
   handle.private_data = std::move(event.private_data);
   rdma_cm_event& face = handle.storage;
   face = {id.face(), event.listener != nullptr ? handle.counted_on->face() : nullptr, event.type,
@@ -115,6 +116,7 @@ void use_channel(IdHandle& id, EventChannelHandle* channel) {
 Status acknowledge(rdma_cm_event* event) {
   WEFT_TRY(handle, handle_of<EventHandle>(event));
   --handle->counted_on->unacknowledged;
+  race_detector::pass_on(handle->counted_on->face());
   library.session->handles.remove(event);
   library.acknowledged.notify_all();
   return {};

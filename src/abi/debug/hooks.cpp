@@ -5,6 +5,7 @@
 #include "abi/debug/lifetimes.hpp"
 #include "abi/verbs_handles.hpp"
 #include "base/reserve.hpp"
+#include "cm/id.hpp"
 
 namespace weft::abi::debug {
 
@@ -26,8 +27,36 @@ void examine_settings() {
   const Result<Settings, std::string> settings = read_settings();
   if (!settings) return;
   inspect::set_quiet(settings->quiet);
-  if (settings->check || !settings->faults.empty()) start_debugger(*settings);
+  // A race detector needs the hooks of the data path too.
+  if (settings->check || !settings->faults.empty() || race_detector::is_present())
+    start_debugger(*settings);
   settings_examined = true;
+}
+
+/// A completion comes after the post of its request, and a message after the post that sent it.
+void order_after_posts(verbs::QueuePair& qp, bool sent, const ibv_wc& wc) {
+  race_detector::take_up(qp.face);
+  if (sent || !race_detector::is_present()) return;
+  if (const auto* const shared = qp.receiver().shared()) race_detector::take_up(shared->face);
+  const auto& all = qp.device().queue_pairs;
+  if (!qp.device().port.iwarp) {
+    if (const verbs::QueuePair* const sender = all.find({wc.src_qp}))
+      race_detector::take_up(sender->face);
+    return;
+  }
+  // On iWARP only the ids know which queue pairs are connected.
+  const cm::Id* own = nullptr;
+  cm::Manager& ids = library.session->adapter->connections();
+  ids.for_each([&](cm::Id& id) {
+    if (id.connection().queue_pair() == qp.number()) own = &id;
+  });
+  ids.for_each([&](cm::Id& id) {
+    const verbs::QueuePair* const sender = all.find(id.connection().queue_pair());
+    if (own != nullptr && sender != nullptr && id.local().port == own->remote().port &&
+        id.remote().port == own->local().port) {
+      race_detector::take_up(sender->face);
+    }
+  });
 }
 
 /// Runs `report` under --check, and says whether it did.
@@ -69,6 +98,13 @@ void on_session_opened(Session& session) {
                                  "the two are equal; give it the rkey",
                                  region.lkey()));
   });
+  session.adapter->device().on_stale_use = [](const verbs::Region& region, pin::Span bytes) {
+    checks()->ledger.report(
+        Mistake::unmapped, region.face,
+        text("the {} bytes at {:#x} were used after their pages had been unmapped or replaced; the "
+             "region still has the old pages, so register the range again",
+             bytes.length(), bytes.start));
+  };
 }
 
 void on_session_closing() {
@@ -101,15 +137,15 @@ void on_destroyed(const void* face, std::unique_ptr<HandleBase> handle) {
   const Ledger::Entry* const entry = all == nullptr ? nullptr : all->ledger.find(face);
   if (entry == nullptr) return;
   check_id_is_bare(all->ledger, *entry);
-  // Closing the device takes objects in any order, and has reported them all as leaks.
-  const Call* const call = CallScope::current();
-  if (auto* const region = as<RegionHandle>(*entry); region && call && *call == "ibv_dereg_mr") {
-    all->receives.on_deregistering(region->object());
-    all->sends.on_deregistering(region->object());
-  }
   if (handle->owned) all->receives.forget(*handle->owned);
   all->completions.forget(face);
   all->ledger.bury(face, std::move(handle));
+}
+
+void on_deregistering(const verbs::Region& region) {
+  if (checks() == nullptr || region.users() != 0) return;
+  checks()->receives.on_deregistering(region);
+  checks()->sends.on_deregistering(region);
 }
 
 void on_closing(const verbs::Context& context) {
@@ -144,6 +180,7 @@ void on_reset(verbs::QueuePair& qp) {
 }
 
 void on_sends_queued(verbs::QueuePair& qp, std::uint32_t first, int refusal) {
+  race_detector::pass_on(qp.face);
   if (Checks* const all = checks()) {
     for (std::uint32_t index = first; index != qp.sends().end(); ++index) {
       all->sends.on_queued(qp, index);
@@ -156,6 +193,7 @@ void on_sends_queued(verbs::QueuePair& qp, std::uint32_t first, int refusal) {
 }
 
 void on_receive_queued(verbs::Object& owner, const ibv_recv_wr& request) {
+  race_detector::pass_on(owner.face);
   if (checks() == nullptr) return;
   checks()->receives.on_queued(owner, request);
   checks()->completions.on_receive(owner);
@@ -165,6 +203,7 @@ void on_polled(verbs::CompletionQueue& cq, verbs::Completion& completion) {
   verbs::QueuePair* const qp = cq.device().queue_pairs.find({completion.wc.qp_num});
   if (qp == nullptr) return;
   const bool sent = completion.queue == &qp->sends().occupancy();
+  order_after_posts(*qp, sent, completion.wc);
   if (Checks* const all = checks()) {
     all->completions.on_polled(cq);
     if (sent) {

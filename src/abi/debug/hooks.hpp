@@ -61,6 +61,7 @@ bool checking();
 bool device_removed();
 void on_created(const void* face, HandleBase& handle);
 void on_destroyed(const void* face, std::unique_ptr<HandleBase> handle);
+void on_deregistering(const verbs::Region& region);
 void on_closing(const verbs::Context& context);
 // These three say whether they made a finding, which then stands in for the usual explanation.
 bool on_bad_handle(const void* face, const char* kind);

@@ -82,7 +82,7 @@ std::optional<SendChecks::Snapshot> SendChecks::look_at(QueuePair& qp, std::uint
     snapshot.open_to_peers |= (region.range().access & writable) != 0 || receives_.claims(segment);
     for (std::size_t done = 0; done < segment.length; done += block_size) {
       const std::size_t size = std::min(block_size, segment.length - done);
-      if (!guarded_copy(block_.data(), segment.data + done, size)) {
+      if (!drain(block_.data(), segment.part(done, size))) {
         ledger_.report(Mistake::unmapped, region.face,
                        text("the {} bytes at {} are unmapped, and {} is outstanding on them",
                             segment.length, static_cast<void*>(segment.data), name_of(qp, request)),

@@ -7,9 +7,11 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <utility>
 
 #include "abi/sysfs/interpose.hpp"
 #include "base/no_cancel.hpp"
+#include "base/no_write_signal.hpp"
 
 namespace weft::abi::sysfs {
 namespace {
@@ -50,7 +52,8 @@ int refusal(const Node& node, int flags) {
 bool fill(int descriptor, const Node& node) {
   const timespec mark{node.kind == Kind::folder ? folder_mark : file_mark, inode_of(node.path)};
   const std::array times{mark, mark};
-  return pwrite(descriptor, node.content.data(), node.content.size(), 0) >= 0 &&
+  return std::cmp_equal(write_without_signal(descriptor, node.content), node.content.size()) &&
+         lseek(descriptor, 0, SEEK_SET) == 0 &&
          fcntl(descriptor, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) == 0 &&
          futimens(descriptor, times.data()) == 0;
 }

@@ -20,8 +20,10 @@ struct Channel {
 
   // Written by the sender; the receiver only clears `wants_room` when it rings back.
   alignas(128) std::atomic<std::uint32_t> wants_room;
-  /// The sender has responses that wait for their turn.
-  std::atomic<std::uint32_t> owes_responses;
+  /// Responders that wait for room take turns in order. These count those that have joined the
+  /// line, and those that have since sent something.
+  std::atomic<std::uint32_t> responders_enlisted;
+  std::atomic<std::uint32_t> responders_served;
 
   Ring requests;
   Ring responses;
@@ -34,7 +36,7 @@ struct Message {
 
   enum Kind : std::uint32_t {
     doorbell,
-    hello,  // with the channel's memfd
+    hello,  // with the channel's memfd, in several parts under a low RLIMIT_FSIZE
     grant,  // with the direct page's memfd
     share,  // with the memfd of the shared pages that have place `slot` and serial `canary`
   };

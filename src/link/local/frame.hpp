@@ -131,6 +131,12 @@ inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& ru
   return frame.size() - short_header == run.length ? short_header : 0;
 }
 
+/// In place of the service, in a frame that its sender has taken back.
+inline constexpr std::byte withdrawn{0xFF};
+static_assert(offsetof(wire::Run, service) == 0);
+
+inline bool is_withdrawn(std::span<const std::byte> frame) { return frame[0] == withdrawn; }
+
 /// Whether both frames are plain ACKs for one queue pair, and `later` says all that `frame` does.
 inline bool ack_is_outdone(std::span<const std::byte> frame, std::span<const std::byte> later) {
   if (frame.size() != short_header || later.size() != short_header) return false;

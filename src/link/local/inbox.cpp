@@ -68,10 +68,10 @@ void Inbox::on_readable() {
 
 bool Inbox::open(const Message& hello, std::vector<Descriptor> descriptors) {
   if (hello.kind != Message::hello || hello.slot < first_slot || hello.slot > last_slot ||
-      descriptors.size() != 1) {
+      descriptors.empty()) {
     return false;
   }
-  Result<Mapping> mapping = Mapping::of_shared(descriptors[0], sizeof(Channel));
+  Result<Mapping> mapping = Mapping::of_shared_parts(descriptors, sizeof(Channel));
   if (!mapping) return false;
   mapping_ = std::move(*mapping);
   channel_ = &mapping_.as<Channel>();
@@ -131,10 +131,14 @@ void Inbox::announce_room() {
   (void)unix_socket::send(socket_, unix_socket::bytes_of(Message{}));
 }
 
-void Inbox::drain() {
-  // Bounded, in case the sender is not as gone as it seems.
-  for (std::size_t taken = 0; taken < 2 * Ring::cell_count && has_frames(); ++taken) {
-    take_in(1, Taker::progress_thread);
+void Inbox::drain(Taker taker) {
+  const std::uint32_t requests_end = requests_->end();
+  const std::uint32_t responses_end = responses_->end();
+  // Bounded, in case the sender scribbles.
+  for (std::size_t taken = 0;
+       taken < 2 * Ring::cell_count && (requests_->has_frames_before(requests_end) ||
+                                        responses_->has_frames_before(responses_end));) {
+    taken += std::max<std::size_t>(take_in(response_budget, taker), 1);
   }
 }
 
@@ -142,7 +146,7 @@ std::size_t Inbox::deliver(std::span<const std::byte> frame) {
   wire::Run run;
   const std::uint32_t header = read_header(frame, run);
   if (header == 0) [[unlikely]] {
-    ++host_.counters.malformed;
+    if (!is_withdrawn(frame)) ++host_.counters.malformed;
     return 1;
   }
   const std::byte* const body = frame.data() + header;
@@ -176,9 +180,16 @@ Drop Inbox::deliver_unusual(wire::Run& run, const std::byte* body) {
   return host_.sink->receive(run, Payload(bytes), nullptr);
 }
 
-bool Inbox::expects_responses() const {
-  return channel_->owes_responses.load(std::memory_order_acquire) != 0 ||
-         !responses_->peek().empty();
+bool Inbox::may_bring_answer(transport::Mark& mark) const {
+  enum Stage : std::uint32_t { request_read, awaiting_turn, in_ring };
+  const std::uint32_t enlisted = channel_->responders_enlisted.load(std::memory_order_acquire);
+  if (mark.stage == request_read) mark = {mark.connection, awaiting_turn, enlisted};
+  if (mark.stage == awaiting_turn) {
+    const std::uint32_t served = channel_->responders_served.load(std::memory_order_acquire);
+    if (served != enlisted && static_cast<std::int32_t>(mark.position - served) > 0) return true;
+    mark = {mark.connection, in_ring, responses_->end()};
+  }
+  return responses_->has_frames_before(mark.position);
 }
 
 void Inbox::set_unattended(bool unattended) {

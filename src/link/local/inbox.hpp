@@ -37,11 +37,11 @@ class Inbox : Pinned {
   bool has_frames() const { return !responses_->peek().empty() || !requests_->peek().empty(); }
   /// Delivers about `budget` small requests, and any responses. Returns the frames taken.
   [[gnu::flatten, gnu::noinline]] std::size_t take_in(std::size_t budget, Taker taker);
-  /// Delivers what a sender left behind.
-  void drain();
-  /// Whether a response is in the ring, or waits in the sender.
-  bool expects_responses() const;
-
+  /// Delivers all that is in the rings by now.
+  void drain(Taker taker);
+  /// For a mark whose requests the sender has read: whether an answer to one of them can be in the
+  /// ring, or wait in the sender, however busy other queue pairs keep both.
+  bool may_bring_answer(transport::Mark& mark) const;
   void announce(Attention attention) {
     channel_->attention.store(attention, std::memory_order_relaxed);
   }

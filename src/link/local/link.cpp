@@ -33,7 +33,8 @@ Link::Link(Host& host, Names names, SlotClaim claim)
       groups_(names_, slot_, prober_),
       listener_(std::move(claim.listener)),
       accepting_(host.reactor, [this] { accept_one(); }),
-      resume_accepting_(host.reactor, [this] { (void)start(); }) {
+      resume_accepting_(host.reactor, [this] { (void)start(); }),
+      review_(host.reactor, [this] { retire_unused(); }) {
   congested_.reserve(wire::slot_count);
   peers_.reserve(wire::slot_count);
   open_.reserve(most_open + 1);
@@ -103,6 +104,33 @@ std::size_t Link::serve_congested() {
   return served;
 }
 
+void Link::catch_up() {
+  accept_waiting();
+  for (const auto& inbox : open_) inbox->drain(Taker::program);
+  if (!congested_.empty()) serve_congested();
+}
+
+void Link::on_unused(Peer& peer) {
+  spared_ = &peer;
+  spared_until_ = host_.reactor.now() + 100ms;
+  review_soon();
+}
+
+void Link::review_soon() {
+  if (!std::exchange(review_is_near_, true)) review_.start(1ms);
+}
+
+void Link::retire_unused() {
+  review_is_near_ = false;
+  const Instant now = host_.reactor.now();
+  if (now >= spared_until_) spared_ = nullptr;
+  Instant next = spared_ != nullptr ? spared_until_ : Instant::max();
+  for (Peer* const peer : peers_) {
+    if (peer != spared_) next = std::min(next, peer->retire(now).value_or(next));
+  }
+  if (next != Instant::max()) review_.start(next - now);
+}
+
 void Link::announce(Attention attention) {
   for (const auto& inbox : open_) inbox->announce(attention);
   if (attention != Attention::asleep) return;
@@ -162,8 +190,14 @@ void Link::on_closed(Inbox& inbox) {
     extract(unopened_, inbox);
     return;
   }
-  inbox.drain();
-  if (Peer& sender = peer(inbox.sender()); sender.inbox() == &inbox) sender.set_inbox(nullptr);
+  inbox.drain(Taker::progress_thread);
+  Peer& sender = peer(inbox.sender());
+  if (sender.inbox() == &inbox) sender.set_inbox(nullptr);
+  // It has no more use for us, and our channel costs it a descriptor.
+  if (spared_ == &sender) {
+    spared_ = nullptr;
+    review_soon();
+  }
   extract(open_, inbox);
 }
 

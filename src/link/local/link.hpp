@@ -15,10 +15,13 @@ class Link final : Pinned, Inbox::Owner, Peer::Exchange {
   Status start() { return accepting_.start(listener_); }
 
   Status reach(wire::Slot slot) { return peer(slot).reach(); }
+  void count_users(wire::Slot slot, int change) { peer(slot).count_users(change); }
   Result<std::shared_ptr<transport::Path>> connect(wire::Slot slot);
   transport::Sent send_datagram(wire::Slot slot, const wire::Route& route, const wire::Run& run,
                                 const Segments& payload, Task& retry) {
-    return peer(slot).send(run, payload, &route, retry);
+    Peer& to = peer(slot);
+    if (run.dest_qp != wire::management_qpn) to.note_datagram();
+    return to.send(run, payload, &route, retry);
   }
   transport::Sent send_multicast(const wire::Route& route, const wire::Run& run,
                                  const Segments& payload, Task& retry);
@@ -43,6 +46,8 @@ class Link final : Pinned, Inbox::Owner, Peer::Exchange {
     return count;
   }
 
+  /// Takes in what has arrived by now.
+  void catch_up();
   void announce(Attention attention);
   /// The program has polled in vain for a while.
   void on_idle(Instant now);
@@ -64,6 +69,9 @@ class Link final : Pinned, Inbox::Owner, Peer::Exchange {
   void on_closed(Inbox& inbox) override;
   void on_congested(Peer& peer) override;
   void accept_waiting() override;
+  void on_unused(Peer& peer) override;
+  void review_soon();
+  void retire_unused();
 
   Sharing sharing_;  // outlives the peers' grantors
   std::vector<std::unique_ptr<Inbox>> open_;
@@ -81,6 +89,12 @@ class Link final : Pinned, Inbox::Owner, Peer::Exchange {
   Descriptor listener_;
   Reactor::Watch accepting_;
   Timer resume_accepting_;
+
+  Timer review_;
+  bool review_is_near_ = false;
+  /// The peer that fell out of use last keeps its channel a while, since it often comes again.
+  Peer* spared_ = nullptr;
+  Instant spared_until_;
 };
 
 }  // namespace weft::link::local

@@ -1,5 +1,8 @@
 #include "link/local/outbox.hpp"
 
+#include <algorithm>
+
+#include "base/threads.hpp"
 #include "base/unix_socket.hpp"
 
 namespace weft::link::local {
@@ -41,10 +44,12 @@ Result<std::unique_ptr<Outbox>> Outbox::connect(Host& host, std::string_view slo
                                                 std::function<void()> on_closed) {
   WEFT_TRY(socket, unix_socket::open(SOCK_SEQPACKET));
   WEFT_CHECK(unix_socket::connect(socket, slot_name));
-  WEFT_TRY(memfd, make_sealed_memfd("weft-channel", sizeof(Channel)));
-  WEFT_TRY(mapping, Mapping::of_shared(memfd, sizeof(Channel)));
+  WEFT_TRY(parts, make_sealed_parts("weft-channel", sizeof(Channel)));
+  WEFT_TRY(mapping, Mapping::of_shared_parts(parts, sizeof(Channel)));
+  std::vector<int> numbers(parts.size());
+  std::ranges::transform(parts, numbers.begin(), &Descriptor::number);
   const Message hello{.kind = Message::hello, .slot = static_cast<std::uint32_t>(own_slot)};
-  WEFT_CHECK(unix_socket::send(socket, unix_socket::bytes_of(hello), std::array{memfd.number()}));
+  WEFT_CHECK(unix_socket::send(socket, unix_socket::bytes_of(hello), numbers));
   auto outbox =
       std::make_unique<Outbox>(host, std::move(socket), std::move(mapping), std::move(on_closed));
   WEFT_CHECK(outbox->watch_.start(outbox->socket_));
@@ -160,6 +165,31 @@ void Outbox::watch_for_stall(Instant now) {
     unread_since_.reset();
     ring();
   }
+}
+
+bool Outbox::rouse(Instant now) {
+  const std::uint32_t read = requests_.refresh();
+  if (read == requests_.position()) return true;
+  if (!stall_ || stall_->position != read) stall_ = {read, now};
+  const Duration stalled = now - stall_->since;
+  if (stalled < longest_unread) return true;
+  if (channel_.attention.load(std::memory_order_relaxed) <= Attention::polling) ring();
+  // Looking costs more than waking does.
+  if (stalled < 1ms) return true;
+  const Result<ucred> peer = unix_socket::credentials(socket_);
+  const Result<char> state = peer ? thread_state(peer->pid, peer->pid) : fail(peer.error());
+  const bool stopped = state && (*state == 'T' || *state == 't') && proc_is_ours();
+  return !stopped && stalled < transport::longest_settling;
+}
+
+void Outbox::withdraw(wire::Qpn peer, wire::Psn first, wire::Psn end) {
+  channel_.requests.for_each_from(requests_.refresh(), [&](std::span<std::byte> frame) {
+    Run run;
+    if (read_header(frame, run) != 0 && wire::is_reliable(run.service) && run.dest_qp == peer &&
+        run.psn + run.packets() - first > 0 && end - run.psn > 0) {
+      std::atomic_ref(frame[0]).store(withdrawn);
+    }
+  });
 }
 
 bool Outbox::receiver_lives(Instant now) {

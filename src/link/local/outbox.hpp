@@ -27,6 +27,13 @@ class Outbox : Pinned {
   /// Rings if a request that needs no help from the peer's program has lain unread too long.
   void watch_for_stall(Instant now);
 
+  /// As Path::rouse.
+  bool rouse(Instant now);
+  /// As Path::withdraw.
+  void withdraw(wire::Qpn peer, wire::Psn first, wire::Psn end);
+  bool all_is_read() {
+    return requests_.passed(requests_.position()) && responses_.passed(responses_.position());
+  }
   /// Does not wait for the reactor to find out. The answer may be some microseconds old.
   bool receiver_lives(Instant now);
 
@@ -52,6 +59,11 @@ class Outbox : Pinned {
   std::optional<std::uint32_t> one_sided_end_;  // just past the newest WRITE, READ or atomic
   std::optional<Instant> unread_since_;
   std::uint32_t unread_at_ = 0;
+  struct Stall {
+    std::uint32_t position;
+    Instant since;
+  };
+  std::optional<Stall> stall_;  // as rouse() has seen it
   Instant seen_alive_;
   bool grant_tried_ = false;
 

@@ -13,6 +13,7 @@ using transport::Drop;
 using transport::Sent;
 
 constexpr Duration patience_for_full_ring = 250ms;
+constexpr Duration kept_for_datagrams = 5s;
 
 // A leased access costs a system call, which is quicker than waking the peer but far slower than
 // a ring that is being read. So a stream of small ones is better off waking it.
@@ -38,13 +39,34 @@ bool Peer::connect() {
   }
   outbox_ = std::move(*outbox);
   ++connections_;
+  exchange_.on_unused(*this);
   return true;
+}
+
+void Peer::count_users(int change) {
+  users_ += change;
+  if (users_ == 0 && outbox_) exchange_.on_unused(*this);
+}
+
+std::optional<Instant> Peer::retire(Instant now) {
+  if (!outbox_ || users_ != 0) return std::nullopt;
+  if (std::exchange(sent_datagrams_, false)) keep_until_ = now + kept_for_datagrams;
+  if (now < keep_until_) return keep_until_;
+  // Otherwise the next channel could overtake this one, or fill a stopped peer's backlog.
+  if (listed_ || !outbox_->all_is_read()) {
+    wait_for_reader_ = std::clamp<Duration>(2 * wait_for_reader_, 1ms, kept_for_datagrams);
+    return now + wait_for_reader_;
+  }
+  wait_for_reader_ = {};
+  given_up_ = false;
+  outbox_.reset();
+  return std::nullopt;
 }
 
 void Peer::on_closed() {
   // What the peer sent before it went still counts, and comes first.
   exchange_.accept_waiting();
-  if (inbox_ != nullptr) inbox_->drain();
+  if (inbox_ != nullptr) inbox_->drain(Taker::progress_thread);
   outbox_.reset();
   last_failure_ = {ECONNREFUSED};
   given_up_ = false;
@@ -52,7 +74,13 @@ void Peer::on_closed() {
 }
 
 Status Peer::reach() {
-  if (outbox_ || connect() || !last_failure_.is_shortage()) return {};
+  if (outbox_ || connect()) return {};
+  if (last_failure_.value == EFBIG) {
+    return inspect::refuse(EFBIG,
+                           "a peer on this host cannot be reached: RLIMIT_FSIZE (ulimit -f) allows "
+                           "not one page of shared memory");
+  }
+  if (!last_failure_.is_shortage()) return {};
   return inspect::refuse(last_failure_.value, "a peer on this host cannot be reached: {}",
                          errno_text(last_failure_.value));
 }
@@ -88,7 +116,8 @@ bool Peer::admit(const wire::Run& datagram, Task& retry) {
 }
 
 Sent Peer::on_full(const wire::Run& run, Task& retry) {
-  if (!wire::is_reliable(run.service)) {
+  // Linux takes in the connection manager's messages for a stopped process too.
+  if (!wire::is_reliable(run.service) && run.dest_qp != wire::management_qpn) {
     const std::uint32_t read = outbox_->requests().refresh();
     if (given_up_ && read == read_when_full_) {
       ++host_.counters.send_discards;
@@ -110,41 +139,55 @@ void Peer::on_patience_over() {
 
 void Peer::yield(bool responses, Task& retry) {
   Lane& lane = lanes_[responses ? 1 : 0];
-  if (responses && outbox_ && lane.waiters.empty()) {
-    outbox_->channel().owes_responses.store(1, std::memory_order_relaxed);
+  if (lane.turn_start == frames_position()) {
+    // It has found no room, so it is still its turn.
+    lane.turn_start.reset();
+    lane.waiters.add_first(retry);
+  } else {
+    if (responses && outbox_) ++outbox_->channel().responders_enlisted;
+    lane.waiters.add(retry);
   }
-  lane.waiters.add(retry);
   lane.blocked = true;
   if (!std::exchange(listed_, true)) exchange_.on_congested(*this);
 }
 
 bool Peer::serve_waiters() {
-  const auto position = [this] { return outbox_ ? outbox_->frames_position() : 0; };
-  const std::uint32_t before = position();
+  const std::uint32_t before = frames_position();
   const std::uint32_t leased_before = leased_accesses_;
-  for (Lane& lane : lanes_) {
-    lane.blocked = false;
-    while (!lane.waiters.empty() && !lane.blocked) lane.waiters.run_first();
-  }
+  Lane& requesters = lanes_[0];
+  requesters.blocked = false;
+  while (!requesters.waiters.empty() && !requesters.blocked) requesters.waiters.run_first();
+  serve_responders();
   listed_ = !lanes_[0].waiters.empty() || !lanes_[1].waiters.empty();
-  if (!outbox_) return true;
-  std::atomic<std::uint32_t>& owes = outbox_->channel().owes_responses;
-  if (lanes_[1].waiters.empty() && owes.load(std::memory_order_relaxed) != 0) {
-    owes.store(0, std::memory_order_release);
+  return !outbox_ || frames_position() != before || leased_accesses_ != leased_before;
+}
+
+void Peer::serve_responders() {
+  Lane& lane = lanes_[1];
+  for (lane.blocked = false; !lane.waiters.empty() && !lane.blocked;) {
+    lane.turn_start = frames_position();
+    lane.waiters.run_first();
+    if (std::exchange(lane.turn_start, std::nullopt) && outbox_)
+      ++outbox_->channel().responders_served;
   }
-  return position() != before || leased_accesses_ != leased_before;
+  if (!lane.waiters.empty() || !outbox_) return;
+  // Some may have left the line without a turn.
+  Channel& channel = outbox_->channel();
+  if (const std::uint32_t all = channel.responders_enlisted; channel.responders_served != all)
+    channel.responders_served = all;
 }
 
-std::uint64_t Peer::mark() {
-  return outbox_ ? std::uint64_t{connections_} << 32 | outbox_->requests().position() : 0;
+transport::Mark Peer::mark() {
+  if (!outbox_) return {};
+  return {.connection = connections_, .position = outbox_->requests().position()};
 }
 
-bool Peer::may_still_answer(std::uint64_t mark) {
-  if (!outbox_ || mark >> 32 != connections_) return false;
-  if (!outbox_->requests().passed(static_cast<std::uint32_t>(mark))) return true;
+bool Peer::may_still_answer(transport::Mark& mark) {
+  if (!outbox_ || mark.connection != connections_) return false;
+  if (mark.stage == 0 && !outbox_->requests().passed(mark.position)) return true;
   // The answer may lie in a channel that has not been accepted yet.
   if (inbox_ == nullptr) exchange_.accept_waiting();
-  return inbox_ != nullptr && inbox_->expects_responses();
+  return inbox_ != nullptr && inbox_->may_bring_answer(mark);
 }
 
 std::string Peer::explain_silence(wire::Qpn peer) {

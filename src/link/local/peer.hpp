@@ -15,6 +15,8 @@ class Peer final : public transport::Path {
     virtual void on_congested(Peer& peer) = 0;
     /// Opens the channels that peers have offered, without waiting for the reactor.
     virtual void accept_waiting() = 0;
+    /// The peer has a channel, and perhaps no use for it: call retire() soon.
+    virtual void on_unused(Peer& peer) = 0;
 
    protected:
     ~Exchange() = default;
@@ -40,8 +42,17 @@ class Peer final : public transport::Path {
   bool admit(const wire::Run& datagram, Task& retry);
   void yield(bool responses, Task& retry) override;
   std::string explain_silence(wire::Qpn peer) override;
-  std::uint64_t mark() override;
-  bool may_still_answer(std::uint64_t mark) override;
+  transport::Mark mark() override;
+  bool may_still_answer(transport::Mark& mark) override;
+  bool rouse() override { return outbox_ && outbox_->rouse(host_.reactor.now()); }
+  void withdraw(wire::Qpn peer, wire::Psn first, wire::Psn end) override {
+    if (outbox_) outbox_->withdraw(peer, first, end);
+  }
+  void count_users(int change) override;
+  /// Closes the channel if it has no user, or says when to try again. Datagrams have no end that
+  /// we could see, so they keep it open for a while.
+  std::optional<Instant> retire(Instant now);
+  void note_datagram() { sent_datagrams_ = true; }
   void offer(const transport::Lease& lease) override;
   bool prefers_lease(const transport::LeasedAccess& access) override;
   bool lease_is_worth_waiting_for(const transport::LeasedAccess& access) override;
@@ -64,6 +75,8 @@ class Peer final : public transport::Path {
   struct Lane {
     TaskList waiters;
     bool blocked = false;
+    /// During a responder's turn, where the rings stood when it began.
+    std::optional<std::uint32_t> turn_start;
   };
 
   /// Null unless the peer's memory is within reach.
@@ -72,6 +85,8 @@ class Peer final : public transport::Path {
   void on_closed();
   transport::Sent on_full(const wire::Run& run, Task& retry);
   void on_patience_over();
+  std::uint32_t frames_position() const { return outbox_ ? outbox_->frames_position() : 0; }
+  void serve_responders();
 
   std::unique_ptr<Outbox> outbox_;
   Inbox* inbox_ = nullptr;
@@ -87,6 +102,11 @@ class Peer final : public transport::Path {
   std::uint32_t leased_accesses_ = 0;
   int leased_back_to_back_ = 0;
   bool by_system_call_ = false;  // the access that was asked about last
+
+  int users_ = 0;
+  bool sent_datagrams_ = false;  // since the last retire()
+  Instant keep_until_;
+  Duration wait_for_reader_{};
 
   std::uint32_t connections_ = 0;
   Errno last_failure_;

@@ -19,7 +19,7 @@ void Sharing::add_region(std::uint32_t key, std::uintptr_t start, std::uint64_t 
   const std::uintptr_t first = (start + page - 1) & ~(page - 1);
   const std::uintptr_t end = (start + length) & ~(page - 1);
   auto* const free = std::ranges::find(shares_, 0U, &Share::serial);
-  if (wanted && first < end && free != shares_.end() &&
+  if (wanted && forks_ == 0 && first < end && free != shares_.end() &&
       !any_region_over(first, end, [](std::uint32_t /*other*/) { return true; })) {
     if (auto pages = SharedPages::move_out(first, end - first))
       *free = {++last_serial_, key, std::move(*pages)};
@@ -35,14 +35,25 @@ void Sharing::remove_region(std::uint32_t key, std::uintptr_t start) {
   if (found != last) regions_.erase(found);
 
   const auto* const share = std::ranges::find(shares_, key, &Share::key);
-  if (share == shares_.end()) return;
-  // Regions that came later may cover these pages, and their peers must not write during the move.
-  const std::uintptr_t low = share->pages->start();
-  any_region_over(low, low + share->pages->length(), [&](std::uint32_t other) {
+  if (share != shares_.end()) revoke_and_take_back(share - shares_.begin());
+}
+
+void Sharing::unshare(std::uintptr_t start, std::uintptr_t end) {
+  for (std::size_t place = 0; place < shares_.size(); ++place) {
+    const SharedPages* const pages = shares_[place].pages.get();
+    if (pages != nullptr && pages->start() < end && start < pages->start() + pages->length())
+      revoke_and_take_back(place);
+  }
+}
+
+// Regions that came later may cover these pages, and their peers must not write during the move.
+void Sharing::revoke_and_take_back(std::size_t place) {
+  const SharedPages& pages = *shares_[place].pages;
+  any_region_over(pages.start(), pages.start() + pages.length(), [&](std::uint32_t other) {
     hooks_.revoke(other);
     return false;
   });
-  take_back(share - shares_.begin());
+  take_back(place);
 }
 
 void Sharing::take_back(std::size_t place) {
@@ -51,10 +62,13 @@ void Sharing::take_back(std::size_t place) {
   hooks_.withdraw(place);
 }
 
-void Sharing::for_each(void (SharedPages::*step)()) {
+std::vector<PrivateCopies> Sharing::begin_fork() {
+  ++forks_;
+  std::vector<PrivateCopies> copies;
   for (const Share& share : shares_) {
-    if (share.pages) (*share.pages.*step)();
+    if (share.pages) copies.push_back(share.pages->make_copies());
   }
+  return copies;
 }
 
 }  // namespace weft::link::local

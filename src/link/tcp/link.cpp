@@ -78,6 +78,14 @@ std::size_t Link::take_in_now(Taker taker) {
   return std::exchange(moved_, 0) >= transport::bulk_bytes ? long_look : count;
 }
 
+void Link::catch_up() {
+  // A look reads up to 1 MiB from each of 16 connections. Only an endless stream is cut short.
+  for (std::size_t looks = 8 + connections_.size() / 16; looks > 0; --looks) {
+    streak_ = 0;
+    if (take_in(Taker::program) == 0) return;
+  }
+}
+
 std::size_t Link::give_turns(Taker taker) {
   if (bursts_.under_way()) bursts_.end(host_.reactor.now(), taker == Taker::program);
   bursts_.interrupt();

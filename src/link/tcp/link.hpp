@@ -29,6 +29,8 @@ class Link : Pinned {
 
   /// Gives the number of connections on which something happened, or `long_look`.
   std::size_t take_in(Taker taker) { return connections_.empty() ? 0 : take_in_now(taker); }
+  /// Takes in what has arrived by now.
+  void catch_up();
   void announce(Attention attention);
   /// The sockets are about to be closed. Waits a little until the peers have what was sent.
   void take_leave();

@@ -42,6 +42,8 @@ class Link final : Pinned, Mailbox::Owner {
   std::size_t take_in(std::size_t budget, Taker taker) {
     return hot_ || outlet_.holds_anything() ? take_in_now(budget, taker) : 0;
   }
+  /// Takes in what has arrived by now.
+  void catch_up();
   void announce(Attention attention);
 
  private:

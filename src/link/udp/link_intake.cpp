@@ -60,6 +60,16 @@ std::size_t Link::take_in_now(std::size_t budget, Taker taker) {
   return count;
 }
 
+void Link::catch_up() {
+  // More than a socket holds, so that only an endless stream is cut short.
+  constexpr std::size_t most_packets = 8192;
+  for (std::size_t taken = 0; port_ && taken < most_packets;) {
+    const std::size_t count = take_in_now(most_packets, Taker::program);
+    if (count == 0) return;
+    taken += count;
+  }
+}
+
 void Link::read_all(const Descriptor& socket) {
   constexpr int batch = 64;
   for (int count = 0; count < batch && side_receiver_->read(socket); ++count) {

@@ -27,6 +27,8 @@ class Congestion : Pinned {
   void on_sent(wire::Psn end, bool first_time);
   [[gnu::noinline]] void on_progress(wire::Psn unacknowledged, std::uint32_t packets);
   void on_loss();
+  /// Five probes in a row, over at least 60 ms, have gone unanswered.
+  bool peer_is_silent() const { return backoff_ >= 5; }
   /// The requester goes back, so an acknowledgement no longer tells which attempt it answers.
   void on_rewind() { sample_.reset(); }
   void stop() { probe_.cancel(); }

@@ -20,7 +20,9 @@ Connection::Connection(verbs::QueuePair& qp, Timers& timers, Network& network,
             {qp.attributes().dest_qp_num},
             wire::mtu_bytes(qp.attributes().path_mtu)},
       requester_(qp, peer_, timers),
-      responder_(qp, peer_) {}
+      responder_(qp, peer_) {
+  peer_.path->count_users(1);
+}
 
 void Connection::on_modified(int mask) {
   if ((mask & IBV_QP_SQ_PSN) != 0) requester_.start_at({qp_.attributes().sq_psn});
@@ -34,13 +36,18 @@ void Connection::on_modified(int mask) {
 
 void Connection::reroute() {
   peer_.path->recall(qp_.number(), Recall::leases_and_requests);
-  if (auto path = network_.connect(qp_.route(), peer_.qp)) peer_.path = std::move(*path);
+  if (auto path = network_.connect(qp_.route(), peer_.qp)) {
+    (*path)->count_users(1);
+    std::exchange(peer_.path, std::move(*path))->count_users(-1);
+  }
 }
 
 void Connection::stop() {
+  if (std::exchange(stopped_, true)) return;
   requester_.stop();
   responder_.stop();
   peer_.path->recall(qp_.number(), Recall::leases_and_requests);
+  peer_.path->count_users(-1);
 }
 
 Drop Connection::receive(const wire::Run& run, Payload payload, const wire::Route* route) {

@@ -16,6 +16,7 @@ class Connection final : public Endpoint {
     if (!requester_.send_brief()) requester_.transmit();
   }
   bool sending() const override { return requester_.busy(); }
+  Duration patience() override { return requester_.may_finish() ? longest_settling : Duration{}; }
   void stop() override;
   Drop receive(const wire::Run& run, Payload payload, const wire::Route* route) override;
   bool take_brief(const wire::Run& send, Payload payload) {
@@ -32,6 +33,7 @@ class Connection final : public Endpoint {
   Peer peer_;
   Requester requester_;
   Responder responder_;
+  bool stopped_ = false;
 };
 
 }  // namespace weft::transport::ib

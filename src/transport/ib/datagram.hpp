@@ -13,6 +13,7 @@ class DatagramEndpoint final : public Endpoint {
   void on_modified(int mask) override;
   void transmit() override;
   bool sending() const override { return false; }
+  Duration patience() override { return retry_.linked() ? longest_settling : Duration{}; }
   void stop() override { retry_.unlink(); }
   Drop receive(const wire::Run& run, Payload payload, const wire::Route* route) override;
 

@@ -49,6 +49,16 @@ void Requester::stop() {
   timer_.cancel();
   retry_.unlink();
   if (congestion_) congestion_->stop();
+  if (sent_ != unacknowledged_) peer_.path->withdraw(peer_.qp, unacknowledged_, sent_);
+}
+
+bool Requester::may_finish() {
+  if (waiting_for_receiver_ || rnr_retries_ != 0) return false;
+  if (congestion_) return !congestion_->peer_is_silent();
+  if (!peer_.path->rouse()) return false;
+  if (retry_.linked()) return true;
+  if (!settling_ || settling_->first != sending_) settling_ = {sending_, peer_.path->mark()};
+  return in_flight() != 0 && peer_.path->may_still_answer(settling_->second);
 }
 
 void Requester::on_response(const Run& run, Payload payload) {
@@ -214,6 +224,7 @@ void Requester::rewind() {
   next_ = queue_.oldest();
   sending_ = unacknowledged_;
   questions_.clear();
+  settling_.reset();
 }
 
 void Requester::start_ack_timer() {
@@ -231,7 +242,7 @@ void Requester::on_timer() {
   const ibv_qp_attr& attributes = qp_.attributes();
   if (!mark_) mark_ = peer_.path->mark();
   if (peer_.path->may_still_answer(*mark_)) {
-    return timer_.start(std::max(wire::timeout_for(attributes.timeout), shortest_patience));
+    return timer_.start(std::max(wire::timeout_for(attributes.timeout) / 2, shortest_patience));
   }
   ++qp_.device().counters.ack_timeouts;
   if (retries_++ >= attributes.retry_cnt) return fail(IBV_WC_RETRY_EXC_ERR, explain_silence());

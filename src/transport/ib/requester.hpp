@@ -22,6 +22,8 @@ class Requester : Pinned {
   void stop();
   bool busy() const { return numbered_ != queue_.oldest() || leased_bytes_ != 0; }
 
+  /// Whether more requests will end without a timer's help.
+  bool may_finish();
   [[gnu::noinline]] void transmit();
   [[gnu::flatten, gnu::noinline]] void on_response(const wire::Run& run, Payload payload);
 
@@ -90,8 +92,9 @@ class Requester : Pinned {
   bool waiting_for_receiver_ = false;
   std::uint8_t retries_ = 0;
   std::uint8_t rnr_retries_ = 0;
-  std::optional<std::uint64_t> mark_;
-  std::optional<wire::Psn> peer_expects_;  // from a response that fits nothing we sent
+  std::optional<Mark> mark_;
+  std::optional<std::pair<wire::Psn, Mark>> settling_;  // a mark, and what had been sent by then
+  std::optional<wire::Psn> peer_expects_;               // from a response that fits nothing we sent
 
   // It is not stopped by ACKs, so that no post reads the clock. A timeout therefore comes after
   // one to two periods, and the specification allows up to four.

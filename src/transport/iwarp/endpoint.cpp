@@ -180,6 +180,11 @@ void Endpoint::terminate(const Fault& fault) {
 
 void Endpoint::close() { (void)qp_.modify({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE); }
 
+// TCP does not say whether the peer is slow or stopped.
+Duration Endpoint::patience() {
+  return open_ && !awaits_first_frame_ ? std::chrono::milliseconds{100} : Duration{};
+}
+
 void Endpoint::stop() {
   // Hardware would have sent these already.
   if (deferred_) write_frames();

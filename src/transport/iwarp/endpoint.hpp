@@ -43,6 +43,7 @@ class Endpoint final : public verbs::Transport, Stream::User {
   void on_modified(int /*mask*/) override {}
   void transmit() override;
   bool sending() const override { return sender_.has_requests_under_way(); }
+  Duration patience() override;
   void stop() override;
 
  private:

@@ -56,7 +56,7 @@ class FakeWire final : public transport::Path, public transport::Network {
   void yield(bool /*responses*/, Task& retry) override { waiters_.add(retry); }
   std::string explain_silence(wire::Qpn /*peer*/) override { return "the wire is cut"; }
   bool lossy() const override { return like_a_network; }
-  bool may_still_answer(std::uint64_t /*mark*/) override { return peer_is_slow; }
+  bool may_still_answer(transport::Mark& /*mark*/) override { return peer_is_slow; }
   Result<std::shared_ptr<Path>> connect(const wire::Route& /*route*/, wire::Qpn /*peer*/) override {
     return std::shared_ptr<Path>(this, [](Path*) {});
   }

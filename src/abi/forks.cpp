@@ -1,0 +1,71 @@
+#include "abi/forks.hpp"
+
+#include <sys/mman.h>
+
+#include "abi/library.hpp"
+#include "pin/table.hpp"
+
+namespace weft::abi {
+namespace {
+
+using Copies = std::vector<PrivateCopies>;
+
+constinit std::atomic<bool> may_have_shared_pages{false};
+/// The forking thread's, from before the fork until after it.
+constinit thread_local Copies* copies_for_child = nullptr;
+
+void copy_shared_pages() {
+  if (!may_have_shared_pages) return;
+  (void)locked([]() -> Status {
+    if (library.session != nullptr)
+      copies_for_child = new Copies(library.session->adapter->sharing().begin_fork());
+    return {};
+  });
+}
+
+void resume_in_parent() {
+  if (!may_have_shared_pages) return;
+  (void)locked([]() -> Status {
+    delete std::exchange(copies_for_child, nullptr);
+    if (library.session != nullptr) library.session->adapter->sharing().end_fork();
+    return {};
+  });
+}
+
+void start_afresh() {
+  const pid_t process = getpid();
+  if (library.process == process) return;
+  const NoCancel guard;
+  const int saved = errno;
+  std::construct_at(&library);
+  library.process = process;
+  if (race_detector::is_present()) library.mutex.hide_from_race_detector();
+  // With larger pages only the handler is left, which is soon enough for any that came after it.
+  if (getpagesize() == sizeof library) madvise(&library, sizeof library, MADV_WIPEONFORK);
+  pin::start_afresh();
+  if (const std::unique_ptr<Copies> all{std::exchange(copies_for_child, nullptr)}) {
+    for (PrivateCopies& copies : *all) {
+      copies.drop_stale();
+      copies.put_in_place();
+    }
+  }
+  Descriptor::close_hidden_after_fork();
+  debug::start_afresh();
+  errno = saved;
+}
+
+// At load, because glibc before 2.36 makes this call wait for any fork that is under way.
+[[gnu::constructor]] void watch_for_forks() {
+  start_afresh();
+  pthread_atfork(copy_shared_pages, resume_in_parent, start_afresh);
+}
+
+}  // namespace
+
+void notice_fork() {
+  if (library.process.load(std::memory_order_relaxed) == 0) start_afresh();
+}
+
+void expect_shared_pages() { may_have_shared_pages = true; }
+
+}  // namespace weft::abi

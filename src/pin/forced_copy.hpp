@@ -1,0 +1,12 @@
+// Copies that get past mprotect, as DMA does, and leave the protection as it is.
+#pragma once
+
+#include <cstddef>
+
+namespace weft::pin {
+
+// Both are false if a page is missing, or is private and /proc cannot be used.
+bool read_by_force(std::byte* to, const std::byte* address, std::size_t length);
+bool write_by_force(std::byte* address, const std::byte* from, std::size_t length);
+
+}  // namespace weft::pin

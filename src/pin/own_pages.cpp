@@ -1,0 +1,62 @@
+#include "pin/own_pages.hpp"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <new>
+
+namespace weft::pin {
+namespace {
+
+std::optional<Span> mapped_at(long address, std::size_t length) {
+  if (address == -1) return std::nullopt;
+  return Span::of(reinterpret_cast<void*>(address), length);
+}
+
+}  // namespace
+
+std::optional<Span> map_pages(std::size_t length) {
+  return mapped_at(
+      syscall(SYS_mmap, 0L, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L),
+      length);
+}
+
+void unmap_pages(Span pages) { syscall(SYS_munmap, pages.start, pages.length()); }
+
+bool protect_pages(Span pages, int protection) {
+  return syscall(SYS_mprotect, pages.start, pages.length(), long{protection}) == 0;
+}
+
+bool advise_pages(Span pages, int advice) {
+  return syscall(SYS_madvise, pages.start, pages.length(), advice) == 0;
+}
+
+std::optional<Span> move_pages_out(Span pages) {
+  return mapped_at(syscall(SYS_mremap, pages.start, pages.length(), pages.length(),
+                           long{MREMAP_MAYMOVE | MREMAP_DONTUNMAP}, 0L),
+                   pages.length());
+}
+
+bool move_pages_to(Span pages, std::uintptr_t address) {
+  return syscall(SYS_mremap, pages.start, pages.length(), pages.length(),
+                 long{MREMAP_MAYMOVE | MREMAP_FIXED}, address) != -1;
+}
+
+std::optional<Span> alias_page(std::uintptr_t page) {
+  const long size = getpagesize();
+  return mapped_at(syscall(SYS_mremap, page, 0L, size, long{MREMAP_MAYMOVE}, 0L), size);
+}
+
+void* PageResource::do_allocate(std::size_t size, std::size_t alignment) {
+  // A pool asks for the alignment of its blocks, and those above a page are not pooled.
+  const std::optional<Span> pages =
+      alignment <= page_above(1) ? map_pages(page_above(size)) : std::nullopt;
+  if (!pages) throw std::bad_alloc();
+  return pages->data();
+}
+
+void PageResource::do_deallocate(void* block, std::size_t size, std::size_t /*alignment*/) {
+  unmap_pages(pages_of(Span::of(block, size)));
+}
+
+}  // namespace weft::pin
