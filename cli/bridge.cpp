@@ -22,11 +22,14 @@ Subcommand bridge_subcommand() {
               "Listens on one of TCP and RDMA, and gives each client a connection of the other "
               "kind to the server. nfs speaks RPC-over-RDMA, 9p speaks Linux's 9P/RDMA transport, "
               "and sdp carries any byte stream by the Sockets Direct Protocol. The server sees "
-              "the bridge's address, not the client's. SIGINT and SIGTERM stop the bridge.",
+              "a client of another host at this host's address on the client's subnet, and other "
+              "networks' clients are refused. SIGINT and SIGTERM stop the bridge.",
           .operands = Operands::words,
           .own_options = {{"listen", "URL",
                            "Where clients connect: rdma://ADDRESS:PORT or tcp://ADDRESS:PORT"},
                           {"to", "URL", "The server, with the other scheme"},
+                          {"source", "ADDR",
+                           "Connect from this address, and so lend its rights to every client"},
                           {"max-clients", "N", "Refuse clients beyond this many (default 256)"},
                           hardware_option()},
           .run = start_bridge,

@@ -1,5 +1,7 @@
 #include "protocols/bridge/bridge.hpp"
 
+#include "protocols/bridge/source.hpp"
+
 namespace weft::bridge {
 namespace {
 
@@ -10,7 +12,7 @@ constexpr std::chrono::milliseconds pause_after_failure{250};
 
 Loop& Session::loop() const { return bridge_.loop_; }
 const Address& Session::server() const { return bridge_.options_.server; }
-void Session::log(std::string_view message) const { bridge_.log(client_, message); }
+void Session::log(std::string_view message) const { bridge_.log(route_.client, message); }
 
 void Session::end(std::string_view reason) {
   if (std::exchange(ended_, true)) return;
@@ -61,24 +63,33 @@ Status Bridge::accept() {
   if (tcp_) {
     WEFT_TRY(client, tcp_->poll());
     if (!client) return {};
-    admit(client->address,
-          [&] { return protocol_.from_tcp(*this, client->address, std::move(client->socket)); });
+    admit(client->address, client->reached, [&](const Route& route) {
+      return protocol_.from_tcp(*this, route, std::move(client->socket));
+    });
   } else {
     WEFT_TRY(request, rdma_->poll());
     if (!request) return {};
-    const Address address = request->peer_address();
-    admit(address, [&] { return protocol_.from_rdma(*this, address, std::move(*request)); });
+    admit(
+        unmapped(request->peer_address()), unmapped(request->local_address()),
+        [&](const Route& route) { return protocol_.from_rdma(*this, route, std::move(*request)); });
   }
   return {};
 }
 
+Result<Route> Bridge::route_for(const Address& client, const Address& reached) const {
+  if (options_.source) return Route{client, reached, options_.source};
+  WEFT_TRY(source, choose_source(client, reached, options_.server));
+  return Route{client, reached, source};
+}
+
 template <class Start>
-void Bridge::admit(const Address& client, const Start& start) {
+void Bridge::admit(const Address& client, const Address& reached, const Start& start) {
   if (clients() >= options_.max_clients) {
     log(client, "refused: --max-clients is " + std::to_string(options_.max_clients));
     return;
   }
-  NewSession session = start();
+  const Result<Route> route = route_for(client, reached);
+  NewSession session = route ? start(*route) : fail(route.error());
   if (!session) {
     // A session that failed to start is gone, even if it had asked to end.
     std::erase_if(ended_, [this](Session* ended) { return !sessions_.contains(ended); });

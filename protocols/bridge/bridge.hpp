@@ -18,10 +18,19 @@ namespace weft::bridge {
 
 class Bridge;
 
+/// The addresses of one client's way through the bridge.
+struct Route {
+  Address client;
+  /// Where it found the bridge. Never a wildcard.
+  Address reached;
+  /// What the server sees, with port 0. Without one the system chooses.
+  std::optional<Address> source;
+};
+
 /// One client, and its own connection to the server.
 class Session {
  public:
-  Session(Bridge& bridge, const Address& client) : bridge_(bridge), client_(client) {}
+  Session(Bridge& bridge, const Route& route) : bridge_(bridge), route_(route) {}
   Session(Session&&) = delete;
   /// Also how a bridge that stops ends its sessions.
   virtual ~Session() = default;
@@ -29,6 +38,7 @@ class Session {
  protected:
   Loop& loop() const;
   const Address& server() const;
+  const Route& route() const { return route_; }
 
   /// Writes a line that names the client.
   void log(std::string_view message) const;
@@ -39,31 +49,33 @@ class Session {
 
  private:
   Bridge& bridge_;
-  Address client_;
+  Route route_;
   bool ended_ = false;
 };
 
 using NewSession = Result<std::unique_ptr<Session>>;
 
-/// Makes a `Kind` from the bridge and the client's address, and calls its `Status start(Client)`.
-template <class Kind, class Client>
-NewSession start_session(Bridge& bridge, const Address& address, Client client) {
-  auto session = std::make_unique<Kind>(bridge, address);
-  WEFT_CHECK(session->start(std::move(client)));
+/// Makes a `Kind` from the bridge and the route, and calls its `Status start(Client, More&...)`.
+template <class Kind, class Client, class... More>
+NewSession start_session(Bridge& bridge, const Route& route, Client client, More&... more) {
+  auto session = std::make_unique<Kind>(bridge, route);
+  WEFT_CHECK(session->start(std::move(client), more...));
   return std::unique_ptr<Session>(std::move(session));
 }
 
 struct Protocol {
   DefaultPorts ports;
   /// For a TCP client of an RDMA server, and the other way round. A failure turns the client away.
-  std::function<NewSession(Bridge&, const Address& client, Descriptor socket)> from_tcp;
-  std::function<NewSession(Bridge&, const Address& client, Request request)> from_rdma;
+  std::function<NewSession(Bridge&, const Route&, Descriptor socket)> from_tcp;
+  std::function<NewSession(Bridge&, const Route&, Request request)> from_rdma;
 };
 
 struct BridgeOptions {
   Endpoint listen;
   /// Reached by the scheme that `listen` does not have.
   Address server;
+  /// Lends this address to every client, in place of what `choose_source` would allow.
+  std::optional<Address> source;
   std::size_t max_clients = 256;
   std::function<void(std::string_view line)> log;
 };
@@ -85,7 +97,8 @@ class Bridge {
   Status accept();
   void on_listener();
   template <class Start>
-  void admit(const Address& client, const Start& start);
+  void admit(const Address& client, const Address& reached, const Start& start);
+  Result<Route> route_for(const Address& client, const Address& reached) const;
   void log(const Address& client, std::string_view message) const;
   void retire(Session& session);
 

@@ -9,8 +9,8 @@
 
 namespace weft::bridge {
 
-/// `Link` has `connect(Address)` and `accept(Request)`, which do not block, `process()`, to be
-/// called when its `fd()` is readable, and `probe()`.
+/// `Link` has `connect(Address, {.source})` and `accept(Request)`, which do not block, `process()`,
+/// to be called when its `fd()` is readable, and `probe()`.
 template <class Link>
 class Relay : public Session {
  public:
@@ -19,11 +19,11 @@ class Relay : public Session {
   Status start(Descriptor client) {
     client_is_tcp_ = true;
     WEFT_CHECK(socket_.adopt(std::move(client)));
-    return adopt(Link::connect(server()));
+    return adopt(Link::connect(server(), {.source = route().source}));
   }
   Status start(Request client) {
     WEFT_CHECK(adopt(Link::accept(std::move(client))));
-    return socket_.connect(server());
+    return socket_.connect(server(), route().source);
   }
 
  protected:

@@ -26,6 +26,14 @@ Status enable(const Descriptor& socket, int level, int option) {
   return fail("setsockopt", errno);
 }
 
+Status bind_source(const Descriptor& socket, const Address& source) {
+  // Either way the port stays free for connections to other servers.
+  WEFT_CHECK(source.port() == 0 ? enable(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT)
+                                : enable(socket, SOL_SOCKET, SO_REUSEADDR));
+  if (bind(socket.get(), source.native(), source.native_size()) != 0) return fail("bind", errno);
+  return {};
+}
+
 }  // namespace
 
 Result<TcpListener> TcpListener::listen(const Address& address) {
@@ -43,15 +51,18 @@ Result<TcpListener> TcpListener::listen(const Address& address) {
 
 Result<std::optional<TcpClient>> TcpListener::poll() const {
   sockaddr_storage storage{};
-  auto* const peer = reinterpret_cast<sockaddr*>(&storage);
+  auto* const name = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
-  Descriptor socket(accept4(fd(), peer, &size, socket_flags));
+  Descriptor socket(accept4(fd(), name, &size, socket_flags));
   if (!socket) {
     if (errno == EAGAIN || errno == ECONNABORTED) return std::optional<TcpClient>();
     return fail("accept", errno);
   }
-  WEFT_TRY(address, Address::from_native(*peer));
-  return std::optional(TcpClient{std::move(socket), address});
+  WEFT_TRY(address, Address::from_native(*name));
+  size = sizeof storage;
+  if (getsockname(socket.get(), name, &size) != 0) return fail("getsockname", errno);
+  WEFT_TRY(reached, Address::from_native(*name));
+  return std::optional(TcpClient{std::move(socket), address, reached});
 }
 
 TcpSocket::TcpSocket(Loop& loop, std::function<void()> on_change)
@@ -68,10 +79,13 @@ Status TcpSocket::adopt(Descriptor socket) {
   return watch(std::move(socket));
 }
 
-Status TcpSocket::connect(const Address& server, Deadline deadline) {
+Status TcpSocket::connect(const Address& server, const std::optional<Address>& source,
+                          Deadline deadline) {
   WEFT_TRY(socket, open_socket(server));
+  if (source) WEFT_CHECK(bind_source(socket, *source));
   if (::connect(socket.get(), server.native(), server.native_size()) != 0 && errno != EINPROGRESS) {
-    return fail("connect", errno);
+    const bool is_taken = errno == EADDRNOTAVAIL && source && source->port() != 0;
+    return fail("connect", is_taken ? EADDRINUSE : errno);
   }
   connect_timer_.start(deadline);
   return watch(std::move(socket));
@@ -192,6 +206,14 @@ void TcpSocket::abort() {
   watch_.stop();
   set_reset_on_close(true);
   socket_ = {};
+}
+
+void TcpSocket::reset() {
+  abort();
+  input_.consume(input_.size());
+  status_ = {};
+  connected_ = resets_on_close_ = readable_ = writable_ = read_until_empty_ = input_ended_ = false;
+  output_state_ = Output::open;
 }
 
 void TcpSocket::set_reset_on_close(bool on) {

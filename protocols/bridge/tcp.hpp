@@ -15,6 +15,8 @@ namespace weft::bridge {
 struct TcpClient {
   Descriptor socket;
   Address address;
+  /// The listener's end of the connection.
+  Address reached;
 };
 
 /// Has the shape of weft::Listener: when `fd()` is readable, call `poll`.
@@ -40,9 +42,12 @@ class TcpSocket {
  public:
   TcpSocket(Loop& loop, std::function<void()> on_change);
 
-  /// Call one of these, once. Reads and writes may follow at once; they wait for the connection.
+  /// Call one of these, once or after `reset`. Reads and writes may follow at once; they wait for
+  /// the connection.
   Status adopt(Descriptor socket);
-  Status connect(const Address& server, Deadline deadline = std::chrono::seconds(10));
+  /// Fails with EADDRINUSE, and may be called again, if `source` names a port that is taken.
+  Status connect(const Address& server, const std::optional<Address>& source,
+                 Deadline deadline = std::chrono::seconds(10));
 
   bool is_connected() const { return connected_; }
   /// The first failure, for good. Later writes are dropped; what had arrived can still be read.
@@ -71,6 +76,8 @@ class TcpSocket {
   /// Closes with a reset, so that the peer cannot take the stream for complete. Destroying the
   /// socket closes it in the ordinary way, and drops the backlog.
   void abort();
+  /// Aborts, and is then as new.
+  void reset();
   /// While on, any closing is such a reset, even by the death of the process.
   void set_reset_on_close(bool on);
 

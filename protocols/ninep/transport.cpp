@@ -13,8 +13,10 @@ ConnectionOptions connection_options() {
 
 }  // namespace
 
-Result<Transport> Transport::connect(const Address& server) {
-  WEFT_TRY(link, Connection::prepare(server, connection_options()));
+Result<Transport> Transport::connect(const Address& server, const ClientOptions& client) {
+  ConnectionOptions options = connection_options();
+  options.source = client.source;
+  WEFT_TRY(link, Connection::prepare(server, options));
   WEFT_CHECK(link.start());
   return Transport(std::move(link), true);
 }

@@ -17,11 +17,16 @@ inline constexpr std::uint16_t rdma_port = 5640;
 /// Linux's default for the mount option rq.
 inline constexpr std::uint32_t receive_depth = 32;
 
+struct ClientOptions {
+  /// The address to connect from.
+  std::optional<Address> source{};
+};
+
 /// No call blocks. Watch `fd()`, call `process` when it is readable, and then try the others.
 class Transport {
  public:
   /// The client's end, and the server's.
-  static Result<Transport> connect(const Address& server);
+  static Result<Transport> connect(const Address& server, const ClientOptions& client = {});
   static Result<Transport> accept(Request request);
 
   int fd() const { return link_.completions().fd(); }

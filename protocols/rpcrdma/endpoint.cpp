@@ -36,7 +36,8 @@ Result<ConnectionOptions> Endpoint::connection_options(const Options& options) {
   return ConnectionOptions{
       .queues = {.send_depth = 3 * messages, .receive_depth = messages + 1, .parts = 1},
       .receive_size = options.inline_size,
-      .ack_timeout = ack_timeout};
+      .ack_timeout = ack_timeout,
+      .source = options.source};
 }
 
 Result<Endpoint::Parts> Endpoint::gather(Connection link, const Options& options) {

@@ -23,6 +23,8 @@ struct Options {
   bool remote_invalidation = true;
   /// Hears of trouble that the endpoint outlives.
   std::function<void(const std::string&)> on_notice;
+  /// The address that a client connects from.
+  std::optional<Address> source{};
 };
 
 /// It has a domain and a completion queue of its own, never blocks, and belongs to one thread.

@@ -14,7 +14,9 @@ constexpr Error closed_by_peer{"TCP", ECONNRESET, "the peer closed the connectio
 }  // namespace
 
 Options Relay::endpoint_options() {
-  return {.binding = &nfs_binding, .on_notice = [this](const std::string& text) { log(text); }};
+  return {.binding = &nfs_binding,
+          .on_notice = [this](const std::string& text) { log(text); },
+          .source = route().source};
 }
 
 Status Relay::adopt(std::unique_ptr<Endpoint> endpoint) {
@@ -32,7 +34,7 @@ Status Relay::start(bridge::Descriptor client) {
 Status Relay::start(Request client) {
   WEFT_TRY(endpoint, Server::create(std::move(client), endpoint_options()));
   WEFT_CHECK(adopt(std::move(endpoint)));
-  return socket_.connect(server());
+  return socket_.connect(server(), route().source);
 }
 
 void Relay::on_completions() {

@@ -35,12 +35,14 @@ Result<Stream> Stream::make(const Domain& domain, const StreamOptions& options, 
                                                       .send_depth = send_depth,
                                                       .receive_depth = options.buffers,
                                                       .parts = 1},
-                                           .receive_size = options.buffer_size}));
+                                           .receive_size = options.buffer_size,
+                                           .source = options.source}));
   return Stream(std::move(link), std::move(pool), options);
 }
 
 Result<Stream> Stream::connect(const Address& server, const StreamOptions& options) {
-  WEFT_TRY(domain, Domain::for_address(server));
+  const bool has_source = options.source && !options.source->is_wildcard();
+  WEFT_TRY(domain, Domain::for_address(has_source ? *options.source : server));
   WEFT_TRY(stream, make(domain, options, [&](const ConnectionOptions& how) {
              return Connection::prepare(server, how);
            }));

@@ -23,6 +23,8 @@ struct StreamOptions {
   std::chrono::milliseconds timeout{10'000};
   /// How long a call that blocks polls before it sleeps.
   std::chrono::microseconds spin{1000};
+  /// The address that `connect` starts from.
+  std::optional<Address> source{};
 };
 
 /// A stream has no thread, so it makes progress only inside its calls. It belongs to one thread at

@@ -45,13 +45,16 @@ class BridgePair:
         self._server_url = f"tcp://127.0.0.1:{server_port}"
         self._options = ["--wire", wire, *options]
         self.start_far()
-        self.near = start_bridge(installation, self._client_host, kind,
-                                 f"tcp://127.0.0.1:{port}", self.rdma_url, self._options)
+        self.start_near()
 
-    def start_far(self) -> None:
+    def start_near(self) -> None:
+        self.near = start_bridge(self._installation, self._client_host, self._kind,
+                                 f"tcp://127.0.0.1:{self.port}", self.rdma_url, self._options)
+
+    def start_far(self, *options: str) -> None:
         """Call it again after `far.stop()`, which breaks every RDMA connection."""
         self.far = start_bridge(self._installation, self._host, self._kind, self.rdma_url,
-                                self._server_url, self._options)
+                                self._server_url, [*self._options, *options])
 
     def await_idle(self) -> None:
         """Waits until no TCP connection is open on either host, and so no session."""

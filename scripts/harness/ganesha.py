@@ -20,13 +20,18 @@ EXPORT {{
     Export_Id = 1; Path = /run/export; Pseudo = /export; FSAL {{ Name = VFS; }}
     Access_Type = RW; Squash = None; SecType = sys; MaxRead = 1048576; MaxWrite = 1048576;
 }}
+EXPORT {{
+    Export_Id = 2; Path = /run/local; Pseudo = /local; FSAL {{ Name = VFS; }}
+    Squash = None; SecType = sys; CLIENT {{ Clients = 127.0.0.1; Access_Type = RW; }}
+}}
 """
 
 # Version 3 does not start without rpcbind. A /run of their own keeps both from the machine's, and
 # ending the first process of a PID namespace ends the other.
 START = """
 mount -t tmpfs run /run
-mkdir /run/export
+mkdir /run/export /run/local
+mount -t tmpfs local /run/local
 mount -t tmpfs export /run/export
 rpcbind -f &
 until rpcinfo 127.0.0.1 >/dev/null 2>&1; do sleep 0.01; done
@@ -35,7 +40,10 @@ exec ganesha.nfsd -F -L STDOUT -f ganesha.conf -p /run/ganesha.pid
 
 
 class Ganesha:
-    """Exports `folder`. It opens files by handle, so `host` must run programs as the real root."""
+    """Exports `folder` to all, and `local_folder` as /local to 127.0.0.1 alone.
+
+    It opens files by handle, so `host` must run programs as the real root.
+    """
 
     def __init__(self, host: Host) -> None:
         (host.home / "ganesha.conf").write_text(CONFIGURATION)
@@ -43,6 +51,7 @@ class Ganesha:
             ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", START])
         self.process.await_output("NFS SERVER INITIALIZED")
         self.folder = Path(f"/proc/{self.process.pid}/root/run/export")
+        self.local_folder = self.folder.with_name("local")
 
 
 def url(path: str, version: int, port: int, mount_port: int = MOUNT_PORT,

@@ -34,8 +34,9 @@ def export():
                          ids=["default", "small", "largest"])
 def test_linux_mounts_diod(ours, linux, installation, export, msize):
     ours.serve([*diod.server(export), "--allsquash"], diod.LISTENER)
+    # There is no DNS here, and diod drops a client whose name it cannot look up.
     bridge = ours.start([installation.weft, "bridge", "9p", "--listen", f"rdma://{ours.address}",
-                         "--to", f"tcp://127.0.0.1:{diod.PORT}"])
+                         "--to", f"tcp://127.0.0.1:{diod.PORT}", "--source", "127.0.0.1"])
     bridge.await_output("Listening on")
 
     entries, *digests = succeeded(linux.start(["bash", "-ec", f"""

@@ -6,7 +6,6 @@ import random
 import select
 import signal
 import socket
-import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -15,7 +14,7 @@ import pytest
 
 from harness.bridges import WIRES, BridgePair, start_bridge, stop_bridge
 from harness.host import TcpListener, succeeded
-from harness.sockets import Sockets, receive
+from harness.sockets import Sockets, receive, reset
 
 SERVER_PORT = 8000
 MIB = 1 << 20
@@ -45,11 +44,6 @@ def serve(installation, host):
     with closing(Sockets(host)) as sockets:
         yield lambda wire="local", options=(): Service(
             BridgePair(installation, host, "sdp", wire, SERVER_PORT, options=options), sockets)
-
-
-def reset(connection):
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    connection.close()
 
 
 def write_file(path, mebibytes):

@@ -6,7 +6,7 @@ import socket
 import struct
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,7 +15,7 @@ from harness import diod
 from harness.bridges import WIRES, BridgePair
 from harness.host import succeeded
 from harness.installation import open_to_all
-from harness.sockets import Sockets, receive
+from harness.sockets import Sockets, assert_ends, receive
 
 MIB = 1 << 20
 # diodcat's msize is 64 KiB, and it leaves 24 bytes of that for the header of a read.
@@ -43,7 +43,8 @@ def export():
 
 
 @every_wire
-def test_diods_tools_read_files_and_a_large_directory(installation, host, export, wire):
+def test_diods_tools_read_files_and_a_large_directory(installation, network, host, export, wire):
+    diod.name_host(network, host)
     host.serve(diod.server(export), diod.LISTENER)
     pair = BridgePair(installation, host, "9p", wire, diod.PORT)
     where = f"-s 127.0.0.1:{pair.port} -a {export}"
@@ -70,11 +71,6 @@ def carry(sender, receiver, data):
         arrived = thread.submit(receive, receiver, len(data))
         sender.sendall(data)
         assert arrived.result() == data
-
-
-def assert_ends(connection):
-    with suppress(ConnectionResetError):
-        assert receive(connection) == b""
 
 
 class Script:
