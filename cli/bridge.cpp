@@ -8,6 +8,9 @@ namespace {
 
 int start_bridge(const Invocation& invocation) {
   const std::string& kind = invocation.operands.front();
+  if (invocation.has_flag("any-port") && (kind == "9p" || kind == "sdp")) {
+    return give_up("--any-port is for the nfs bridge", status::bad_usage);
+  }
   if (kind == "nfs" || kind == "9p" || kind == "sdp") return run_tool("bridge-" + kind, invocation);
   complain(text("there is no bridge for '{}'; the kinds are nfs, 9p and sdp", kind));
   return status::bad_usage;
@@ -30,6 +33,9 @@ Subcommand bridge_subcommand() {
                           {"to", "URL", "The server, with the other scheme"},
                           {"source", "ADDR",
                            "Connect from this address, and so lend its rights to every client"},
+                          {"any-port", "",
+                           "For nfs: let TCP clients on unprivileged ports reach an RDMA server, "
+                           "which may take them for privileged"},
                           {"max-clients", "N", "Refuse clients beyond this many (default 256)"},
                           hardware_option()},
           .run = start_bridge,

@@ -1,12 +1,14 @@
 // weft bridge nfs
 // Links: rpcrdma
-#include "protocols/rpcrdma/nfs.hpp"
 #include "protocols/rpcrdma/relay.hpp"
 #include "support/bridge.hpp"
 
 weft::Result<int, weft::tool::Complaint> weft::tool::run(const Arguments& arguments) {
-  return run_bridge(arguments,
-                    {.ports = {.tcp = rpcrdma::nfs_tcp_port, .rdma = rpcrdma::nfs_rdma_port},
-                     .from_tcp = bridge::start_session<rpcrdma::Relay, bridge::Descriptor>,
-                     .from_rdma = bridge::start_session<rpcrdma::Relay, Request>});
+  using rpcrdma::ClientPorts;
+  const bool any_port = arguments.flag("any-port");
+  if (any_port && arguments.text("listen").value_or("").starts_with("rdma://")) {
+    return bad_usage("--any-port is for a bridge that listens on tcp://");
+  }
+  return run_bridge(
+      arguments, rpcrdma::bridge_protocol(any_port ? ClientPorts::any : ClientPorts::privileged));
 }

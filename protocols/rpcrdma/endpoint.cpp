@@ -44,7 +44,10 @@ Result<Endpoint::Parts> Endpoint::gather(Connection link, const Options& options
   const Domain& domain = link.domain();
   const Terms offer{options.inline_size, options.inline_size,
                     options.remote_invalidation && domain.device().capabilities().windows};
-  WEFT_CHECK(link.set_private_data(encode(offer)));
+  std::vector<std::byte> private_data = options.more_private_data;
+  const auto terms = encode(offer);
+  private_data.insert(private_data.begin(), terms.begin(), terms.end());
+  WEFT_CHECK(link.set_private_data(private_data));
   WEFT_TRY(send_buffers, domain.create_pool(options.credits, options.inline_size));
   WEFT_TRY(reverse_buffers, domain.create_pool(4 * reverse_credits, options.inline_size));
   return Parts{options, offer, std::move(link), std::move(send_buffers),
@@ -69,6 +72,7 @@ Status Endpoint::handle(Completion& done) {
   }
   if (!done) return {};
   if (done.operation() == Operation::connected) {
+    if (options_.check_peer) WEFT_CHECK(options_.check_peer(link_.peer_private_data()));
     terms_ = agree(offer_, link_.peer_private_data());
     can_send_ = is_established_ = true;
   } else if (done.operation() == Operation::receive) {

@@ -25,6 +25,11 @@ struct Options {
   std::function<void(const std::string&)> on_notice;
   /// The address that a client connects from.
   std::optional<Address> source{};
+  /// Private data to follow the terms. The portable limit is 48 bytes.
+  std::vector<std::byte> more_private_data{};
+  /// Sees the peer's whole private data on each connection, before any message is sent on it. Its
+  /// failure is that of `dispatch`.
+  std::function<Status(Bytes)> check_peer{};
 };
 
 /// It has a domain and a completion queue of its own, never blocks, and belongs to one thread.
@@ -53,6 +58,7 @@ class Endpoint {
   /// The memory of these messages is bounded, so keeping them holds the peer back. Call `resume`
   /// after letting go of some.
   std::optional<Slice> next_message();
+  bool has_message() const { return !inbox_.empty(); }
   Status resume();
   /// On InfiniBand and RoCE a peer's death shows only when something is sent to it. This sends an
   /// empty WRITE, which the peer's program never sees. Call it after a silence.

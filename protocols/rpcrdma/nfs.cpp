@@ -96,4 +96,11 @@ std::vector<Range> find(const Procedure& procedure, XdrReader& in, std::size_t w
 
 const Binding nfs_binding{plan, find};
 
+bool needs_reply_cache(const Procedure& procedure, XdrReader& arguments) {
+  if (!is_compound(procedure)) return procedure.number != 0;
+  arguments.opaque();  // tag
+  const std::uint32_t minor_version = arguments.word();
+  return minor_version == 0;
+}
+
 }  // namespace weft::rpcrdma

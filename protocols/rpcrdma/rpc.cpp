@@ -32,6 +32,8 @@ void skip_verifier(XdrReader& in) {
   in.opaque();
 }
 
+}  // namespace
+
 std::optional<Procedure> read_call_header(XdrReader& in) {
   in.take(envelope_size);
   if (in.word() != rpc_version) return std::nullopt;
@@ -42,8 +44,6 @@ std::optional<Procedure> read_call_header(XdrReader& in) {
   if (!in || (flavor == rpcsec_gss && !leaves_body_plain(credential))) return std::nullopt;
   return procedure;
 }
-
-}  // namespace
 
 Result<Envelope> parse_envelope(Bytes message) {
   XdrReader in(message);

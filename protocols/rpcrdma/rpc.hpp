@@ -28,6 +28,8 @@ struct Procedure {
 
 /// Nothing for a call whose body cannot be read, as under RPCSEC_GSS integrity or privacy.
 std::optional<Procedure> procedure_of(Bytes call);
+/// The same for a reader at the start of a call, which it leaves at the arguments.
+std::optional<Procedure> read_call_header(XdrReader& in);
 
 /// What a requester needs in order to choose chunks. The default suits any call.
 struct CallPlan {

@@ -47,9 +47,9 @@ def folder():
 
 @pytest.fixture
 def start_bridge(ours, installation):
-    def start(listen, to):
+    def start(listen, to, *options):
         bridge = ours.start([installation.weft, "bridge", "nfs", "--listen", listen, "--to", to,
-                             *ours.options])
+                             *ours.options, *options])
         bridge.await_output("Listening on")
         return bridge
     return start
@@ -107,7 +107,8 @@ def test_linux_mounts_ganesha(ours, linux, start_bridge, folder, version):
 
 @pytest.mark.parametrize("version", ganesha.VERSIONS)
 def test_libnfs_reaches_linux(ours, linux, linux_server, start_bridge, folder, version):
-    bridge = start_bridge(f"tcp://127.0.0.1:{BRIDGE_PORT}", f"rdma://{linux.address}")
+    bridge = start_bridge(f"tcp://127.0.0.1:{BRIDGE_PORT}", f"rdma://{linux.address}",
+                          "--any-port")
     # Linux serves MOUNT on TCP alone, and libnfs looks for it at the bridge's address.
     ours.serve(["socat", f"TCP-LISTEN:{ganesha.MOUNT_PORT},bind=127.0.0.1,fork,reuseaddr",
                 f"TCP:{linux.address}:{ganesha.MOUNT_PORT}"], TcpListener(ganesha.MOUNT_PORT))
@@ -121,6 +122,22 @@ def test_libnfs_reaches_linux(ours, linux, linux_server, start_bridge, folder, v
     assert {line.split()[-1] for line in succeeded(listed).out.splitlines()} == set(FILES)
     assert digests_in(linux, path) == DIGESTS
     assert stop_bridge(bridge) == ""
+
+
+def test_an_ordinary_user_reaches_a_secure_export_only_by_the_option(
+        ours, linux, linux_server, start_bridge):
+    in_guest(linux, """
+        mkdir /run/export/secure
+        mount -t tmpfs secure /run/export/secure
+        echo secret >/run/export/secure/file
+        exportfs -o ro,fsid=1,secure 10.77.0.0/24:/run/export/secure""")
+    read = ["nfs-cat", ganesha.url("file", 4, BRIDGE_PORT, export="/secure")]
+    ends = f"tcp://127.0.0.1:{BRIDGE_PORT}", f"rdma://{linux.address}"
+    bridge = start_bridge(*ends)
+    assert ours.start(read).finish().status != 0
+    assert "--any-port" in stop_bridge(bridge)
+    start_bridge(*ends, "--any-port")
+    assert succeeded(ours.start(read).finish()).out == "secret\n"
 
 
 @pytest.mark.parametrize("client, server", [("rdma", "tcp"), ("tcp", "rdma")])

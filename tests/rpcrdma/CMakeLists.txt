@@ -1,4 +1,4 @@
-weft_test_program(rpcrdma_test format_test.cpp endpoint_test.cpp)
+weft_test_program(rpcrdma_test format_test.cpp endpoint_test.cpp source_port_test.cpp)
 target_link_libraries(rpcrdma_test PRIVATE weft_rpcrdma GTest::gmock GTest::gtest_main)
 
 foreach(wire local roce iwarp)

@@ -22,6 +22,11 @@ def test_bad_usage_is_named(installation, host):
             (["sdp", "--listen", "tcp://127.0.0.1", "--to", RDMA], "needs a port"),
             (["sdp", "--listen", "tcp://127.0.0.1:65536", "--to", RDMA], "port"),
             (["sdp", "--listen", TCP, "--to", "rdma://0.0.0.0:1"], "wildcard"),
+            (["sdp", "--listen", TCP, "--to", "rdma://[::ffff:0.0.0.0]:1"], "wildcard"),
+            (["sdp", "--listen", TCP, "--to", RDMA, "--source", "127.0.0.1:7"], "without a port"),
+            (["sdp", "--listen", TCP, "--to", RDMA, "--source", "::1"], "both IPv4"),
+            (["sdp", "--listen", TCP, "--to", RDMA, "--any-port"], "for the nfs bridge"),
+            (["nfs", "--listen", RDMA, "--to", TCP, "--any-port"], "listens on tcp://"),
             (["sdp", "--listen", TCP, "--to", RDMA, "--max-clients", "0"], "--max-clients")]:
         result = host.run([installation.weft, "bridge", *words])
         assert result.status == 2 and named in result.err, result

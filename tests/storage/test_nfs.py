@@ -2,16 +2,20 @@
 
 import os
 import random
+import struct
 import subprocess
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from rpc_peer import LAST, record, reply
 
 from harness import ganesha
-from harness.bridges import WIRES, BridgePair
+from harness.bridges import WIRES, BridgePair, stop_bridge
 from harness.host import TcpListener, succeeded
 from harness.installation import open_to_all
+from harness.sockets import Sockets, receive, reset
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="nfs-ganesha needs the real root")
 on_every_wire = pytest.mark.parametrize("wire", WIRES)
@@ -119,3 +123,46 @@ def test_a_copy_survives_the_death_of_the_far_bridge(installation, host, server)
     succeeded(copy.finish())
     assert (host.home / "copy").read_bytes() == data
     assert "reconnecting" in pair.stop()
+
+
+def test_an_export_for_loopback_is_closed_to_another_host_unless_that_address_is_lent(
+        installation, host, add_host, server):
+    secret = server.local_folder / "secret"
+    secret.write_text("for root")
+    secret.chmod(0o600)
+    other = add_host()
+    pair = BridgePair(installation, host, "nfs", "roce", ganesha.NFS_PORT, client_host=other)
+    read = ["nfs-cat", ganesha.url("secret", 4, pair.port, export="/local") + "&uid=0&gid=0"]
+    refused = other.run(read)
+    assert refused.status != 0 and "NFS4ERR_NOENT" in refused.text
+    assert stop_bridge(pair.far) == ""
+    pair.start_far("--source", "127.0.0.1")
+    assert succeeded(other.run(read)).out == "for root"
+
+
+def opaque(data):
+    return struct.pack(">I", len(data)) + data + bytes(-len(data) % 4)
+
+
+def test_a_remove_that_is_sent_again_spares_a_new_file_of_that_name(installation, host, server):
+    pair = BridgePair(installation, host, "nfs", "local", ganesha.NFS_PORT)
+    mnt, remove = (100005, 3, 1), (100003, 3, 12)
+    file = server.folder / "file"
+
+    def ask(port, procedure, arguments):
+        """As root, on a new connection from the same port. Gives the results after the status."""
+        client = sockets.connect(port, source=("127.0.0.1", 700))
+        header = struct.pack(">7I", 1, 0, 2, *procedure, 1) + opaque(bytes(20)) + bytes(8)
+        client.sendall(record(header + arguments))
+        answer = receive(client, int.from_bytes(receive(client, 4), "big") & ~LAST)
+        reset(client)
+        assert answer[:28] == reply(1, bytes(4))
+        return answer[28:]
+
+    with closing(Sockets(host)) as sockets:
+        mounted = ask(ganesha.MOUNT_PORT, mnt, opaque(b"/export"))
+        folder = mounted[4:4 + int.from_bytes(mounted[:4], "big")]
+        for survives in False, True:
+            file.touch()
+            ask(pair.port, remove, opaque(folder) + opaque(b"file"))
+            assert file.exists() == survives
