@@ -23,15 +23,24 @@ template <std::size_t size, Seen seen>
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
-/// The seen side starts on a boundary of 32 bytes, and `length` is a multiple of 64.
-[[gnu::target("avx")]] void move_lines(std::byte* to, const std::byte* from, std::size_t length) {
-  using Half [[gnu::vector_size(32), gnu::aligned(1), gnu::may_alias]] = long long;
-  for (std::size_t done = 0; done < length; done += 2 * sizeof(Half)) {
-    const Half first = reinterpret_cast<const volatile Half*>(from + done)[0];
-    const Half second = reinterpret_cast<const volatile Half*>(from + done)[1];
-    reinterpret_cast<volatile Half*>(to + done)[0] = first;
-    reinterpret_cast<volatile Half*>(to + done)[1] = second;
-  }
+constexpr std::size_t line_size = 64;
+
+// From here up a string instruction is quicker: it takes a line from another core without reading
+// it.
+constexpr std::size_t shortest_string = 2048;
+
+/// It may reorder whole lines, but no more, and the stores after it wait for it.
+void move_string(std::byte* to, const std::byte* from, std::size_t length) {
+  std::size_t words = length / word_size;
+  asm volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(words) : : "memory");
+}
+
+[[gnu::target("avx")]] void move_vectors(std::byte* to, const std::byte* from, std::size_t length) {
+  using Half [[gnu::vector_size(line_size / 2), gnu::aligned(1), gnu::may_alias]] = long long;
+#pragma GCC unroll 4
+  for (std::size_t done = 0; done < length; done += sizeof(Half))
+    *reinterpret_cast<volatile Half*>(to + done) =
+        *reinterpret_cast<const volatile Half*>(from + done);
 }
 
 /// FSRM, which Linux uses for copies to and from programs in 6.1 and later.
@@ -81,10 +90,10 @@ struct OrderedCopy {
     if (left >= widest_piece) {
 #if defined(__x86_64__)
       align<word_size>();
-      if (left >= 128 && __builtin_cpu_supports("avx")) {
-        align<widest_piece>();
-        const std::size_t lines = left / 64 * 64;
-        move_lines(to, from, lines);
+      if (left >= 3 * line_size && __builtin_cpu_supports("avx")) {
+        while (position() % line_size != 0) move<widest_piece>();
+        const std::size_t lines = (left - 1) / line_size * line_size;
+        (lines >= shortest_string ? move_string : move_vectors)(to, from, lines);
         advance(lines);
       }
 #endif

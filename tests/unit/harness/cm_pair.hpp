@@ -127,10 +127,10 @@ class CmPair : public testing::Test {
   }
   void accept() {
     ASSERT_EQ(server.events(), CmEvents{RDMA_CM_EVENT_CONNECT_REQUEST});
-    step(server.connection().accept({.responder_resources = 3,
-                                     .initiator_depth = 2,
-                                     .rnr_retry_count = 6,
-                                     .qp_num = server_qpn}));
+    step(server.id->accept({.responder_resources = 3,
+                            .initiator_depth = 2,
+                            .rnr_retry_count = 6,
+                            .qp_num = server_qpn}));
   }
   void confirm() {
     ASSERT_EQ(client.events(), CmEvents{RDMA_CM_EVENT_CONNECT_RESPONSE});
