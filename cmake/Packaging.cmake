@@ -5,7 +5,7 @@ install(TARGETS weft RUNTIME DESTINATION bin)
 install(TARGETS ibverbs rdmacm weft-hooks LIBRARY DESTINATION ${WEFT_LIBRARY_DIR})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share)
 install(FILES LICENSE DESTINATION share/doc/weft RENAME copyright)
-install(FILES README.md DESTINATION share/doc/weft OPTIONAL)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/weft OPTIONAL)
 install(DIRECTORY docs DESTINATION share/doc/weft)
 
 # The C++ API. Its archive lies in the private folder and is named by its whole path, because a -L
