@@ -145,6 +145,7 @@ void load_any_in_order(std::byte* to, const std::byte* from, std::size_t length)
 
 bool kernel_keeps_words(std::uintptr_t address, std::size_t length) {
   if ((address | length) % word_size == 0 || length == 1) return true;
+  if ((length != 2 && length != 4) || address % length != 0) return false;
   // No guarded static: a fork could leave its guard taken.
   enum class Answer { unknown, no, yes };
   static constinit std::atomic<Answer> known{Answer::unknown};

@@ -35,9 +35,8 @@ inline void load_in_order(std::byte* to, const std::byte* from, std::size_t leng
   std::memcpy(to, from, word_size);
 }
 
-/// Whether a system call copies the range as these do. It moves whole words as words. The odd bytes
-/// at either end go one by one, unless the processor has a single instruction for a short copy and
-/// the kernel uses it.
+/// Whether a system call copies the range as these do. It moves whole words as words, and a lone
+/// word of 2 or 4 bytes if it has an instruction for a short copy. Any other odd bytes may tear.
 bool kernel_keeps_words(std::uintptr_t address, std::size_t length);
 
 }  // namespace weft

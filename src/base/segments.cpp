@@ -30,6 +30,28 @@ bool copy_through_pipe(std::byte* to, const std::byte* from, std::size_t length)
   return length == 0;
 }
 
+/// The kernel pauses at each page of one side, and so could tear a word on the other.
+enum class Paged { source, destination };
+
+bool copy_by_kernel(std::byte* to, const std::byte* from, std::size_t length, Paged paged) {
+  if (length == 0) return true;
+  const iovec destination{to, length};
+  const iovec source{const_cast<std::byte*>(from), length};
+  const ssize_t count = paged == Paged::source
+                            ? process_vm_readv(gettid(), &destination, 1, &source, 1, 0)
+                            : process_vm_writev(gettid(), &source, 1, &destination, 1, 0);
+  if (count >= 0 || errno == EFAULT) return count == static_cast<ssize_t>(length);
+  return copy_through_pipe(to, from, length);
+}
+
+/// A page fault on the source would stop the kernel in the middle of a word of the destination.
+void fault_in_source(const std::byte* to, const std::byte* from, std::size_t length) {
+  if (offset_in_word(to) == offset_in_word(from) || length == 0) return;
+  const auto* const bytes = reinterpret_cast<const volatile char*>(from);
+  for (std::size_t at = 0; at < length; at += page_size()) (void)bytes[at];
+  (void)bytes[length - 1];
+}
+
 class NoMemory final : public Backing {
  public:
   constexpr NoMemory() : Backing(Reach::nobody) {}
@@ -56,9 +78,10 @@ class KernelCopied final : public Backing {
     });
   }
   bool write(std::byte* address, const std::byte* from, std::size_t length) const override {
+    fault_in_source(address, from, length);
     return in_parts(address, length, [&](std::size_t offset, std::size_t count) {
       if (!is_for_processor(address + offset, count, true))
-        return guarded_copy(address + offset, from + offset, count);
+        return copy_by_kernel(address + offset, from + offset, count, Paged::destination);
       store_in_order(address + offset, from + offset, count);
       return true;
     });
@@ -93,12 +116,7 @@ constinit const Backing* const on_demand_memory = &on_demand;
 constinit const Backing* const file_memory = &in_file;
 
 bool guarded_copy(std::byte* to, const std::byte* from, std::size_t length) {
-  if (length == 0) return true;
-  const iovec local{to, length};
-  const iovec remote{const_cast<std::byte*>(from), length};
-  const ssize_t count = process_vm_readv(gettid(), &local, 1, &remote, 1, 0);
-  if (count >= 0 || errno == EFAULT) return count == static_cast<ssize_t>(length);
-  return copy_through_pipe(to, from, length);
+  return copy_by_kernel(to, from, length, Paged::source);
 }
 
 }  // namespace weft

@@ -30,8 +30,12 @@ constexpr std::uint32_t buffered_bytes = 4096;
 bool keeps_words(std::uint64_t address, const transport::LeasedAccess& access,
                  const Segments& local, bool by_kernel) {
   for (const Segment& segment : local) {
-    const bool cut_locally =
-        access.right == IBV_ACCESS_REMOTE_READ && (!by_kernel || segment.length > buffered_bytes);
+    // A page fault on our side stops the kernel there.
+    const bool crosses_page =
+        reinterpret_cast<std::uintptr_t>(segment.data) % page_size() + segment.length > page_size();
+    const bool cut_locally = access.right == IBV_ACCESS_REMOTE_READ
+                                 ? !by_kernel || segment.length > buffered_bytes
+                                 : by_kernel && crosses_page;
     if ((&segment != local.begin() && address % word_size != 0) ||
         (cut_locally && offset_in_word(segment.data) != address % word_size) ||
         (by_kernel && !kernel_keeps_words(address, segment.length))) {
@@ -164,13 +168,17 @@ Placed DirectAccess::fetch(const Reference& reference, std::uint32_t offset, con
 }
 
 // The kernel fills whole words only. The rest goes by way of our own memory, the last word too, so
-// that it lands last.
+// that it lands last. The kernel also pauses at each page of the source, which must cut no word
+// here.
 Placed DirectAccess::read(Permit permit, Segment into) {
-  const bool in_place = into.backing == nullptr || into.backing->reach() != Backing::Reach::nobody;
+  const bool in_place =
+      offset_in_word(into.data) == permit.address % word_size &&
+      (into.backing == nullptr || into.backing->reach() != Backing::Reach::nobody);
   while (into.length > buffered_bytes && (!in_place || offset_in_word(into.data) != 0)) {
-    const std::uint32_t count = (in_place ? word_size : buffered_bytes) - offset_in_word(into.data);
+    const std::uint32_t count = std::min<std::size_t>(
+        into.length, (in_place ? word_size : buffer_.size()) - offset_in_word(into.data));
     const Placed placed = read_through_buffer(permit, into.part(0, count));
-    if (placed != Placed::done) return placed;
+    if (placed != Placed::done || count == into.length) return placed;
     permit.address += count;
     into = into.part(count, into.length - count);
   }
@@ -190,14 +198,13 @@ Placed DirectAccess::read(Permit permit, Segment into) {
 
 Placed DirectAccess::read_through_buffer(const Permit& permit, const Segment& into) {
   std::byte scratch{};
-  alignas(word_size) std::array<std::byte, buffered_bytes> buffer;
   const Placed placed =
-      through_gate(permit, {&scratch, 1}, {buffer.data(), into.length}, [&](const iovec* local) {
+      through_gate(permit, {&scratch, 1}, {buffer_.data(), into.length}, [&](const iovec* local) {
         return process_vm(SYS_process_vm_readv, owner_, local,
                           std::array{at(canary_, 1), at(permit.address, into.length)});
       });
   if (placed != Placed::done) return placed;
-  return fill(into, buffer.data()) ? Placed::done : Placed::fault;
+  return fill(into, buffer_.data()) ? Placed::done : Placed::fault;
 }
 
 // The last word has an iovec of its own, so that it lands last.

@@ -75,6 +75,8 @@ class DirectAccess : Pinned {
   bool enabled_ = false;
   bool allowed_ = false;  // process_vm calls work
   std::uint32_t entries_ = 0;
+  /// Not initialised, so that only the pages that are used cost memory.
+  alignas(word_size) std::array<std::byte, 32768> buffer_;
 };
 
 }  // namespace weft::link::local
