@@ -1,4 +1,8 @@
 // A program that closes every descriptor means its own. An adapter would have none for it to close.
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <climits>
 
 #include "abi/preload/next.hpp"
@@ -19,6 +23,12 @@ int close_around_ours(unsigned first, unsigned last, Close close) {
   return first <= last ? close(first, last) : 0;
 }
 
+/// Before the call, so that the adapter never touches the new file; but not if the call must fail.
+void give_way(int from, int to) {
+  if (watcher() == nullptr || from == to || to > watcher()->highest_descriptor()) return;
+  if (syscall(SYS_fcntl, from, F_GETFD) >= 0) watcher()->surrender(to);
+}
+
 }  // namespace
 
 WEFT_HOOK(int, close, int descriptor) {
@@ -34,8 +44,8 @@ WEFT_HOOK(int, close_range, unsigned first, unsigned last, int flags) {
   }
   // The flags close nothing, or only in a table of the caller's own.
   if (flags != 0 || first > last) return next_close_range(first, last, flags);
-  return close_around_ours(first, last,
-                           [](unsigned low, unsigned high) { return next_close_range(low, high, 0); });
+  return close_around_ours(
+      first, last, [](unsigned low, unsigned high) { return next_close_range(low, high, 0); });
 }
 
 WEFT_HOOK(void, closefrom, int first) {
@@ -48,12 +58,12 @@ WEFT_HOOK(void, closefrom, int first) {
 }
 
 WEFT_HOOK(int, dup2, int from, int to) {
-  if (watcher() != nullptr && from != to) watcher()->surrender(to);
+  give_way(from, to);
   return next_dup2(from, to);
 }
 
 WEFT_HOOK(int, dup3, int from, int to, int flags) {
-  if (watcher() != nullptr && from != to) watcher()->surrender(to);
+  if ((flags & ~O_CLOEXEC) == 0) give_way(from, to);
   return next_dup3(from, to, flags);
 }
 
