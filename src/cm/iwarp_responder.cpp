@@ -78,11 +78,14 @@ Status IwarpConnection::accept(const rdma_conn_param& parameters) {
   state_ = State::closed;
   Descriptor socket = std::move(socket_);
   link::tcp::set_type_of_service(socket, id_.options().type_of_service);
+  const auto given_up = [this] {
+    return inspect::refuse(ECONNRESET, "rdma_accept: {} has given up", id_.remote().to_string());
+  };
+  if (link::tcp::peer_has_closed(socket)) return given_up();
   if (transcript_) transcript_->add_reply(Transcript::Way::out, bytes);
   // A new socket has room for the frame, so only a peer that has left can fail this.
-  if (const auto count = link::tcp::send(socket, bytes); !count || *count != bytes.size()) {
-    return inspect::refuse(ECONNRESET, "rdma_accept: {} has given up", id_.remote().to_string());
-  }
+  if (const auto count = link::tcp::send(socket, bytes); !count || *count != bytes.size())
+    return given_up();
   qp_number_ = parameters.qp_num;
   own_depths_ = terms.depths;
   WEFT_CHECK(start_endpoint(std::move(socket), terms, "rdma_accept"));

@@ -2,6 +2,7 @@
 
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -71,6 +72,12 @@ Result<Caller> accept_caller(const Descriptor& listener) {
 }
 
 // A socket of either family may carry IPv4.
+bool peer_has_closed(const Descriptor& socket) {
+  pollfd entry{.fd = socket.number(), .events = POLLRDHUP};
+  timespec no_wait{};
+  return syscall(SYS_ppoll, &entry, 1, &no_wait, nullptr, 0) == 1;
+}
+
 void set_type_of_service(const Descriptor& socket, std::uint8_t type_of_service) {
   if (type_of_service == 0) return;
   set(socket, IPPROTO_IP, IP_TOS, int{type_of_service});

@@ -23,6 +23,7 @@ struct Caller {
 };
 Result<Caller> accept_caller(const Descriptor& listener);
 
+bool peer_has_closed(const Descriptor& socket);
 void set_type_of_service(const Descriptor& socket, std::uint8_t type_of_service);
 
 // As a Stream's read and write.
