@@ -77,6 +77,7 @@ Result<rdma_cm_event*> deliver(cm::Event event, Lock& held) {
   handle.counted_on = event.listener != nullptr ? &handle_for(*event.listener) : &id;
   ++handle.counted_on->unacknowledged;
   race_detector::take_up(handle.counted_on->face());
+  race_detector::take_up(connection_token(id));
   handle.private_data = std::move(event.private_data);
   rdma_cm_event& face = handle.storage;
   face = {id.face(), event.listener != nullptr ? handle.counted_on->face() : nullptr, event.type,
@@ -94,6 +95,13 @@ Result<rdma_cm_event*> deliver(cm::Event event, Lock& held) {
 }
 
 }  // namespace
+
+const void* connection_token(const IdHandle& id) {
+  static constinit std::array<char, 1 << 16> tokens{};
+  const std::uint16_t local = id.id->local().port;
+  const std::uint16_t remote = id.id->remote().port;
+  return local == 0 || remote == 0 ? nullptr : &tokens[local ^ remote];
+}
 
 Result<EventChannelHandle*> open_channel(Lock& held) {
   WEFT_CHECK(shared_context(held));

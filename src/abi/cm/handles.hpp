@@ -83,11 +83,16 @@ void move_to_error(IdHandle& id);
 /// Attaches the id's queue pair to the group that `joined` announces.
 Status finish_join(IdHandle& id, const cm::Event& joined);
 
+/// For a race detector. It is the same for both ends of a connection, so that an event comes after
+/// the call at the other end that caused it.
+const void* connection_token(const IdHandle& id);
+
 /// Runs `body` on an id under the lock.
 template <class Body>
 Status with_id(rdma_cm_id* id, Body body) {
   return locked([&]() -> Status {
     WEFT_TRY(handle, handle_of<IdHandle>(id));
+    race_detector::pass_on(connection_token(*handle));
     return body(*handle);
   });
 }

@@ -141,6 +141,7 @@ int destroy_id(rdma_cm_id* id) {
     WEFT_CHECK(handle_of<IdHandle>(id));
     if (id->event != nullptr) (void)acknowledge(std::exchange(id->event, nullptr));
     WEFT_TRY(handle, settled(id, held));
+    race_detector::pass_on(connection_token(*handle));
     library.session->adapter->connections().destroy(*handle->id);
     use_channel(*handle, nullptr);
     library.session->handles.remove(id);
