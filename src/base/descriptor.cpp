@@ -12,7 +12,7 @@
 namespace weft {
 namespace {
 
-/// Which owner has each number: 0 for none, and odd if it is hidden. Higher numbers go untracked.
+/// Which owner has each number: 0 for none. Higher numbers go untracked.
 constinit std::array<std::atomic<std::uint32_t>, 1 << 20> serials{};
 constinit std::atomic<std::uint32_t> last_serial{0};
 constinit std::atomic<int> highest_number{-1};
@@ -21,14 +21,9 @@ constinit std::atomic<pid_t> owning_process{0};
 
 bool is_tracked(int number) { return static_cast<unsigned>(number) < serials.size(); }
 
-/// A fork takes no lock, and copies the descriptors some time before the memory. So a hidden
-/// descriptor bears a mark in the kernel: this as its I/O signal, which is never asked for. The C
-/// library keeps the number to itself, so no program can have chosen it.
-constexpr int mark = 33;
-
 bool is_marked(int number) {
   const int saved = errno;
-  const bool marked = syscall(SYS_fcntl, number, F_GETSIG) == mark &&
+  const bool marked = syscall(SYS_fcntl, number, F_GETSIG) == Descriptor::mark &&
                       syscall(SYS_fcntl, number, F_GETFD) == FD_CLOEXEC;
   errno = saved;
   return marked;
@@ -64,9 +59,9 @@ Result<Descriptor> Descriptor::adopt(int number, Kind kind) {
   for (int seen = highest_number;
        seen < number && !highest_number.compare_exchange_weak(seen, number);) {
   }
-  if (kind == Kind::hidden) syscall(SYS_fcntl, number, F_SETSIG, mark);
+  if (kind == Kind::hidden) hide(number);
   if (owning_process == 0) owning_process = getpid();
-  while (owner.serial_ == 0) owner.serial_ = 2 * ++last_serial + (kind == Kind::hidden ? 1 : 0);
+  while (owner.serial_ == 0) owner.serial_ = ++last_serial;
   serials[number] = owner.serial_;
   return owner;
 }
@@ -81,8 +76,8 @@ int Descriptor::highest() { return highest_number; }
 
 bool Descriptor::let_program_close(int number) {
   if (!is_tracked(number) || serials[number] == 0) return true;
-  // Without the mark it has been closed by a raw system call, and is another file by now.
-  if (serials[number] % 2 != 0 && owning_process == getpid() && is_marked(number)) return false;
+  // Without the mark it is visible, or has been closed by a raw system call and is another file.
+  if (owning_process == getpid() && is_marked(number)) return false;
   surrender(number);
   return true;
 }

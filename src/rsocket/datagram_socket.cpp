@@ -21,8 +21,7 @@ constexpr auto longest_udp_wait = 10ms;
 Status DatagramSocket::open() {
   const Lock held(mutex_);
   // With a flag in the type, librspreload leaves the socket to the kernel.
-  udp_ = File(socket(family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  WEFT_CHECK(checked(udp_.number()));
+  WEFT_CHECK(udp_.adopt(socket(family(), SOCK_DGRAM | SOCK_CLOEXEC, 0)));
   return service_.watch(token_, udp_);
 }
 
@@ -230,7 +229,7 @@ void DatagramSocket::close() {
   Lock held(mutex_);
   closed_ = true;
   service_.unwatch(udp_);
-  udp_ = File();
+  udp_ = {};
   settle();
   if (port_) (void)await(held, all_sent, {.deadline = Clock::now() + closing_time});
   peers_.clear();

@@ -53,7 +53,7 @@ class DatagramSocket final : public Socket {
   bool meet(const Address& address, std::uint32_t qpn);
   void enqueue(const Address& source, Bytes data);
 
-  File udp_;
+  HiddenFile udp_;
   std::unique_ptr<DatagramPort> port_;  // iWARP has none
   std::map<Address, Peer> peers_;
   std::deque<Datagram> inbox_;

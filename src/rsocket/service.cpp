@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "base/own_thread.hpp"
+#include "rsocket/forks.hpp"
 #include "rsocket/socket.hpp"
 
 namespace weft::rs {
@@ -24,22 +25,12 @@ constexpr Token bell_source{UINTPTR_MAX - 2};
 
 constinit std::atomic<Service*> running{nullptr};
 constinit std::mutex starting;
-// A forked child has neither the thread nor the adapter, and must not touch what they left.
+// A forked child must not touch what its parent left.
 constinit Service* inherited = nullptr;
-
-void start_afresh_in_child() {
-  if (Service* const parents = running.exchange(nullptr)) inherited = parents;
-  std::construct_at(&starting);
-}
-
-// At load, so that it runs before the program's own handlers.
-[[gnu::constructor]] void watch_for_forks() {
-  pthread_atfork(nullptr, nullptr, start_afresh_in_child);
-}
 
 Token token_of(void* context) { return Token{reinterpret_cast<std::uintptr_t>(context)}; }
 
-Status add_to(const File& epoll, int descriptor, Token token) {
+Status add_to(const HiddenFile& epoll, int descriptor, Token token) {
   epoll_event event{EPOLLIN, {.ptr = as_context(token)}};
   WEFT_CHECK(checked(fcntl(descriptor, F_SETFL, O_NONBLOCK)));
   return checked(epoll_ctl(epoll.number(), EPOLL_CTL_ADD, descriptor, &event));
@@ -50,7 +41,13 @@ Status add_to(const File& epoll, int descriptor, Token token) {
 
 }  // namespace
 
+void Service::abandon_inherited() {
+  if (Service* const parents = running.exchange(nullptr)) inherited = parents;
+  std::construct_at(&starting);
+}
+
 Result<Service*> Service::get() {
+  notice_fork();
   if (running == nullptr) own_thread::prepare();
   const std::lock_guard held(starting);
   if (running == nullptr) {
@@ -68,10 +65,10 @@ Status Service::start() {
   device_ = devices[0];
   rdma_free_devices(devices);
   WEFT_CHECK(own(completions_, ibv_create_comp_channel(device_)));
-  epoll_ = File(epoll_create1(EPOLL_CLOEXEC));
-  WEFT_CHECK(checked(epoll_.number()));
-  bell_ = File(eventfd(0, EFD_CLOEXEC));
-  WEFT_CHECK(checked(bell_.number()));
+  Descriptor::hide(cm_events_->fd);
+  Descriptor::hide(completions_->fd);
+  WEFT_CHECK(epoll_.adopt(epoll_create1(EPOLL_CLOEXEC)));
+  WEFT_CHECK(bell_.adopt(eventfd(0, EFD_CLOEXEC)));
   WEFT_CHECK(add_to(epoll_, cm_events_->fd, cm_source));
   WEFT_CHECK(add_to(epoll_, completions_->fd, completion_source));
   WEFT_CHECK(add_to(epoll_, bell_.number(), bell_source));
@@ -115,11 +112,11 @@ Result<Owned<ibv_cq>> Service::make_queue(Token token, int entries) {
   return queue;
 }
 
-Status Service::watch(Token token, const File& file) {
+Status Service::watch(Token token, const HiddenFile& file) {
   return add_to(epoll_, file.number(), token);
 }
 
-void Service::unwatch(const File& file) {
+void Service::unwatch(const HiddenFile& file) {
   epoll_ctl(epoll_.number(), EPOLL_CTL_DEL, file.number(), nullptr);
 }
 
@@ -131,16 +128,17 @@ void Service::set_timer(Token token, const Deadline& due) {
     timers_.erase({*before, token});
   if (!due) return;
   const auto entry = timers_.emplace(*due, token).first;
-  if (entry == timers_.begin()) ring(bell_);
+  if (entry == timers_.begin()) ring(bell_.number());
 }
 
 // The caller takes no lock, because a signal handler that calls exit may have interrupted a holder.
 void Service::take_leave() {
+  notice_fork();
   Service* const service = running;
   if (service == nullptr) return;
   const NoCancel guard;
   service->leaving_ = true;
-  ring(service->bell_);
+  ring(service->bell_.number());
   const Instant give_up = Clock::now() + closing_time;
   while (!service->leaver_.sleep(give_up) && Clock::now() < give_up) {
   }
@@ -189,7 +187,7 @@ bool Service::step() {
   std::array<epoll_event, 16> events{};
   const int count = epoll_wait(epoll_.number(), events.data(), events.size(), run_timers());
   for (int index = 0; index < count; ++index) dispatch(token_of(events[index].data.ptr));
-  // Any other error means that the program has closed our descriptors.
+  // Any other error means that the program has taken our descriptor.
   return count >= 0 || errno == EINTR;
 }
 

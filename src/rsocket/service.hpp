@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "rsocket/formats.hpp"
+#include "rsocket/hidden_file.hpp"
 #include "rsocket/waiting.hpp"
 
 namespace weft::rs {
@@ -34,6 +35,8 @@ struct CmEvent {
 class Service : Pinned {
  public:
   static Result<Service*> get();
+  /// For a forked child.
+  static void abandon_inherited();
 
   ibv_context* device() const { return device_; }
   bool is_iwarp() const { return device()->device->transport_type == IBV_TRANSPORT_IWARP; }
@@ -44,8 +47,8 @@ class Service : Pinned {
   // Events of what these make go to the socket that `token` names.
   Result<Owned<rdma_cm_id>> make_id(Token token);
   Result<Owned<ibv_cq>> make_queue(Token token, int entries);
-  Status watch(Token token, const File& file);
-  void unwatch(const File& file);
+  Status watch(Token token, const HiddenFile& file);
+  void unwatch(const HiddenFile& file);
   /// Replaces the socket's one timer.
   void set_timer(Token token, const Deadline& due);
 
@@ -75,8 +78,8 @@ class Service : Pinned {
   // Null after leave(), which changes them under the mutex.
   Owned<rdma_event_channel> cm_events_;
   Owned<ibv_comp_channel> completions_;
-  File epoll_;
-  File bell_;
+  HiddenFile epoll_;
+  HiddenFile bell_;
   std::atomic<bool> leaving_{false};
   CallSleeper leaver_;
 

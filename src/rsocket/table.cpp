@@ -2,6 +2,8 @@
 
 #include <sys/eventfd.h>
 
+#include "rsocket/forks.hpp"
+
 namespace weft::rs::table {
 namespace {
 
@@ -47,18 +49,21 @@ Table& the_table() {
   return *existing;
 }
 
-// No lock is held across a fork, since the program's handlers may wait for a thread that wants it.
-void inherit_in_child() {
+/// Null before the first socket.
+Table* existing_table() {
+  notice_fork();
+  return existing;
+}
+
+}  // namespace
+
+void mark_inherited() {
   Table* const table = existing;
   if (table == nullptr) return;
   if (table->changing) return existing.store(nullptr);
   std::construct_at(&table->mutex);
   for (Entry& entry : table->entries) entry.inherited = true;
 }
-
-[[gnu::constructor]] void watch_for_forks() { pthread_atfork(nullptr, nullptr, inherit_in_child); }
-
-}  // namespace
 
 Result<File> reserve() {
   File number(eventfd(0, EFD_CLOEXEC));
@@ -83,7 +88,7 @@ int add(File number, std::shared_ptr<Socket> socket) {
 }
 
 std::shared_ptr<Socket> find(int number) {
-  Table* const table = existing;
+  Table* const table = existing_table();
   if (table == nullptr) return nullptr;
   const std::lock_guard held(table->mutex);
   const Entry* const entry = table->find(number);
@@ -91,7 +96,7 @@ std::shared_ptr<Socket> find(int number) {
 }
 
 Result<std::shared_ptr<Socket>> remove(int number) {
-  Table* const table = existing;
+  Table* const table = existing_table();
   if (table == nullptr) return fail(EBADF);
   File closed_after_unlocking;
   const Changing held(*table);

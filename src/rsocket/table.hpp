@@ -14,4 +14,7 @@ std::shared_ptr<Socket> find(int number);
 /// Frees the number. Gives null for a socket that was made before a fork, and is the parent's.
 Result<std::shared_ptr<Socket>> remove(int number);
 
+/// For a forked child.
+void mark_inherited();
+
 }  // namespace weft::rs::table

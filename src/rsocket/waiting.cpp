@@ -45,7 +45,7 @@ Status CallSleeper::sleep(const Deadline& deadline) {
 
 PollSleeper::PollSleeper() : bell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
-void PollSleeper::wake() { ring(bell_); }
+void PollSleeper::wake() { ring(bell_.number()); }
 
 Status PollSleeper::sleep(std::span<pollfd> descriptors, Deadline deadline) {
   // A server that is out of descriptors must still be able to poll.
@@ -62,9 +62,9 @@ Status poll_kernel(std::span<pollfd> descriptors, const Deadline& deadline) {
       ppoll(descriptors.data(), descriptors.size(), deadline ? &left : nullptr, nullptr));
 }
 
-void ring(const File& bell) {
+void ring(int bell) {
   const NoCancel guard;
-  eventfd_write(bell.number(), 1);
+  eventfd_write(bell, 1);
 }
 
 }  // namespace weft::rs

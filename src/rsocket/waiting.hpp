@@ -87,6 +87,6 @@ class PollSleeper final : public Sleeper {
 Status poll_kernel(std::span<pollfd> descriptors, const Deadline& deadline);
 
 /// Makes an eventfd readable.
-void ring(const File& bell);
+void ring(int bell);
 
 }  // namespace weft::rs

@@ -28,7 +28,7 @@ def test_libibverbs_exports_exactly_its_lists(installation):
     assert symbols(installation.libraries / "libibverbs.so.1") == {
         *listed("ibverbs.txt"), *listed("ibverbs-private.txt"), *listed("libc.txt"),
         *(f"verbs_register_driver_{version}" for version in PRIVATE_VERSIONS),
-        "weft_rdmacm_calls"}
+        "weft_descriptor_calls", "weft_rdmacm_calls"}
 
 
 def test_libibverbs_declares_the_versions_that_vendor_libraries_ask_for(installation):
