@@ -2,15 +2,15 @@
 
 set(parts ${PROJECT_SOURCE_DIR}/src/rsocket)
 weft_test_program(rsocket_test stream_test.cpp waiting_test.cpp datagram_test.cpp format_test.cpp
-                  ${parts}/address.cpp ${parts}/flow.cpp ${parts}/formats.cpp)
-target_include_directories(rsocket_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
+                  guest_test.cpp ${parts}/address.cpp ${parts}/flow.cpp ${parts}/formats.cpp)
+target_include_directories(rsocket_test PRIVATE ${PROJECT_SOURCE_DIR}/src ../verbs)
 target_link_libraries(rsocket_test PRIVATE GTest::gtest_main ${WEFT_SYSTEM_RDMACM}
                       ${WEFT_SYSTEM_IBVERBS})
 
 set(left_out "")
 if(WEFT_SANITIZE MATCHES thread)
   # TSan allows no thread after a fork, and loses track of one that is cancelled in sem_wait.
-  set(left_out "Processes.*:Cancel.*")
+  set(left_out "Processes.*:Guest.*:Cancel.*")
 endif()
 
 # Runs the suite in a network of its own, with further options of `weft run`.

@@ -17,9 +17,17 @@ set_source_files_properties(harness/buffer.cpp PROPERTIES COMPILE_OPTIONS -O2
 set(left_out "")
 if(WEFT_SANITIZE)
   list(APPEND left_out "Huge.*") # the shadow memory of 1 GiB buffers is too costly
+  list(APPEND left_out "AtFork.ChildWorksWhatever*") # a fork may copy their allocators' locks taken
 endif()
 if(WEFT_SANITIZE MATCHES thread)
   list(APPEND left_out "Fork.ChildOpens*" "Fork.ChildMakes*") # TSan allows no thread after a fork
+  list(APPEND left_out "AtFork.Child*" "LastThread.*") # nor a main thread that ends first
+endif()
+
+execute_process(COMMAND id -u OUTPUT_VARIABLE uid OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(NOT uid EQUAL 0)
+  list(APPEND left_out "Setuid.*")
+  message(STATUS "Not root: the verbs suite will not change users, or meet a peer of another user")
 endif()
 
 # Runs the whole suite once, in a network of its own: RUN gives options of `weft run`, FLAGS those
@@ -70,9 +78,6 @@ verbs_path(roce-ipv6 RUN --wire roce FLAGS --gid-index=4 --address=fd88::1 --add
            WITHOUT *OnOneHost.* Huge.* CmBind.TheWildcardAndA* CmConnect.ReachesAWildcardListener
                    CmDatagram.ReachesAGroupThatWasJoined)
 
-execute_process(COMMAND id -u OUTPUT_VARIABLE uid OUTPUT_STRIP_TRAILING_WHITESPACE)
 if(uid EQUAL 0)
   verbs_path(other-user FLAGS --peer-uid=65534)
-else()
-  message(STATUS "Not root: the verbs suite will not be run against a peer of another user")
 endif()

@@ -174,6 +174,73 @@ SCENARIO(Channel, ArmedForSolicitedReportsAFailedCompletion) {
   alice.received(IBV_WC_WR_FLUSH_ERR);
 }
 
+/// The completion comes between the last poll and the arming, and the program then sleeps.
+struct ArmedLate : Channel {
+  /// A READ behind the message shows that Alice's adapter has completed the receive.
+  void deliver(ibv_send_flags flag = {}) {
+    start_message(flag).get();
+    bob([](Node& self) { self.perform(read_of({}, {})); });
+  }
+
+  void expect_event_on_arming(bool solicited_only, bool expected) {
+    ok(ibv_req_notify_cq(cq, solicited_only ? 1 : 0));
+    EXPECT_EQ(is_readable(channel->fd), expected);
+    if (expected) expect_notification();
+  }
+};
+
+SCENARIO(ArmedLate, RaisesOneEventForWhatCameSinceTheLast) {
+  for (int round = 0; round < 3; ++round) {
+    deliver();
+    deliver();
+    expect_event_on_arming(false, true);
+  }
+  expect_event_on_arming(false, false);
+}
+
+SCENARIO(ArmedLate, RaisesNoneForWhatWasPolled) {
+  deliver();
+  alice.received();
+  expect_event_on_arming(false, false);
+}
+
+SCENARIO(ArmedLate, ForSolicitedFindsOneAmongOthers) {
+  deliver();
+  deliver(IBV_SEND_SOLICITED);
+  deliver();
+  expect_event_on_arming(true, true);
+  deliver();
+  expect_event_on_arming(true, false);
+  expect_event_on_arming(false, true);
+}
+
+SCENARIO(ArmedLate, ForSolicitedFindsAFailure) {
+  alice.receive(sink);
+  ok(move_to(alice.qp, IBV_QPS_ERR));
+  expect_event_on_arming(true, true);
+}
+
+SCENARIO(ArmedLate, StillKnowsWhatIsNewAfterAResize) {
+  deliver();
+  ok(ibv_resize_cq(cq, 100));
+  expect_event_on_arming(false, true);
+  ok(ibv_resize_cq(cq, 1000));
+  expect_event_on_arming(false, false);
+}
+
+SCENARIO(ArmedLate, AlwaysWakesAProgramThatDoesNotPollAgain) {
+  for (int round = 0; round < 200; ++round) {
+    const auto message = start_message();
+    while (is_empty(cq)) {
+      if (round % 2 == 0) std::this_thread::yield();
+      ok(ibv_req_notify_cq(cq, 0));
+      wait_readable(channel->fd);
+      expect_notification();
+    }
+    message.get();
+  }
+}
+
 SCENARIO(Channel, DropsTheUnreadEventsOfADestroyedQueue) {
   ok(ibv_req_notify_cq(cq, 0));
   start_message().get();

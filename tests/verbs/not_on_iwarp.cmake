@@ -9,7 +9,7 @@ set(not_on_iwarp
   # Only rdma_cm connects, so there are no states to walk, and no GID or PSN to get wrong. It also
   # keeps the device open.
   QpState.* QpLife.* NoAnswer.* RcSend.IsRetriedUntil* OneProcess.TwoContexts* Fork.ChildOpens*
-  Close.AfterTraffic* Close.FreesObjects*
+  Close.AfterTraffic* Close.FreesObjects* Reused.*
   # Access flags are ignored, and read depths are agreed at the start.
   InvalidRequest.WhenTheQueuePairLacks* InvalidRequest.WhenTheResponderAllowsNoReads
   Revoke.ByChangingTheQueuePairsRights
@@ -17,7 +17,7 @@ set(not_on_iwarp
   RcSend.WaitsAsLong* OneSided.DoesNotOvertake* Srq.ThatIsEmpty* Mistake.NoReceive*
   Posting.InlineDataNeedsNoKey* Revoke.ASourceIsNotRead*
   # TCP does the retrying, and a connection closes with its peer.
-  Killed.* StoppedOnOneHost.* Exec.*
+  Killed.* *OnOneHost.* Exec.* BusyNeighbours.*
   # A WRITE does not carry its whole length.
   RemoteAccess.PastTheEnd*
   # The handshake is MPA's: other sizes of private data, other statuses, no TIMEWAIT_EXIT.
@@ -25,4 +25,4 @@ set(not_on_iwarp
   CmConnect.WorksWithQueuePairsMadeElsewhere CmRefuse.* CmDisconnect.TellsBothSides*
   CmDisconnect.ByBothSides*
   # Each connection is a socket.
-  CmConnect.AThousandTimesNeedsFewDescriptors)
+  CmConnect.AThousandTimesNeedsFewDescriptors FormerClients.OfPlainVerbs*)

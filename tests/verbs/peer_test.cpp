@@ -181,23 +181,6 @@ SCENARIO(Exit, RightAfterTheSendCompletionStillDelivers) {
   EXPECT_TRUE(sink.holds(2));
 }
 
-/// Runs `body` in a child, which then leaves without running destructors.
-pid_t fork_child(const std::function<void()>& body) {
-  const pid_t child = fork();
-  EXPECT_GE(child, 0);
-  if (child == 0) {
-    body();
-    _exit(0);
-  }
-  return child;
-}
-
-void expect_success_of(pid_t child) {
-  int status = 0;
-  EXPECT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
-}
-
 /// Both processes inherit the socket. It reaches its end when Alice's process does.
 struct Lifeline {
   std::array<int, 2> ends{};

@@ -1,15 +1,10 @@
 #include <gtest/gtest.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
-#include <array>
-#include <cstddef>
 #include <cstdio>
 
 #include "harness/decoy.hpp"
 #include "harness/flags.hpp"
+#include "harness/seccomp.hpp"
 
 namespace suite {
 namespace {
@@ -48,20 +43,6 @@ bool parse_flag(const std::string& argument) {
     return false;
   }
   return true;
-}
-
-/// Does what container runtimes do. Every process of the suite inherits the filter.
-bool forbid_process_vm() {
-  std::array<sock_filter, 5> code{{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-  }};
-  const sock_fprog program{code.size(), code.data()};
-  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 
 }  // namespace

@@ -9,8 +9,9 @@ namespace suite {
 
 class Mirror {
  public:
-  /// Connects `qp` to a new mirror, until this is destroyed.
-  Mirror(const ibv_qp* qp, const QpOptions& options);
+  /// Connects `qp` to a new mirror, until this is destroyed. With `between_bytes`, which runs on
+  /// the mirror's thread, each byte comes back by itself.
+  Mirror(const ibv_qp* qp, const QpOptions& options, std::function<void()> between_bytes = {});
 
  private:
   std::jthread reflector_;  // first, because it runs until the id has closed the connection

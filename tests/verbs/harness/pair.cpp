@@ -74,6 +74,43 @@ void connect_nodes(Node& near, RemoteNode& far, const QpOptions& near_options,
   far.bring_up(near_address, far_options);
 }
 
+void connect_nodes(Node& near, Node& far, const QpOptions& options) {
+  const Address near_address = near.make_qp(options);
+  const Address far_address = far.make_qp(options);
+  if (is_iwarp()) {
+    near.dialer().dial(far.dialer().listen(), near.qp, options);
+    far.dialer().answer(far.qp, options);
+    far.dialer().finish();
+    return near.dialer().finish();
+  }
+  near.bring_up(far_address, options);
+  far.bring_up(near_address, options);
+}
+
+void Pair::expect_transfer(ibv_wr_opcode opcode, const Buffer& own, const Buffer& bobs) {
+  const unsigned seed = ++last_seed_;
+  if (opcode == IBV_WR_RDMA_READ) {
+    alice.perform(read_of(own, bob.fill(bobs, seed)));
+    EXPECT_TRUE(own.holds(seed));
+    return;
+  }
+  if (opcode == IBV_WR_SEND) {
+    bob.receive(bobs);
+    alice.perform(send_of(own.fill(seed)));
+    bob.received();
+  } else {
+    alice.perform(write_of(own.fill(seed), bobs));
+  }
+  EXPECT_TRUE(bob.holds(bobs, seed));
+}
+
+void Pair::expect_every_transfer() {
+  for (const std::size_t size : {std::size_t{8}, room}) {
+    for (const ibv_wr_opcode opcode : transfers)
+      expect_transfer(opcode, sink.first(size), target.first(size));
+  }
+}
+
 ibv_wc Pair::expect_delivery(Where where) {
   const Buffer landing = bob.fill(target.first(100), greeting + 1);
   bob.receive(landing, 0, where);

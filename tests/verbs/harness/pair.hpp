@@ -33,6 +33,9 @@ class RemoteNode : public Peer<Node> {
 void connect_nodes(Node& near, RemoteNode& far, const QpOptions& near_options,
                    const QpOptions& far_options);
 
+/// The same for two nodes of this process.
+void connect_nodes(Node& near, Node& far, const QpOptions& options = {});
+
 /// Two nodes, not yet connected.
 struct Pair {
   static constexpr std::size_t room = 64 * kib;
@@ -54,6 +57,14 @@ struct Pair {
 
   /// Writes to `remote` often enough, one at a time, for an adapter to take any short cut it has.
   void warm_up(const Buffer& remote, Where where = {});
+
+  /// Has Alice move fresh bytes between two buffers of one size, and checks them.
+  void expect_transfer(ibv_wr_opcode opcode, const Buffer& own, const Buffer& bobs);
+  /// Each operation, small and large, between `sink` and `target`.
+  void expect_every_transfer();
+
+ private:
+  unsigned last_seed_ = 1000;
 };
 
 struct RcPair : Pair {

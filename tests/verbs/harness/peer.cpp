@@ -15,13 +15,6 @@
 namespace suite {
 namespace {
 
-void become_user(uid_t uid) {
-  ok(setgroups(0, nullptr));
-  ok(setgid(uid));
-  ok(setuid(uid));
-  ok(prctl(PR_SET_DUMPABLE, 1));  // as if that user had started the program
-}
-
 int wait_for(pid_t pid, int options) {
   int status = 0;
   EXPECT_EQ(waitpid(pid, &status, options), pid);
@@ -29,6 +22,29 @@ int wait_for(pid_t pid, int options) {
 }
 
 }  // namespace
+
+void become_user(uid_t uid) {
+  ok(setgroups(0, nullptr));
+  ok(setgid(uid));
+  ok(setuid(uid));
+  ok(prctl(PR_SET_DUMPABLE, 1));  // as if that user had started the program
+}
+
+pid_t fork_child(const std::function<void()>& body) {
+  const pid_t child = fork();
+  EXPECT_GE(child, 0);
+  if (child == 0) {
+    body();
+    _exit(0);
+  }
+  return child;
+}
+
+void expect_success_of(pid_t child) {
+  int status = 0;
+  EXPECT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+}
 
 void Control::write(const void* bytes, std::size_t size) const {
   if (send(socket, bytes, size, MSG_NOSIGNAL) < 0) fail("The peer is gone");

@@ -12,6 +12,13 @@
 
 namespace suite {
 
+/// Needs root.
+void become_user(uid_t uid);
+
+/// Runs `body` in a child, which then leaves without running destructors.
+pid_t fork_child(const std::function<void()>& body);
+void expect_success_of(pid_t child);
+
 /// One end of the control socket.
 struct Control {
   template <class Value>

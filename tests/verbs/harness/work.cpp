@@ -91,6 +91,10 @@ Work read_of(const Buffer& sink, const Buffer& remote) {
   return rdma_of(IBV_WR_RDMA_READ, sink, remote);
 }
 
+Work transfer_of(ibv_wr_opcode opcode, const Buffer& local, const Buffer& remote) {
+  return rdma_of(opcode, local, remote);
+}
+
 Work fetch_add(const Buffer& result, const Buffer& remote, std::uint64_t addend) {
   Work work = work_of(IBV_WR_ATOMIC_FETCH_AND_ADD, result.first(8));
   work.request.wr.atomic = {remote.address(), addend, 0, remote.rkey};

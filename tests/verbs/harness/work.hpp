@@ -1,6 +1,7 @@
 // Work requests in one line each, and their completions.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "harness/buffer.hpp"
@@ -10,6 +11,8 @@ namespace suite {
 
 constexpr std::uint32_t default_qkey = 0x1234'5678;
 constexpr std::size_t grh_size = sizeof(ibv_grh);
+
+constexpr std::array transfers{IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ};
 
 /// A send request. It is signaled unless it says otherwise.
 struct Work {
@@ -33,6 +36,8 @@ struct Work {
 Work send_of(const Buffer& source);
 Work write_of(const Buffer& source, const Buffer& remote);
 Work read_of(const Buffer& sink, const Buffer& remote);
+/// One of `transfers`. A SEND ignores `remote`.
+Work transfer_of(ibv_wr_opcode opcode, const Buffer& local, const Buffer& remote);
 Work fetch_add(const Buffer& result, const Buffer& remote, std::uint64_t addend);
 Work compare_swap(const Buffer& result, const Buffer& remote, std::uint64_t expected,
                   std::uint64_t replacement);
