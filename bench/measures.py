@@ -7,7 +7,7 @@ from typing import Protocol
 
 from harness.host import CmListener, Host, Listener, TcpListener, succeeded
 from harness.installation import Installation
-from harness.process import Command, Failed, Result
+from harness.process import PATIENCE, Command, Failed, Result
 
 PERFTEST_LISTENER = TcpListener(18515)
 
@@ -22,6 +22,7 @@ class Unit(Enum):
     MEBIBYTES = "MiB"
     KIBIBYTES = "KiB"
     THOUSANDS_PER_SECOND = "k/s"
+    INSTRUCTIONS = "instructions"
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,22 @@ class Bare:
     def take(self, rig: Rig, unit: Unit) -> float:
         result = succeeded(rig.host.run([rig.weft.helper(self.program)]))
         return numbers(result, unit.name.lower())[0]
+
+
+@dataclass(frozen=True)
+class OnWeft:
+    """One of the programs in peers/, under Weft."""
+
+    label: str
+    program: str
+    arguments: tuple[str | int, ...]
+    weft_options: tuple[str, ...] = ()
+    figure: str | None = None  # the name of its line; by default the unit's
+
+    def take(self, rig: Rig, unit: Unit) -> float:
+        command = rig.weft.run([rig.weft.helper(self.program), *self.arguments], *self.weft_options)
+        result = succeeded(rig.host.run(command, timeout=5 * PATIENCE))
+        return numbers(result, self.figure or unit.name.lower())[0]
 
 
 @dataclass(frozen=True)

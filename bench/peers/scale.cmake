@@ -1,3 +1,5 @@
-add_executable(scale_peer peers/scale_peer.cpp)
-target_link_libraries(scale_peer PRIVATE ${WEFT_SYSTEM_IBVERBS})
-add_dependencies(bench_peers scale_peer)
+foreach(name scale_peer threads_peer footprint_peer counted_peer)
+  add_executable(${name} peers/${name}.cpp)
+  target_link_libraries(${name} PRIVATE ${WEFT_SYSTEM_RDMACM} ${WEFT_SYSTEM_IBVERBS})
+  add_dependencies(bench_peers ${name})
+endforeach()
