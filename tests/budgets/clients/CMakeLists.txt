@@ -1,0 +1,3 @@
+# The budgets are counted by a peer of the benchmarks, which are not built by default.
+add_custom_target(budget_peers ALL)
+add_dependencies(budget_peers counted_peer)
