@@ -11,6 +11,9 @@ set(left_out "")
 if(WEFT_SANITIZE MATCHES thread)
   # TSan allows no thread after a fork, and loses track of one that is cancelled in sem_wait.
   set(left_out "Processes.*:Guest.*:Cancel.*")
+elseif(WEFT_SANITIZE)
+  # ASan loses track of a main thread that ends first, and a fork may copy its allocator's lock taken.
+  set(left_out "Guest.AProcess*:Guest.*ForkHandler*")
 endif()
 
 # Runs the suite in a network of its own, with further options of `weft run`.

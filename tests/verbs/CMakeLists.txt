@@ -18,10 +18,12 @@ set(left_out "")
 if(WEFT_SANITIZE)
   list(APPEND left_out "Huge.*") # the shadow memory of 1 GiB buffers is too costly
   list(APPEND left_out "AtFork.ChildWorksWhatever*") # a fork may copy their allocators' locks taken
+  list(APPEND left_out "LastThread.*") # they lose track of a main thread that ends first
+  list(APPEND left_out "PausedOnOneHost.*") # thousands of connections are too costly
 endif()
 if(WEFT_SANITIZE MATCHES thread)
   list(APPEND left_out "Fork.ChildOpens*" "Fork.ChildMakes*") # TSan allows no thread after a fork
-  list(APPEND left_out "AtFork.Child*" "LastThread.*") # nor a main thread that ends first
+  list(APPEND left_out "AtFork.Child*") # likewise
 endif()
 
 execute_process(COMMAND id -u OUTPUT_VARIABLE uid OUTPUT_STRIP_TRAILING_WHITESPACE)

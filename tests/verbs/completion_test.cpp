@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include <array>
+#include <thread>
 
 #include "harness/pair.hpp"
 

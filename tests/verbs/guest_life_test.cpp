@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <mutex>
+#include <thread>
 
 #include "harness/cm.hpp"
 #include "harness/pair.hpp"

@@ -31,16 +31,16 @@ SCENARIO(Secret, CannotBeReadThroughAnyDescriptorOfAPeer) {
   EXPECT_GT(tried, 3);
 }
 
-enum class Restriction { Setuid, Undumpable, Seccomp };
+enum class Restriction { other_user, undumpable, seccomp };
 
 void restrict_by(Restriction restriction) {
   switch (restriction) {
-    case Restriction::Setuid:
+    case Restriction::other_user:
       ok(setuid(nobody));
       return limit_lifetime();
-    case Restriction::Undumpable:
+    case Restriction::undumpable:
       return ok(prctl(PR_SET_DUMPABLE, 0));
-    case Restriction::Seccomp:
+    case Restriction::seccomp:
       EXPECT_TRUE(forbid_process_vm());
   }
 }
@@ -48,7 +48,7 @@ void restrict_by(Restriction restriction) {
 /// The first refusal changes the way for good, so each operation needs processes of its own.
 void expect_no_loss_after(Restriction restriction, bool on_requester, ibv_wr_opcode first) {
   // Root may reach even a process that is not dumpable.
-  if (restriction == Restriction::Undumpable && geteuid() == 0 && !flags.peer_uid) {
+  if (restriction == Restriction::undumpable && geteuid() == 0 && !flags.peer_uid) {
     become_user(nobody);
     limit_lifetime();
   }
@@ -75,12 +75,12 @@ void expect_no_loss() {
   run_scenario([] { expect_no_loss_after(restriction, on_requester, IBV_WR_RDMA_READ); });
 }
 
-TEST(Setuid, OfTheRequesterLosesNothing) { expect_no_loss<Restriction::Setuid, true>(); }
-TEST(Setuid, OfTheResponderLosesNothing) { expect_no_loss<Restriction::Setuid, false>(); }
-TEST(Undumpable, RequesterLosesNothing) { expect_no_loss<Restriction::Undumpable, true>(); }
-TEST(Undumpable, ResponderLosesNothing) { expect_no_loss<Restriction::Undumpable, false>(); }
-TEST(Seccomp, OnTheRequesterLosesNothing) { expect_no_loss<Restriction::Seccomp, true>(); }
-TEST(Seccomp, OnTheResponderLosesNothing) { expect_no_loss<Restriction::Seccomp, false>(); }
+TEST(Setuid, OfTheRequesterLosesNothing) { expect_no_loss<Restriction::other_user, true>(); }
+TEST(Setuid, OfTheResponderLosesNothing) { expect_no_loss<Restriction::other_user, false>(); }
+TEST(Undumpable, RequesterLosesNothing) { expect_no_loss<Restriction::undumpable, true>(); }
+TEST(Undumpable, ResponderLosesNothing) { expect_no_loss<Restriction::undumpable, false>(); }
+TEST(Seccomp, OnTheRequesterLosesNothing) { expect_no_loss<Restriction::seccomp, true>(); }
+TEST(Seccomp, OnTheResponderLosesNothing) { expect_no_loss<Restriction::seccomp, false>(); }
 
 }  // namespace
 }  // namespace suite
