@@ -49,11 +49,12 @@ def test_no_link_is_made_where_others_could_change_it(installation, host):
     assert result.status == OWN_FAILURE and "only this user can change" in result.err
 
 
-def test_missing_libraries_are_named(installation, host):
+@pytest.mark.parametrize("name", ["librdmacm.so.1", "libweft-hooks.so"])
+def test_missing_libraries_are_named(installation, host, name):
     broken = copy_to(installation, host.home / "broken")
-    (broken.libraries / "librdmacm.so.1").unlink()
+    (broken.libraries / name).unlink()
     result = host.run(broken.run(["true"]))
-    assert result.status == OWN_FAILURE and f"{broken.libraries}/librdmacm.so.1" in result.err
+    assert result.status == OWN_FAILURE and f"{broken.libraries}/{name}" in result.err
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,8 @@ def test_the_package_runs_unpacked(package, host):
     assert host.run([unpacked.weft, "doctor"]).status == 0
 
     assert os.listdir(root) == ["usr"] and os.listdir(root / "usr/lib") == ["weft"]
-    for path in ("lib/weft/libibverbs.so", "lib/weft/librdmacm.so", "share/man/man1/weft.1"):
+    for path in ("lib/weft/libibverbs.so", "lib/weft/librdmacm.so", "lib/weft/libweft-hooks.so",
+                 "share/man/man1/weft.1"):
         assert (unpacked.prefix / path).exists()
 
 

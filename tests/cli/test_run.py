@@ -28,7 +28,7 @@ def test_the_users_loader_settings_are_kept(weft, installation):
     before = dict(zip(LOADER_VARIABLES, ["libm.so.6", "/mine::/too", "detect_leaks=0"]))
     ours = installation.libraries
     assert weft.run(["printenv", *LOADER_VARIABLES], before, traffic=False).out.split() == [
-        f"libm.so.6:{ours}/libibverbs.so.1:{ours}/librdmacm.so.1",
+        f"libm.so.6:{ours}/libweft-hooks.so:{ours}/libibverbs.so.1:{ours}/librdmacm.so.1",
         f"{ours}:/mine::/too",
         "detect_leaks=0:verify_asan_link_order=0"]
 

@@ -24,6 +24,11 @@ def symbols(library, versions=False):
     return {name.removesuffix("@@Base") for _, kind, name in rows if (kind == "A") == versions}
 
 
+def needed_by(dynamic):
+    needed = re.findall(r"Shared library: \[(.*)\]", dynamic)
+    return {library for library in needed if not library.startswith("ld-linux")}
+
+
 def test_libibverbs_exports_exactly_its_lists(installation):
     assert symbols(installation.libraries / "libibverbs.so.1") == {
         *listed("ibverbs.txt"), *listed("ibverbs-private.txt"), *listed("libc.txt"),
@@ -40,13 +45,20 @@ def test_librdmacm_exports_exactly_its_list(installation):
     assert symbols(installation.libraries / "librdmacm.so.1") == listed("rdmacm.txt")
 
 
+def test_the_hooks_export_exactly_their_list(installation):
+    assert symbols(installation.libraries / "libweft-hooks.so") == listed("hooks.txt")
+
+
+def test_the_hooks_need_only_libc(installation):
+    dynamic = tool("readelf", "--dynamic", installation.libraries / "libweft-hooks.so")
+    assert needed_by(dynamic) == {"libc.so.6"}
+
+
 @pytest.mark.parametrize("name, ours", [("libibverbs", set()), ("librdmacm", {"libibverbs.so.1"})])
 def test_a_library_needs_only_libc_and_libgcc(installation, name, ours):
     dynamic = tool("readelf", "--dynamic", installation.libraries / f"{name}.so")
     assert f"soname: [{name}.so.1]" in dynamic
-    needed = re.findall(r"Shared library: \[(.*)\]", dynamic)
-    others = {library for library in needed if not library.startswith("ld-linux")}
-    assert others <= {"libc.so.6", "libgcc_s.so.1", *ours}
+    assert needed_by(dynamic) <= {"libc.so.6", "libgcc_s.so.1", *ours}
 
 
 @pytest.mark.parametrize("client", ["self_send_dlopen", "self_send_asan"])

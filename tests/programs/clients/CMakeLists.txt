@@ -18,6 +18,23 @@ endfunction()
 
 weft_client(mpi_check mpi_check.cpp LINKS MPI::MPI_CXX)
 
+weft_client(reuse_mpi reuse_mpi.cpp LINKS MPI::MPI_CXX)
+
+# Each is a program, and also a module that run_module loads.
+function(weft_client_and_module name)
+  add_library(${name}_code OBJECT ${name}.cpp)
+  target_compile_options(${name}_code PRIVATE -fPIC -fvisibility=default)
+  weft_client(${name} $<TARGET_OBJECTS:${name}_code> LINKS ${ARGN})
+  add_library(${name}_module MODULE $<TARGET_OBJECTS:${name}_code>)
+  target_link_libraries(${name}_module PRIVATE ${ARGN})
+  set_target_properties(${name}_module PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endfunction()
+
+weft_client_and_module(reuse_ucx ucp ucs)
+weft_client_and_module(reuse_fabric fabric)
+weft_client(run_module run_module.cpp LINKS ${CMAKE_DL_LIBS})
+
 weft_client(self_send_asan self_send.cpp SANITIZE address LINKS ${WEFT_SYSTEM_VERBS})
 weft_client(self_send_dlopen self_send.cpp LINKS ${CMAKE_DL_LIBS})
 target_compile_definitions(self_send_dlopen PRIVATE LOAD_AT_RUN_TIME)
