@@ -76,6 +76,23 @@ def test_a_mistake_is_found_and_its_twin_is_clean(twins, wire, case):
 
 
 @pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("scenario", [
+    "lkey_of_replaced_pages", "rkey_of_replaced_pages", "receive_into_replaced_pages"])
+def test_a_key_that_outlives_its_pages_is_found(twins, wire, scenario):
+    result, report = twins.check(scenario, "--wire", wire)
+    assert (result.status, report["status"]) == (FINDINGS, 0)
+    (finding,) = report["findings"]
+    assert (finding["kind"], finding["object"]) == ("unmapped", "memory region")
+    assert "64 bytes" in finding["message"] and "unmapped or replaced" in finding["message"]
+    assert stack(finding, "created")["call"] == "ibv_reg_mr"
+    assert_clean(twins, f"{scenario} fixed", "--wire", wire)
+
+
+def test_pages_that_stay_in_place_are_no_finding(twins):
+    assert_clean(twins, "protected_and_failed_to_unmap")
+
+
+@pytest.mark.parametrize("wire", WIRES)
 def test_an_lkey_stops_working_as_an_rkey(twins, wire):
     assert twins.run("lkey_as_rkey", "--wire", wire).out == "read\n"
     result, report = twins.check("lkey_as_rkey", "--wire", wire)

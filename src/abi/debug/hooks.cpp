@@ -1,5 +1,7 @@
 #include "abi/debug/hooks.hpp"
 
+#include <set>
+
 #include "abi/debug/control.hpp"
 #include "abi/debug/debugger.hpp"
 #include "abi/debug/lifetimes.hpp"
@@ -98,7 +100,11 @@ void on_session_opened(Session& session) {
                                  "the two are equal; give it the rkey",
                                  region.lkey()));
   });
-  session.adapter->device().on_stale_use = [](const verbs::Region& region, pin::Span bytes) {
+  session.adapter->device().on_stale_use = [reported = std::set<std::uint32_t>()](
+                                               const verbs::Region& region,
+                                               pin::Span bytes) mutable {
+    // Once for each region, since the checks read the bytes too.
+    if (!reported.insert(region.grant().key).second) return;
     checks()->ledger.report(
         Mistake::unmapped, region.face,
         text("the {} bytes at {:#x} were used after their pages had been unmapped or replaced; the "

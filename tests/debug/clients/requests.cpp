@@ -1,4 +1,6 @@
 // Mistakes in work requests, and habits that look like them and are not.
+#include <sys/mman.h>
+
 #include <cstdio>
 #include <cstring>
 
@@ -72,6 +74,41 @@ SCENARIO(unmapped_under_a_receive) {
   if (!fixed) pair.target.unmap();
   post_send(pair.client.qp, pair.source.part(0, 64));
   return succeeds(pair.server.cq) == fixed ? 0 : 1;
+}
+
+SCENARIO(receive_into_replaced_pages) {
+  Pair pair;
+  post_receive(pair.server.qp, pair.target.part(0, 64));
+  if (!fixed) pair.target.replace_pages();
+  post_send(pair.client.qp, pair.source.part(0, 64));
+  return succeeds(pair.server.cq) ? 0 : 1;
+}
+
+// As a registration cache does that has missed an unmapping.
+SCENARIO(lkey_of_replaced_pages) {
+  Pair pair;
+  pair.source.replace_pages();
+  if (fixed) pair.source.register_again();
+  pair.write();
+  return succeeds(pair.client.cq) ? 0 : 1;
+}
+
+SCENARIO(rkey_of_replaced_pages) {
+  Pair pair;
+  pair.target.replace_pages();
+  if (fixed) pair.target.register_again();
+  post_remote(pair.client.qp, IBV_WR_RDMA_READ, pair.source.part(0, 64), pair.target.bytes,
+              pair.target.mr->rkey);
+  return succeeds(pair.client.cq) ? 0 : 1;
+}
+
+// Neither is a mistake: the pages stay where they are.
+SCENARIO(protected_and_failed_to_unmap) {
+  const Pair pair;
+  require(mprotect(pair.source.bytes, page, PROT_NONE) == 0);
+  require(mmap(pair.target.bytes, page, PROT_READ, MAP_SHARED | MAP_FIXED, -1, 0) == MAP_FAILED);
+  pair.write();
+  return succeeds(pair.client.cq) ? 0 : 1;
 }
 
 SCENARIO(unmapped_under_a_send) {

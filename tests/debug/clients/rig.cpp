@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -87,9 +89,17 @@ void Buffer::deregister() {
   mr = nullptr;
 }
 
-// The address stays reserved, or the next mapping might take it.
+// By a raw call, so that the region loses its pages. The address stays reserved, or the next
+// mapping might take it.
 void Buffer::unmap() {
-  require(mmap(bytes, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == bytes);
+  require(syscall(SYS_mmap, bytes, long{page}, long{PROT_NONE},
+                  long{MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED}, -1L, 0L) != -1);
+}
+
+void Buffer::replace_pages() { require(madvise(bytes, page, MADV_DONTNEED) == 0); }
+
+void Buffer::register_again() {
+  require(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, nullptr, bytes, page, 0) == 0);
 }
 
 ibv_sge Buffer::part(std::size_t offset, std::uint32_t length) const {

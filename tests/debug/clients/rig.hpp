@@ -51,6 +51,8 @@ struct Buffer {
 
   void deregister();
   void unmap();
+  void replace_pages();
+  void register_again();
   ibv_sge part(std::size_t offset, std::uint32_t length) const;
 
   char* bytes;
