@@ -72,6 +72,7 @@ Result<Session*> open_session() {
   session->inherited = std::exchange(newest_session, session.get());
   library.session = session.release();
   if (settings.share_pages) expect_shared_pages();
+  if (settings.share_pages) expect_cut_mappings();
   debug::on_session_opened(*library.session);
   return library.session;
 }

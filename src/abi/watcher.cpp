@@ -1,8 +1,12 @@
 #include "abi/watcher.hpp"
 
+#include <sys/mman.h>
+
 #include "abi/library.hpp"
 #include "abi/preload/hooks.hpp"
+#include "base/memory_map.hpp"
 #include "pin/eviction.hpp"
+#include "pin/forced_copy.hpp"
 #include "pin/page_counts.hpp"
 
 namespace weft::abi {
@@ -59,6 +63,31 @@ void unshare(Span pages) {
     library.session->adapter->sharing().unshare(pages.start, pages.end);
 }
 
+constinit std::atomic<bool> mappings_may_be_cut{false};
+
+/// Whether nothing but the kernel's bookkeeping parts the pages into several plain mappings.
+bool is_cut(Span pages) {
+  const Result<Descriptor> map = open_memory_map();
+  if (!map) return false;
+  const Result<std::vector<MappedArea>> areas = read_memory_map(*map);
+  if (!areas) return false;
+  int parts = 0;
+  for (const MappedArea& area : *areas) {
+    if (pages.empty() || area.start > pages.start || area.end <= pages.start) continue;
+    if (area.shared || area.inode != 0 || area.protection != (PROT_READ | PROT_WRITE)) return false;
+    pages.start = area.end;
+    ++parts;
+  }
+  return pages.empty() && parts > 1;
+}
+
+bool replace_with_copy(Span pages) {
+  const std::optional<Span> copy = pin::copy_pages_out(pages);
+  if (copy && pin::move_pages_to(*copy, pages.start)) return true;
+  if (copy) pin::unmap_pages(*copy);
+  return false;
+}
+
 class AdapterWatcher final : public preload::Watcher {
  public:
   bool is_pinned(Span span) const override { return pin::page_counts.any(span); }
@@ -76,6 +105,8 @@ class AdapterWatcher final : public preload::Watcher {
       eviction.undo();
     } else if (loss == Loss::private_pages) {
       eviction.undo_where_shared();
+    } else if (loss == Loss::shared_pages) {
+      eviction.undo_where_private();
     }
     eviction.finish();
   }
@@ -104,6 +135,27 @@ class AdapterWatcher final : public preload::Watcher {
     if (held.run(call) != Forward::failed) pin::table().unshield(pages, protection);
   }
 
+  void make_private(Span pages) override {
+    const HookLock held;
+    unshare(pages);
+  }
+
+  // Pages that have been shared come back as a mapping of their own.
+  bool rejoin(Span pages) override {
+    if (!mappings_may_be_cut) return false;
+    const HookLock held;
+    try {
+      if (!is_cut(pages)) return false;
+      pin::Table& pins = pin::table();
+      pins.disturb(pages);
+      const bool joined = replace_with_copy(pages);
+      pins.calm(pages);
+      return joined;
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
+  }
+
   int highest_descriptor() const override { return Descriptor::highest(); }
   bool may_close(int descriptor) override { return Descriptor::let_program_close(descriptor); }
   void surrender(int descriptor) override { Descriptor::surrender(descriptor); }
@@ -116,6 +168,8 @@ constinit AdapterWatcher adapter_watcher;
 void attach_to_hooks() {
   if (&weft_hooks != nullptr) weft_hooks.attach(adapter_watcher);
 }
+
+void expect_cut_mappings() { mappings_may_be_cut = true; }
 
 bool is_in_file(Span span) { return &weft_hooks != nullptr && weft_hooks.is_in_file(span); }
 

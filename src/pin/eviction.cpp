@@ -10,17 +10,6 @@
 namespace weft::pin {
 namespace {
 
-std::optional<Span> copy_pages_out(Span pages) {
-  const std::optional<Span> copy = map_pages(pages.length());
-  if (!copy || read_by_force(static_cast<std::byte*>(copy->data()),
-                             static_cast<const std::byte*>(pages.data()), pages.length())) {
-    return copy;
-  }
-  unmap_pages(*copy);
-  errno = EFAULT;
-  return std::nullopt;
-}
-
 bool is_shared(std::uintptr_t page) {
   const std::optional<Span> alias = alias_page(page);
   if (alias) unmap_pages(*alias);
@@ -80,18 +69,28 @@ void Eviction::return_to_original(const Extent& extent) {
   table_.calm(extent.place.moved_to(extent.address));
 }
 
+void Eviction::give_back(const Piece& piece, const Extent& extent) {
+  if (!piece.copied && !move_pages_to(extent.place, extent.address)) return;
+  return_to_original(extent);
+  if (piece.copied) unmap_pages(extent.place);
+}
+
 void Eviction::undo() {
+  for_each_aside([this](const Piece& piece, const Extent& extent) { give_back(piece, extent); });
+}
+
+void Eviction::undo_where_private() {
   for_each_aside([this](const Piece& piece, const Extent& extent) {
-    if (!piece.copied && !move_pages_to(extent.place, extent.address)) return;
-    return_to_original(extent);
-    if (piece.copied) unmap_pages(extent.place);
+    // A copy is always private, and has left the program's pages alone.
+    if (!piece.copied && !is_shared(extent.place.start)) give_back(piece, extent);
   });
 }
 
 void Eviction::undo_where_shared() {
   for_each_aside([this](const Piece& piece, const Extent& extent) {
     // Only private anonymous pages take this advice, and asking to alias those is logged.
-    if ((!piece.copied && advise_pages(extent.place, MADV_WIPEONFORK)) || !is_shared(extent.address))
+    if ((!piece.copied && advise_pages(extent.place, MADV_WIPEONFORK)) ||
+        !is_shared(extent.address))
       return;
     return_to_original(extent);
     unmap_pages(extent.place);

@@ -21,6 +21,8 @@ class Eviction : weft::Pinned {
   void undo();
   /// The call has dropped private pages only, so regions go on using the shared ones in place.
   void undo_where_shared();
+  /// The call has dropped shared pages only, so the program gets the private ones back.
+  void undo_where_private();
   /// What is still aside stays there.
   void finish();
 
@@ -36,6 +38,7 @@ class Eviction : weft::Pinned {
   /// Gives `visit` each piece's extents that are aside.
   template <class Visit>
   void for_each_aside(Visit visit);
+  void give_back(const Piece& piece, const Extent& extent);
   void return_to_original(const Extent& extent);
 
   Table& table_;

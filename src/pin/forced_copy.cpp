@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <cerrno>
 #include <utility>
 
 #include "base/descriptor.hpp"
@@ -13,7 +14,8 @@
 namespace weft::pin {
 namespace {
 
-/// This file reaches private pages whatever their protection, and stores a page at a time, in order.
+/// This file reaches private pages whatever their protection, and stores a page at a time, in
+/// order.
 bool through_own_file(long call, const std::byte* address, const std::byte* buffer,
                       std::size_t length) {
   const Result<Descriptor> memory = Descriptor::adopt(
@@ -54,6 +56,17 @@ bool write_by_force(std::byte* address, const std::byte* from, std::size_t lengt
                          [from](std::byte* alias, std::size_t offset, std::size_t count) {
                            return file_memory->write(alias, from + offset, count);
                          });
+}
+
+std::optional<Span> copy_pages_out(Span pages) {
+  const std::optional<Span> copy = map_pages(pages.length());
+  if (!copy || read_by_force(static_cast<std::byte*>(copy->data()),
+                             static_cast<const std::byte*>(pages.data()), pages.length())) {
+    return copy;
+  }
+  unmap_pages(*copy);
+  errno = EFAULT;
+  return std::nullopt;
 }
 
 }  // namespace weft::pin

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <atomic>
 #include <new>
 
 namespace weft::pin {
@@ -13,12 +14,24 @@ std::optional<Span> mapped_at(long address, std::size_t length) {
   return Span::of(reinterpret_cast<void*>(address), length);
 }
 
+/// A hint for our next mapping. Left to itself the kernel would fill the hole that the program has
+/// just made, and may be about to map again. Hints go round a stretch far below the libraries,
+/// which is short because each part that is used costs page counts.
+std::uintptr_t out_of_the_way(std::size_t length) {
+  constexpr std::uintptr_t distance = std::uintptr_t{64} << 30;
+  constexpr std::uintptr_t stretch = std::uintptr_t{4} << 30;
+  static constinit std::atomic<std::uintptr_t> used{0};
+  const std::uintptr_t libraries = page_below(reinterpret_cast<std::uintptr_t>(&used));
+  if (libraries < 2 * distance || length > distance - stretch) return 0;
+  return libraries - distance + used.fetch_add(length, std::memory_order_relaxed) % stretch;
+}
+
 }  // namespace
 
 std::optional<Span> map_pages(std::size_t length) {
-  return mapped_at(
-      syscall(SYS_mmap, 0L, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L),
-      length);
+  return mapped_at(syscall(SYS_mmap, out_of_the_way(length), length, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L),
+                   length);
 }
 
 void unmap_pages(Span pages) { syscall(SYS_munmap, pages.start, pages.length()); }
@@ -32,8 +45,11 @@ bool advise_pages(Span pages, int advice) {
 }
 
 std::optional<Span> move_pages_out(Span pages) {
+  std::uintptr_t hint = out_of_the_way(pages.length());
+  // The kernel refuses even a hint that overlaps the pages.
+  if (pages.overlaps(pages.moved_to(hint))) hint = pages.end;
   return mapped_at(syscall(SYS_mremap, pages.start, pages.length(), pages.length(),
-                           long{MREMAP_MAYMOVE | MREMAP_DONTUNMAP}, 0L),
+                           long{MREMAP_MAYMOVE | MREMAP_DONTUNMAP}, hint),
                    pages.length());
 }
 

@@ -56,7 +56,8 @@ void PageCounts::add(Span pages) {
 void PageCounts::change(Span pages, int step) {
   constexpr auto relaxed = std::memory_order_relaxed;
   for (std::uintptr_t at = pages.start; at < pages.end; at += page_bytes) {
-    Leaf& leaf = *entry(*entry(root_, at, branch_bytes).load(relaxed), at, leaf_bytes).load(relaxed);
+    Leaf& leaf =
+        *entry(*entry(root_, at, branch_bytes).load(relaxed), at, leaf_bytes).load(relaxed);
     std::atomic<std::uint32_t>& count = entry(leaf.counts, at, page_bytes);
     count.store(count.load(relaxed) + step, relaxed);
     leaf.total.store(leaf.total.load(relaxed) + step, relaxed);

@@ -45,7 +45,7 @@ bool Pin::for_each_part(const std::byte* address, std::size_t length, Copy copy)
   for (std::uintptr_t at = whole.start; at < whole.end;) {
     const Extent& extent = std::prev(extents_.upper_bound(at))->second;
     const Span part = Span{at, whole.end}.within(extent.place.moved_to(extent.address));
-    if (extent.lost || extent.place.start != extent.address) owner_->on_stale_use(part);
+    if (!extent.is_in_place()) owner_->on_stale_use(part);
     auto* const place = static_cast<std::byte*>(extent.place.data()) + (at - extent.address);
     if (lost_ || extent.lost || !copy(extent, place, at - whole.start, part.length())) return false;
     at = part.end;
@@ -75,7 +75,8 @@ std::byte* Pin::locate_word(std::byte* address) const {
   std::byte* found = nullptr;
   for_each_part(address, word_size,
                 [&](const Extent& extent, std::byte* place, std::size_t, std::size_t) {
-                  if (!extent.shielded) found = usual_ != nullptr ? usual_->locate_word(place) : place;
+                  if (!extent.shielded)
+                    found = usual_ != nullptr ? usual_->locate_word(place) : place;
                   return true;
                 });
   return found;

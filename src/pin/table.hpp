@@ -22,7 +22,9 @@ struct Extent {
   bool shielded = false;  // their protection stops a plain copy
   bool lost = false;      // they could not be kept, and have no place
 
-  bool is_usual() const { return place.start == address && !shielded && !lost; }
+  /// Whether the program still has these pages where it registered them.
+  bool is_in_place() const { return place.start == address && depth == 0 && !lost; }
+  bool is_usual() const { return is_in_place() && !shielded; }
 };
 
 /// Spans are whole pages. Only add() and divide() throw: elsewhere a lack of memory loses the pins.

@@ -134,9 +134,11 @@ Status Region::reregister(Domain& domain, const Range& range, bool translated) {
   if (users() != 0) {
     return refuse(EBUSY, "ibv_rereg_mr: {} memory windows are bound to the region", users());
   }
-  WEFT_TRY(backing, check_host_range(range, "ibv_rereg_mr"));
-  const bool keeps_pin = pin_ && !translated && backing != on_demand_memory &&
+  const bool keeps_pin = pin_ && !translated && (range.access & IBV_ACCESS_ON_DEMAND) == 0 &&
                          (pin_->protection() & PROT_WRITE) >= (protection_for(range) & PROT_WRITE);
+  // Pages that are kept need no longer be at their address.
+  WEFT_CHECK(check_access(range.access, "ibv_rereg_mr"));
+  WEFT_TRY(backing, keeps_pin ? pin_->backing() : check_host_range(range, "ibv_rereg_mr"));
   std::unique_ptr<pin::Pin> fresh = keeps_pin ? nullptr : make_pin(range, backing);
   device().backend.revoke(grant_.key);
   // Rights may change under traffic, when the pages must stay where they are.

@@ -20,6 +20,7 @@ if(WEFT_SANITIZE)
   list(APPEND left_out "AtFork.ChildWorksWhatever*") # a fork may copy their allocators' locks taken
   list(APPEND left_out "LastThread.*") # they lose track of a main thread that ends first
   list(APPEND left_out "PausedOnOneHost.*") # thousands of connections are too costly
+  list(APPEND left_out "PinnedHeap.*") # a sanitizer brings its own heap
 endif()
 if(WEFT_SANITIZE MATCHES thread)
   list(APPEND left_out "Fork.ChildOpens*" "Fork.ChildMakes*") # TSan allows no thread after a fork

@@ -1,5 +1,12 @@
 // Access that is taken away while it is in use. When the call returns, no byte may change.
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <thread>
+
 #include "harness/pair.hpp"
 
 namespace suite {
@@ -47,6 +54,36 @@ SCENARIO(Revoke, ByDeregisteringWhileTheWriterIsStopped) {
     expect_writes_to_end(IBV_WC_REM_ACCESS_ERR, [&](const Buffer& landing) {
       bob.stop();
       alice.destroy(landing.mr);
+    });
+  }
+}
+
+/// The calling thread finds no file from now on, as in an empty root, which would take privileges.
+void lose_all_files() {
+  std::array<sock_filter, 5> code{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 2, 0),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_readlinkat, 1, 0),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOENT),
+  }};
+  const sock_fprog program{code.size(), code.data()};
+  ok(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+  ok(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+  expect_null(std::fopen("/proc/self/stat", "r"), ENOENT);
+}
+
+SCENARIO(Revoke, ByDeregisteringWhereProcIsMissing) {
+  for (int round = 0; round < 3; ++round) {
+    expect_writes_to_end(IBV_WC_REM_ACCESS_ERR, [&](const Buffer& landing) {
+      // A copy that is under way reaches the end last.
+      const Buffer end = landing.after(landing.size - 8);
+      std::thread([&] {
+        lose_all_files();
+        alice.destroy(landing.mr);
+        end.clear();
+      }).join();
+      expect_steady([&] { return end.is_blank(); }, std::chrono::milliseconds(2));
     });
   }
 }

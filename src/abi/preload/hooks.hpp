@@ -1,8 +1,8 @@
 // Where libweft-hooks, which stands in for the C library's memory and closing calls, meets the
 // adapter.
 //
-// They are two libraries because UCX, libfabric and Open MPI patch whichever `munmap` they find next
-// among their dependencies. That must be the C library's, and libibverbs is a dependency.
+// They are two libraries because UCX, libfabric and Open MPI patch whichever `munmap` they find
+// next among their dependencies. That must be the C library's, and libibverbs is a dependency.
 #pragma once
 
 #include <atomic>
@@ -31,6 +31,7 @@ class Forward {
 enum class Loss {
   mapping,        // they leave the address space
   private_pages,  // only those that are not shared go
+  shared_pages,   // only those that are shared go
   contents,       // they go for all who share them, or the call still needs them
 };
 
@@ -44,6 +45,10 @@ class Watcher {
   virtual void replace(pin::Span pages, Loss loss, pin::Span kept, Forward call) = 0;
   virtual void move(pin::Span pages, Forward call) = 0;
   virtual void protect(pin::Span pages, int protection, Forward call) = 0;
+  /// The call that follows needs the pages to be as private as the program made them.
+  virtual void make_private(pin::Span pages) = 0;
+  /// Makes one mapping of pages that the adapter may have cut into several. False if it has not.
+  virtual bool rejoin(pin::Span pages) = 0;
 
   /// No descriptor of the adapter's is above this.
   virtual int highest_descriptor() const = 0;

@@ -6,10 +6,13 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <bit>
 #include <cstdarg>
 
 #include "abi/preload/mappings.hpp"
 #include "abi/preload/next.hpp"
+
+extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): the loader's name
 
 namespace weft::preload {
 namespace {
@@ -21,10 +24,23 @@ constexpr int advice_dontneed_locked = 24;
 constexpr int advice_populate_write = 23;
 constexpr int advice_guard_install = 102;
 
+/// Where the address space ends, for a program that has asked for nothing above its stack.
+std::uintptr_t top_of_memory() {
+  return std::bit_ceil(reinterpret_cast<std::uintptr_t>(__libc_stack_end));
+}
+
 /// Empty where the kernel will refuse the address.
+Span pages_up_to_top(const void* address, std::size_t length) {
+  Span span = Span::of(address, length);
+  if (span.start != pin::page_below(span.start) || span.empty()) return {};
+  if (span.start < top_of_memory()) span.end = std::min(span.end, top_of_memory());
+  return pin::pages_of(span);
+}
+
+/// Empty where it will refuse the length, too.
 Span pages_at(const void* address, std::size_t length) {
-  const Span span = Span::of(address, length);
-  return span.start != pin::page_below(span.start) || span.empty() ? Span{} : pin::pages_of(span);
+  const Span pages = pages_up_to_top(address, length);
+  return pages.length() < length ? Span{} : pages;
 }
 
 // Raw calls, since a sanitizer may be setting itself up around this one.
@@ -95,35 +111,50 @@ WEFT_HOOK(int, munmap, void* address, std::size_t length) {
   const Span pages = pages_at(address, length);
   // First, because afterwards another thread may have mapped a file here.
   forget_mappings(pages);
-  return replacing(pages, Loss::mapping, [&] { return next_munmap(address, length) == 0; }) ? 0 : -1;
+  return replacing(pages, Loss::mapping, [&] { return next_munmap(address, length) == 0; }) ? 0
+                                                                                            : -1;
 }
 
 WEFT_HOOK(void*, mremap, void* address, std::size_t old_length, std::size_t length, int flags,
           ...) {
   std::va_list rest;
   va_start(rest, flags);
-  void* const target = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0 ? va_arg(rest, void*) : nullptr;
+  void* const target =
+      (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0 ? va_arg(rest, void*) : nullptr;
   va_end(rest);
 
   const Span before = pages_at(address, old_length);
   const Span kept = pages_at(address, std::min(old_length, length));
   const Span replaced = (flags & MREMAP_FIXED) != 0 ? pages_at(target, length) : Span{};
   const bool in_file = files.overlaps(Span::of(address, 1));
+  const bool is_segment = segments.overlaps(Span::of(address, 1));
   void* result = MAP_FAILED;
   auto forward = [&] {
     result = next_mremap(address, old_length, length, flags, target);
     return reinterpret_cast<std::uintptr_t>(result);
   };
-  const auto move = [&] {
+  const auto try_to_move = [&] {
     if (!is_pinned(kept)) return forward() != Forward::failed;
     watcher()->move(kept, Forward(forward));
     return result != MAP_FAILED;
   };
+  // The kernel gives EFAULT for pages of more than one mapping.
+  const auto move = [&] {
+    return try_to_move() ||
+           (errno == EFAULT && watcher() != nullptr && watcher()->rejoin(kept) && try_to_move());
+  };
   const Span cut_off = kept.empty() ? Span{} : Span{kept.end, before.end};
-  if (replacing(replaced, Loss::mapping, [&] { return replacing(cut_off, Loss::mapping, move); })) {
-    forget_mappings(pages_at(result, length));
-    if (in_file) files.add(pages_at(result, length));
-  }
+  // As in munmap.
+  const Span vacated = (flags & MREMAP_DONTUNMAP) == 0 ? before : Span{};
+  if (in_file) files.forget(vacated);
+  if (is_segment) segments.forget(vacated);
+  // The target comes last, since it can be a hole in which the pages that are cut off find room.
+  const bool worked =
+      replacing(cut_off, Loss::mapping, [&] { return replacing(replaced, Loss::mapping, move); });
+  const Span after = worked ? pages_at(result, length) : vacated;
+  if (worked) forget_mappings(after);
+  if (in_file) files.add(after);
+  if (is_segment) segments.add(after);
   return result;
 }
 
@@ -134,6 +165,8 @@ WEFT_HOOK(int, madvise, void* address, std::size_t length, int advice) {
   const auto call = [&] {
     return (result = next_madvise(address, length, advice)) == 0 || errno == ENOMEM;
   };
+  if ((advice == MADV_FREE || advice == MADV_WIPEONFORK) && is_pinned(pages))
+    watcher()->make_private(pages);
   if (advice == MADV_DONTNEED || advice == advice_dontneed_locked) {
     replacing(pages, Loss::private_pages, call);
   } else if (advice == advice_guard_install) {
@@ -149,13 +182,13 @@ WEFT_HOOK(int, madvise, void* address, std::size_t length, int advice) {
 }
 
 WEFT_HOOK(int, mprotect, void* address, std::size_t length, int protection) {
-  return protecting(pages_at(address, length), protection,
+  return protecting(pages_up_to_top(address, length), protection,
                     [&] { return next_mprotect(address, length, protection); });
 }
 
 WEFT_HOOK(int, pkey_mprotect, void* address, std::size_t length, int protection, int key) {
   // What a key allows differs from thread to thread, and changes without a call.
-  return protecting(pages_at(address, length), key > 0 ? PROT_NONE : protection,
+  return protecting(pages_up_to_top(address, length), key > 0 ? PROT_NONE : protection,
                     [&] { return next_pkey_mprotect(address, length, protection, key); });
 }
 
@@ -165,10 +198,11 @@ WEFT_HOOK(void*, shmat, int segment, const void* address, int flags) {
   shmctl(segment, IPC_STAT, &status);
   errno = saved;
   const auto wanted = reinterpret_cast<std::uintptr_t>(address);
-  const auto* const start = reinterpret_cast<const void*>(
-      (flags & SHM_RND) != 0 ? wanted - wanted % SHMLBA : wanted);
+  const auto* const start =
+      reinterpret_cast<const void*>((flags & SHM_RND) != 0 ? wanted - wanted % SHMLBA : wanted);
   void* result = MAP_FAILED;
-  if (replacing((flags & SHM_REMAP) != 0 ? pages_at(start, status.shm_segsz) : Span{}, Loss::mapping,
+  if (replacing((flags & SHM_REMAP) != 0 ? pages_at(start, status.shm_segsz) : Span{},
+                Loss::mapping,
                 [&] { return (result = next_shmat(segment, address, flags)) != MAP_FAILED; })) {
     forget_mappings(pages_at(result, status.shm_segsz));
     segments.add(pages_at(result, status.shm_segsz));
@@ -179,7 +213,8 @@ WEFT_HOOK(void*, shmat, int segment, const void* address, int flags) {
 WEFT_HOOK(int, shmdt, const void* address) {
   const Span pages = segments.starting_at(reinterpret_cast<std::uintptr_t>(address));
   segments.forget(pages);
-  return replacing(pages, Loss::mapping, [&] { return next_shmdt(address) == 0; }) ? 0 : -1;
+  // Whatever has been mapped over a part of the segment stays.
+  return replacing(pages, Loss::shared_pages, [&] { return next_shmdt(address) == 0; }) ? 0 : -1;
 }
 
 WEFT_HOOK(void*, sbrk, std::intptr_t change) {

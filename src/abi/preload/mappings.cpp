@@ -20,6 +20,7 @@ constinit Mappings files;
 constinit Mappings segments;
 
 void Mappings::add(pin::Span pages) {
+  if (pages.empty()) return;
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     Entry& entry = entries_[index];
     std::uintptr_t free = 0;

@@ -11,10 +11,10 @@
 /// that would have been called without Weft. That is looked up at load, because the calls may come
 /// from signal handlers, or at first use if that is earlier.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names.
-#define WEFT_HOOK(result, name, ...)                                                   \
-  constinit Next<result(__VA_ARGS__)> next_##name{#name};                              \
-  [[gnu::constructor]] void bind_##name() { next_##name.find(); }                      \
-  [[gnu::visibility("default")]] result hooked_##name(__VA_ARGS__) __asm__(#name);     \
+#define WEFT_HOOK(result, name, ...)                                               \
+  constinit Next<result(__VA_ARGS__)> next_##name{#name};                          \
+  [[gnu::constructor]] void bind_##name() { next_##name.find(); }                  \
+  [[gnu::visibility("default")]] result hooked_##name(__VA_ARGS__) __asm__(#name); \
   result hooked_##name(__VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
 
