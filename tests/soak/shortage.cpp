@@ -109,10 +109,8 @@ unsigned steps_taken() { return step_count; }
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define UNDERLYING(name) __interceptor_##name
-#define UNDERLYING_MMAP __interceptor_mmap
 #else
 #define UNDERLYING(name) __libc_##name
-#define UNDERLYING_MMAP mmap64
 #endif
 #define STAND_IN extern "C" __attribute__((visibility("default"))) UNWATCHED
 
@@ -120,7 +118,6 @@ extern "C" {
 void* UNDERLYING(malloc)(std::size_t size);
 void* UNDERLYING(calloc)(std::size_t count, std::size_t size);
 void* UNDERLYING(memalign)(std::size_t alignment, std::size_t size);
-void* __interceptor_mmap(void* at, std::size_t size, int rights, int flags, int file, off_t offset);
 }
 
 STAND_IN void* malloc(std::size_t size) noexcept {
@@ -139,7 +136,7 @@ STAND_IN void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
 STAND_IN void* mmap(void* at, std::size_t size, int rights, int flags, int file,
                     off_t offset) noexcept {
   if (suite::refuses(__builtin_return_address(0))) return MAP_FAILED;
-  return UNDERLYING_MMAP(at, size, rights, flags, file, offset);
+  return mmap64(at, size, rights, flags, file, offset);
 }
 
 #ifdef __SANITIZE_ADDRESS__

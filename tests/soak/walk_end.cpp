@@ -13,13 +13,14 @@ Address WalkEnd::start_over(bool reuse) {
     if (qp != nullptr) destroy(qp);
     make_qp(options);
   }
+  EXPECT_TRUE(is_empty(send_cq) && is_empty(recv_cq));
   hang_up();
   if (is_iwarp()) iwarp_dialer.emplace();
   return address();
 }
 
 void WalkEnd::renew_key() {
-  const Buffer range = memory_.slice(margin, window_size);
+  const Buffer range = memory.bytes().slice(margin, window_size);
   const Buffer old = window_.mr != nullptr ? window_ : enroll(range);
   stale_key_ = old.rkey;
   destroy(old.mr);
@@ -67,7 +68,7 @@ void WalkEnd::post_refused(std::uint64_t choice) const {
   expect_error(try_post(qp, work), EINVAL);
 }
 
-Completions WalkEnd::perform_all(const Burst& burst, const Target& target, unsigned seed) {
+void WalkEnd::post_all(const Burst& burst, const Target& target, unsigned seed) {
   Dice dice(seed);
   std::vector<Work> works;
   for (std::size_t index = 0; index < burst.count; ++index) {
@@ -77,7 +78,12 @@ Completions WalkEnd::perform_all(const Burst& burst, const Target& target, unsig
   for (const Work& work : works) {
     if (dice.one_in(8)) post_refused(dice.below(3));
     post(work);
+    if (dice.one_in(50)) memory.lend_to_child();
   }
+}
+
+Completions WalkEnd::perform_all(const Burst& burst, const Target& target, unsigned seed) {
+  post_all(burst, target, seed);
   Completions done{};
   for (std::uint64_t index = 0; index != burst.count - 1 || done.count == 0; ++done.count) {
     done.list.at(done.count) = next_completion(send_cq);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/dialer.hpp"
+#include "walk_memory.hpp"
 
 namespace suite {
 
@@ -49,26 +50,30 @@ class WalkEnd : public Node {
   static constexpr std::size_t window_size = 256 * kib;
   /// Memory that lies around the window, and that no key covers.
   static constexpr std::size_t margin = 4 * kib + 64;
+  static constexpr std::size_t memory_size = window_size + 2 * margin;
   static constexpr QpOptions options{.depth = 16, .timeout = 18, .reads = 4};
 
   WalkEnd() { renew_key(); }
   ~WalkEnd() { hang_up(); }
 
   void hang_up();
-  /// Gives the address of a queue pair in RESET: the old one if `reuse`, or else a new one.
+  /// Gives the address of a queue pair in RESET: the old one if `reuse`, or else a new one. What
+  /// was outstanding is abandoned.
   Address start_over(bool reuse);
   /// Deregisters the window and registers it again.
   void renew_key();
   Target target() const { return {window_, stale_key_, powerless_.rkey}; }
-  std::uint64_t memory_digest() const { return memory_.digest(); }
 
   void post_receives(const Burst& burst);
-  /// Posts the burst, with a refused request here and there, and waits for its last completion.
+  /// Posts the burst, with a refused request or a fork here and there.
+  void post_all(const Burst& burst, const Target& target, unsigned seed);
+  /// Also waits for its last completion.
   Completions perform_all(const Burst& burst, const Target& target, unsigned seed);
   /// Waits for the receives that `post_receives` made.
   Completions take_receives();
 
   std::optional<Dialer> iwarp_dialer;
+  WalkMemory memory{memory_size};
 
  private:
   Buffer slot(std::size_t index) const { return slots_.after(index * Burst::slot_size); }
@@ -76,8 +81,7 @@ class WalkEnd : public Node {
   void post_refused(std::uint64_t choice) const;
 
   Buffer slots_ = buffer(Burst::longest * Burst::slot_size, IBV_ACCESS_LOCAL_WRITE);
-  Buffer memory_ = map(window_size + 2 * margin).fill(0);
-  Buffer powerless_ = enroll(memory_.first(64), IBV_ACCESS_LOCAL_WRITE);
+  Buffer powerless_ = enroll(memory.bytes().first(64), IBV_ACCESS_LOCAL_WRITE);
   Buffer window_;
   std::uint32_t stale_key_ = 0;
   Burst expected_{};

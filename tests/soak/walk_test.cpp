@@ -1,5 +1,6 @@
 // A random walk of valid and invalid verbs in several threads of several processes. Each walker
-// drives the two ends of one connection, and checks all that they report against its model.
+// drives the two ends of one connection, and checks all that they report against its model. The
+// ends also replace and protect their pages, fork, and reset their queue pairs under traffic.
 
 #include <arpa/inet.h>
 
@@ -29,8 +30,8 @@ class Walker {
       SCOPED_TRACE(testing::Message() << "step " << step);
       if (dice_.one_in(2)) sides_.reverse();
       const unsigned seed = dice_.roll();
-      const std::size_t choice = dice_.below(12);
-      if (choice == 0) near().end([](WalkEnd& self) { self.renew_key(); });
+      const std::size_t choice = dice_.below(15);
+      if (choice == 0) renew_key();
       if (choice == 1)
         near().end([=](WalkEnd& self) {
           Dice dice(seed);
@@ -41,32 +42,70 @@ class Walker {
           Dice dice(seed);
           walk_objects(dice);
         });
-      if (choice > 2) play(plan_burst(choice > 9), seed);
+      if (choice == 3 || choice == 4) replace_pages();
+      if (choice == 5) abandon(plan_burst(false), seed);
+      if (choice > 5) play(plan_burst(choice > 12), seed);
     }
   }
 
  private:
   struct Side {
-    explicit Side(Control line) : end(line) { memory.fill(0); }
+    explicit Side(Control line) : end(line) {}
 
     Remote<WalkEnd> end;
-    std::vector<std::uint8_t> storage =
-        std::vector<std::uint8_t>(WalkEnd::window_size + 2 * WalkEnd::margin);
-    Buffer memory{storage.data(), storage.size()};  ///< the model of the end's
+    MemoryModel memory{WalkEnd::memory_size};
+    std::uint32_t psn = 0;
   };
 
   Side& near() { return sides_.front(); }
   Side& far() { return sides_.back(); }
 
+  void renew_key() {
+    near().end([](WalkEnd& self) { self.renew_key(); });
+    near().memory.register_again();
+  }
+
+  void replace_pages() {
+    const auto replacement = Replacement::any_within(WalkEnd::memory_size, dice_);
+    near().end([=](WalkEnd& self) { self.memory.replace(replacement); });
+    near().memory.replace(replacement);
+  }
+
+  /// Starts over with a burst under way, none of which may turn up on the next connection.
+  void abandon(Burst burst, unsigned seed) {
+    // The model cannot know how far it gets, so it changes no byte of the window.
+    for (Request& request : burst.requests) {
+      request.kind = request.fetches() ? Request::read : Request::send;
+    }
+    const Target target = prepare_far_end(burst);
+    near().end([=](WalkEnd& self) { self.post_all(burst, target, seed); });
+    if (dice_.one_in(2)) sides_.reverse();
+    reconnect();
+  }
+
+  Target prepare_far_end(const Burst& burst) {
+    return far().end([=](WalkEnd& self) {
+      self.post_receives(burst);
+      return self.target();
+    });
+  }
+
+  void protect_far_end(PageRun pages, int protection) {
+    far().end([=](WalkEnd& self) { self.memory.protect(pages, protection); });
+  }
+
   void reconnect() {
-    // A packet of the old connection could still be on a network's way to the old number.
-    const bool reuse = dice_.one_in(2) && !is_lossy_wire();
+    const bool reuse = !dice_.one_in(3);
     const auto start_over = [=](WalkEnd& self) { return self.start_over(reuse); };
     Address nears = near().end(start_over);
     Address fars = far().end(start_over);
     if (!near().end([](WalkEnd&) { return is_iwarp(); })) {
-      nears.psn = dice_.below(1 << 24);
-      fars.psn = dice_.below(1 << 24);
+      // With the same numbers again, an old packet would pass for a new one.
+      if (dice_.one_in(2)) {
+        for (Side& side : sides_) side.psn = dice_.below(1 << 24);
+      }
+      nears.psn = near().psn;
+      fars.psn = far().psn;
       near().end([=](WalkEnd& self) { bring_up(self, nears, fars); });
       return far().end([=](WalkEnd& self) { bring_up(self, fars, nears); });
     }
@@ -135,7 +174,7 @@ class Walker {
 
   /// Does to the model what `request` will do. Gives the digest of the bytes that it moves.
   std::uint64_t enact(Request& request) {
-    const Buffer part = far().memory.slice(WalkEnd::margin + request.offset, request.size);
+    const Buffer part = far().memory.pinned().slice(WalkEnd::margin + request.offset, request.size);
     if (request.kind == Request::send)
       return scratch_.first(part.size).fill(request.pattern).digest();
     if (!request.fetches()) return part.fill(request.pattern).digest();
@@ -154,10 +193,10 @@ class Walker {
       if (request.flaw != Request::none) break;
       digests_.push_back(enact(request));
     }
-    const Target target = far().end([=](WalkEnd& self) {
-      self.post_receives(burst);
-      return self.target();
-    });
+    const Target target = prepare_far_end(burst);
+    const PageRun guarded = PageRun::any_within(WalkEnd::memory_size, dice_);
+    constexpr int open = PROT_READ | PROT_WRITE;
+    protect_far_end(guarded, dice_.one_of({PROT_NONE, PROT_READ, open, open, open}));
     const bool flawed = digests_.size() < burst.count;
     const Request& culprit = burst.requests[flawed ? digests_.size() : 0];
     SCOPED_TRACE(testing::Message() << "request " << digests_.size() << " of " << burst.count
@@ -170,8 +209,11 @@ class Walker {
     check_state(far(), far_fails);
     if (flawed) far().end([](WalkEnd& self) { ok(move_to(self.qp, IBV_QPS_ERR)); });
     check_receives(burst, far().end([](WalkEnd& self) { return self.take_receives(); }));
-    for (Side& side : sides_)
-      EXPECT_EQ(side.end([](WalkEnd& self) { return self.memory_digest(); }), side.memory.digest());
+    protect_far_end(guarded, open);
+    for (Side& side : sides_) {
+      EXPECT_EQ(side.end([](WalkEnd& self) { return self.memory.bytes().digest(); }),
+                side.memory.digest());
+    }
     if (flawed) reconnect();
   }
 
