@@ -1,6 +1,7 @@
 #include "base/segments.hpp"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -19,7 +20,8 @@ bool copy_through_pipe(std::byte* to, const std::byte* from, std::size_t length)
   if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return false;
   constexpr std::size_t piece = 65536;
   while (length > 0) {
-    const ssize_t count = write(ends[1], from, std::min(length, piece));
+    // A raw call, since a sanitizer would object to the parts of a page that lie outside a block.
+    const ssize_t count = syscall(SYS_write, ends[1], from, std::min(length, piece));
     if (count <= 0 || read(ends[0], to, count) != count) break;
     to += count;
     from += count;

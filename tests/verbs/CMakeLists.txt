@@ -60,7 +60,8 @@ endfunction()
 verbs_path(default)
 verbs_path(share-pages RUN --share-pages WITHOUT Huge.*
            SANITIZED SharedPages.* OneSided.* Revoke.* Region.*)
-verbs_path(seccomp FLAGS --forbid-process-vm SANITIZED OneSided.* Revoke.* OnDemand.*)
+verbs_path(seccomp FLAGS --forbid-process-vm
+           SANITIZED OneSided.* Revoke.* OnDemand.* PinnedBlock.*)
 verbs_path(roce RUN --wire roce FLAGS --address=10.88.0.1 --address6=fd88::1 WITHOUT *OnOneHost.*)
 
 include(not_on_iwarp.cmake)
