@@ -13,13 +13,14 @@ namespace weft {
 namespace {
 
 /// Which owner has each number: 0 for none. Higher numbers go untracked.
-constinit std::array<std::atomic<std::uint32_t>, 1 << 20> serials{};
+constinit std::array<std::uint32_t, 1 << 20> serials{};
 constinit std::atomic<std::uint32_t> last_serial{0};
 constinit std::atomic<int> highest_number{-1};
 /// A child of `vfork` shares this memory, but not the descriptors.
 constinit std::atomic<pid_t> owning_process{0};
 
 bool is_tracked(int number) { return static_cast<unsigned>(number) < serials.size(); }
+std::atomic_ref<std::uint32_t> serial_of(int number) { return std::atomic_ref(serials[number]); }
 
 bool is_marked(int number) {
   const int saved = errno;
@@ -45,7 +46,7 @@ Descriptor::~Descriptor() {
   if (number() < 0) return;
   const NoCancel guard;
   const int saved = errno;
-  if (is_tracked(number_)) serials[number_] = 0;
+  if (is_tracked(number_)) serial_of(number_) = 0;
   close(number_);
   errno = saved;
 }
@@ -62,20 +63,20 @@ Result<Descriptor> Descriptor::adopt(int number, Kind kind) {
   if (kind == Kind::hidden) hide(number);
   if (owning_process == 0) owning_process = getpid();
   while (owner.serial_ == 0) owner.serial_ = ++last_serial;
-  serials[number] = owner.serial_;
+  serial_of(number) = owner.serial_;
   return owner;
 }
 
 int Descriptor::number() const {
   const bool taken =
-      is_tracked(number_) && serials[number_].load(std::memory_order_relaxed) != serial_;
+      is_tracked(number_) && serial_of(number_).load(std::memory_order_relaxed) != serial_;
   return taken ? -1 : number_;
 }
 
 int Descriptor::highest() { return highest_number; }
 
 bool Descriptor::let_program_close(int number) {
-  if (!is_tracked(number) || serials[number] == 0) return true;
+  if (!is_tracked(number) || serial_of(number) == 0) return true;
   // Without the mark it is visible, or has been closed by a raw system call and is another file.
   if (owning_process == getpid() && is_marked(number)) return false;
   surrender(number);
@@ -83,13 +84,14 @@ bool Descriptor::let_program_close(int number) {
 }
 
 void Descriptor::surrender(int number) {
-  if (is_tracked(number) && serials[number] != 0 && owning_process == getpid()) serials[number] = 0;
+  if (is_tracked(number) && serial_of(number) != 0 && owning_process == getpid())
+    serial_of(number) = 0;
 }
 
 void Descriptor::close_hidden_after_fork() {
   owning_process = 0;
   for (int number = highest_number.exchange(-1); number > STDERR_FILENO; --number) {
-    if (serials[number] != 0) serials[number] = 0;
+    if (serial_of(number) != 0) serial_of(number) = 0;
     if (is_marked(number)) close(number);
   }
 }
