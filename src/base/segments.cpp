@@ -8,6 +8,7 @@
 #include <climits>
 
 #include "base/mapping.hpp"
+#include "base/memory_map.hpp"
 #include "base/no_cancel.hpp"
 
 namespace weft {

@@ -25,6 +25,7 @@ endif()
 if(WEFT_SANITIZE MATCHES thread)
   list(APPEND left_out "Fork.ChildOpens*" "Fork.ChildMakes*") # TSan allows no thread after a fork
   list(APPEND left_out "AtFork.Child*") # likewise
+  list(APPEND left_out "Landing.*" "Reading.*" "IwarpTrickle.*") # they race on purpose
 endif()
 
 execute_process(COMMAND id -u OUTPUT_VARIABLE uid OUTPUT_STRIP_TRAILING_WHITESPACE)
