@@ -136,6 +136,14 @@ struct OrderedCopy {
 }  // namespace
 
 void store_any_in_order(std::byte* to, const std::byte* from, std::size_t length) {
+#ifdef __SANITIZE_THREAD__
+  // The sanitizer knows nothing of the processor's order, and a reader may spin on the last word.
+  if (length > word_size && offset_in_word(to + length) == 0) {
+    const std::size_t body = length - word_size;
+    OrderedCopy<Seen::destination>{to, from, body}.run();
+    return store_in_order(to + body, from + body, word_size);
+  }
+#endif
   OrderedCopy<Seen::destination>{to, from, length}.run();
 }
 
