@@ -20,3 +20,10 @@ function(weft_room name)
   list(TRANSFORM room_USES PREPEND weft_)
   target_link_libraries(weft_${name} PUBLIC ${room_USES})
 endfunction()
+
+# The headers below both sides of the C ABI. Their door shows nothing of the C++ API beside them.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/rooms/plumbing/weft)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include/weft/plumbing
+     ${PROJECT_BINARY_DIR}/rooms/plumbing/weft/plumbing SYMBOLIC)
+add_library(weft_plumbing INTERFACE)
+target_include_directories(weft_plumbing INTERFACE ${PROJECT_BINARY_DIR}/rooms/plumbing)

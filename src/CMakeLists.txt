@@ -8,6 +8,7 @@ set_source_files_properties(base/text.cpp abi/provider_refusals.cpp abi/verbs_re
                             abi/librdmacm/refusals.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 weft_room(base)
+target_link_libraries(weft_base PUBLIC weft_plumbing)
 target_compile_definitions(weft_base PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 weft_room(wire USES base)
 find_library(WEFT_LIBDEFLATE libdeflate.a REQUIRED DOC "From libdeflate-dev")
