@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t dispatch_limit = 256;
 constexpr std::uint32_t polls_per_clock_reading = 64;
 
-Status add_to(const Descriptor& epoll, int descriptor, void* meaning) {
+Status add_to(const UniqueFd& epoll, int descriptor, void* meaning) {
   epoll_event event{.events = EPOLLIN, .data = {.ptr = meaning}};
   return check("epoll_ctl", epoll_ctl(epoll.number(), EPOLL_CTL_ADD, descriptor, &event));
 }
@@ -28,8 +28,8 @@ Status CompletionState::open(std::uint32_t capacity) {
   WEFT_CHECK(make_nonblocking(channel_->fd));
   native_.reset(ibv_create_cq(context, static_cast<int>(capacity), nullptr, channel_.get(), 0));
   if (!native_) return fail_with_errno("ibv_create_cq", errno == EINVAL ? "capacity" : "");
-  WEFT_CHECK(bell_.adopt("eventfd", eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)));
-  WEFT_CHECK(epoll_.adopt("epoll_create1", epoll_create1(EPOLL_CLOEXEC)));
+  WEFT_CHECK(adopt(bell_, "eventfd", eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)));
+  WEFT_CHECK(adopt(epoll_, "epoll_create1", epoll_create1(EPOLL_CLOEXEC)));
   WEFT_CHECK(add_to(epoll_, channel_->fd, &channel_));
   return add_to(epoll_, bell_.number(), &bell_);
 }

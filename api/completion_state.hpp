@@ -91,8 +91,8 @@ class CompletionState {
 
   Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
   Owned<ibv_cq, ibv_destroy_cq> native_;
-  Descriptor bell_;
-  Descriptor epoll_;
+  UniqueFd bell_;
+  UniqueFd epoll_;
   std::chrono::microseconds spin_;
 
   std::unordered_map<std::uint32_t, QueuePairState*> queue_pairs_;

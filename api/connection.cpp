@@ -53,7 +53,7 @@ ConnectionState::ConnectionState(QueuePlan plan, const ConnectionOptions& option
 Status ConnectionState::open(const ConnectionOptions& options, RequestState* request) {
   WEFT_CHECK(reserve());
   WEFT_CHECK(
-      timer_.adopt("timerfd_create", timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)));
+      adopt(timer_, "timerfd_create", timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)));
   WEFT_CHECK(queue.watch(timer_.number(), *this));
   if (options.receive_size != 0 && own_receives.depth() != 0) {
     WEFT_TRY(pool, domain.create_pool(own_receives.depth(), options.receive_size));

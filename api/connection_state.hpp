@@ -60,7 +60,7 @@ class ConnectionState final : public QueuePairState {
   /// Its pointers and its private data are not used after `make`.
   const ConnectionOptions options_;
   std::optional<Pool> pool_;
-  Descriptor timer_;
+  UniqueFd timer_;
   Deadline deadline_;
   Backoff backoff_;
   std::uint32_t attempts_left_ = 0;

@@ -44,9 +44,9 @@ Result<Device> find_device(Matches matches) {
 
 /// Connecting a datagram socket only consults the routing table.
 Result<Address> source_toward(const Address& address) {
-  Descriptor probe;
+  UniqueFd probe;
   WEFT_CHECK(
-      probe.adopt("socket", socket(address.native()->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
+      adopt(probe, "socket", socket(address.native()->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
   WEFT_CHECK(check("connect", ::connect(probe.number(), address.native(), address.native_size()),
                    "no route to the address"));
   sockaddr_storage source{};

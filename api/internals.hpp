@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "weft/plumbing/unique_fd.hpp"
 #include "weft/work.hpp"
 
 namespace weft::inline v1::detail {
@@ -17,22 +18,16 @@ struct Destroyer {
 template <class Object, auto Destroy>
 using Owned = std::unique_ptr<Object, Destroyer<Destroy>>;
 
-class Descriptor {
- public:
-  Descriptor() = default;
-  Descriptor(Descriptor&&) = delete;
-  ~Descriptor();
-  /// Takes the result of the system call `call`.
-  Status adopt(const char* call, int number);
-  int number() const { return number_; }
-
- private:
-  int number_ = -1;
-};
-
 /// For a call that has just failed and set errno. Some providers forget to.
 [[gnu::cold]] inline Failure<Error> fail_with_errno(const char* call, const char* detail = "") {
   return fail(call, errno != 0 ? errno : EIO, detail);
+}
+
+/// Takes the result of the system call `call`.
+inline Status adopt(UniqueFd& owner, const char* call, int number) {
+  if (number < 0) return fail_with_errno(call);
+  owner = UniqueFd(number);
+  return {};
 }
 
 /// For a call that returns an errno value, or in some providers -1.

@@ -1,7 +1,6 @@
 // Errors, deadlines and descriptors.
 #include <fcntl.h>
 #include <poll.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <limits>
@@ -26,16 +25,6 @@ int Deadline::poll_timeout() const {
 }
 
 namespace detail {
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
-
-Status Descriptor::adopt(const char* call, int number) {
-  if (number < 0) return fail_with_errno(call);
-  number_ = number;
-  return {};
-}
 
 Status make_nonblocking(int descriptor) {
   return check("fcntl", fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK));

@@ -61,7 +61,7 @@ Result<int, Complaint> run(const Arguments& arguments) {
     log(peer.to_string() + " is down: " + cause);
   };
   bridge::Loop loop;
-  ethernet::Switch member(loop, tap.frames.get(), {local, peers, tap.mtu, on_up, on_down});
+  ethernet::Switch member(loop, tap.frames.number(), {local, peers, tap.mtu, on_up, on_down});
   WEFT_CHECK(explain("cannot listen on " + local.to_string(), member.start()));
   bridge::Watch stop(loop, [&] { loop.stop(); });
   WEFT_CHECK(explain("cannot start", stop.start(stop_descriptor())));

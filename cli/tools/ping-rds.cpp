@@ -5,21 +5,21 @@
 
 #include <array>
 
-#include "protocols/bridge/descriptor.hpp"
 #include "protocols/rds/rds.hpp"
 #include "support/ping.hpp"
+#include "weft/plumbing/unique_fd.hpp"
 
 namespace weft::tool {
 namespace {
 
 /// The address that the routing table picks. Connecting a datagram socket sends nothing.
 Result<Address> source_for(const Address& peer) {
-  const bridge::Descriptor probe(socket(peer.native()->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const UniqueFd probe(socket(peer.native()->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   sockaddr_storage storage{};
   auto* const name = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
-  if (!probe || connect(probe.get(), peer.with_port(1).native(), peer.native_size()) != 0 ||
-      getsockname(probe.get(), name, &size) != 0) {
+  if (!probe || connect(probe.number(), peer.with_port(1).native(), peer.native_size()) != 0 ||
+      getsockname(probe.number(), name, &size) != 0) {
     return fail("route", errno);
   }
   WEFT_TRY(source, Address::from_native(*name));

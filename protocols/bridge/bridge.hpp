@@ -66,7 +66,7 @@ NewSession start_session(Bridge& bridge, const Route& route, Client client, More
 struct Protocol {
   DefaultPorts ports;
   /// For a TCP client of an RDMA server, and the other way round. A failure turns the client away.
-  std::function<NewSession(Bridge&, const Route&, Descriptor socket)> from_tcp;
+  std::function<NewSession(Bridge&, const Route&, UniqueFd socket)> from_tcp;
   std::function<NewSession(Bridge&, const Route&, Request request)> from_rdma;
 };
 

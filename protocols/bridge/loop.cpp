@@ -18,7 +18,7 @@ Status Loop::turn(Deadline deadline) {
   WEFT_CHECK(status_);
   if (!timers_.empty()) deadline = std::min(deadline.when(), timers_.begin()->first);
   const int count =
-      epoll_wait(epoll_.get(), events_.data(), events_.size(), deadline.poll_timeout());
+      epoll_wait(epoll_.number(), events_.data(), events_.size(), deadline.poll_timeout());
   if (count < 0 && errno != EINTR) return fail("epoll_wait", errno);
   undelivered_ = std::span(events_).first(std::max(count, 0));
   while (!undelivered_.empty()) {
@@ -49,7 +49,7 @@ Status Watch::start(int fd, std::uint32_t events) {
   WEFT_CHECK(loop_.status_);
   stop();
   epoll_event event{events, {.ptr = this}};
-  if (epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) {
+  if (epoll_ctl(loop_.epoll_.number(), EPOLL_CTL_ADD, fd, &event) != 0) {
     return fail("epoll_ctl", errno);
   }
   fd_ = fd;
@@ -58,7 +58,7 @@ Status Watch::start(int fd, std::uint32_t events) {
 
 void Watch::stop() {
   if (fd_ < 0) return;
-  epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_DEL, std::exchange(fd_, -1), nullptr);
+  epoll_ctl(loop_.epoll_.number(), EPOLL_CTL_DEL, std::exchange(fd_, -1), nullptr);
   for (epoll_event& event : loop_.undelivered_) {
     if (event.data.ptr == this) event.data.ptr = nullptr;
   }

@@ -10,8 +10,8 @@
 #include <optional>
 #include <span>
 
-#include "protocols/bridge/descriptor.hpp"
 #include "weft/deadline.hpp"
+#include "weft/plumbing/unique_fd.hpp"
 #include "weft/result.hpp"
 
 namespace weft::bridge {
@@ -38,7 +38,7 @@ class Loop {
 
   void fire_timers();
 
-  Descriptor epoll_;
+  UniqueFd epoll_;
   /// Why there is no `epoll_`.
   Status status_;
   std::array<epoll_event, 64> events_{};

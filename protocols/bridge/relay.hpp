@@ -16,7 +16,7 @@ class Relay : public Session {
  public:
   using Session::Session;
 
-  Status start(Descriptor client) {
+  Status start(UniqueFd client) {
     client_is_tcp_ = true;
     WEFT_CHECK(socket_.adopt(std::move(client)));
     return adopt(Link::connect(server(), {.source = route().source}));
@@ -82,7 +82,7 @@ class Relay : public Session {
 /// The protocol whose sessions are all of one class.
 template <class Kind>
 Protocol relay_protocol(DefaultPorts ports = {}) {
-  return {ports, start_session<Kind, Descriptor>, start_session<Kind, Request>};
+  return {ports, start_session<Kind, UniqueFd>, start_session<Kind, Request>};
 }
 
 }  // namespace weft::bridge

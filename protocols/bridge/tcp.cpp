@@ -14,23 +14,23 @@ constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 constexpr std::size_t read_ahead = 4096;
 constexpr std::size_t parts_per_call = 64;
 
-Result<Descriptor> open_socket(const Address& address) {
-  Descriptor opened(socket(address.native()->sa_family, SOCK_STREAM | socket_flags, 0));
+Result<UniqueFd> open_socket(const Address& address) {
+  UniqueFd opened(socket(address.native()->sa_family, SOCK_STREAM | socket_flags, 0));
   if (!opened) return fail("socket", errno);
   return opened;
 }
 
-Status enable(const Descriptor& socket, int level, int option) {
+Status enable(const UniqueFd& socket, int level, int option) {
   const int on = 1;
-  if (setsockopt(socket.get(), level, option, &on, sizeof on) == 0) return {};
+  if (setsockopt(socket.number(), level, option, &on, sizeof on) == 0) return {};
   return fail("setsockopt", errno);
 }
 
-Status bind_source(const Descriptor& socket, const Address& source) {
+Status bind_source(const UniqueFd& socket, const Address& source) {
   // Either way the port stays free for connections to other servers.
   WEFT_CHECK(source.port() == 0 ? enable(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT)
                                 : enable(socket, SOL_SOCKET, SO_REUSEADDR));
-  if (bind(socket.get(), source.native(), source.native_size()) != 0) return fail("bind", errno);
+  if (bind(socket.number(), source.native(), source.native_size()) != 0) return fail("bind", errno);
   return {};
 }
 
@@ -42,8 +42,9 @@ Result<TcpListener> TcpListener::listen(const Address& address) {
   if (address.native()->sa_family == AF_INET6) {
     WEFT_CHECK(enable(socket, IPPROTO_IPV6, IPV6_V6ONLY));
   }
-  if (bind(socket.get(), address.native(), address.native_size()) != 0) return fail("bind", errno);
-  if (::listen(socket.get(), SOMAXCONN) != 0) return fail("listen", errno);
+  if (bind(socket.number(), address.native(), address.native_size()) != 0)
+    return fail("bind", errno);
+  if (::listen(socket.number(), SOMAXCONN) != 0) return fail("listen", errno);
   TcpListener listener;
   listener.socket_ = std::move(socket);
   return listener;
@@ -53,14 +54,14 @@ Result<std::optional<TcpClient>> TcpListener::poll() const {
   sockaddr_storage storage{};
   auto* const name = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
-  Descriptor socket(accept4(fd(), name, &size, socket_flags));
+  UniqueFd socket(accept4(fd(), name, &size, socket_flags));
   if (!socket) {
     if (errno == EAGAIN || errno == ECONNABORTED) return std::optional<TcpClient>();
     return fail("accept", errno);
   }
   WEFT_TRY(address, Address::from_native(*name));
   size = sizeof storage;
-  if (getsockname(socket.get(), name, &size) != 0) return fail("getsockname", errno);
+  if (getsockname(socket.number(), name, &size) != 0) return fail("getsockname", errno);
   WEFT_TRY(reached, Address::from_native(*name));
   return std::optional(TcpClient{std::move(socket), address, reached});
 }
@@ -74,7 +75,7 @@ TcpSocket::TcpSocket(Loop& loop, std::function<void()> on_change)
         on_change_();
       }) {}
 
-Status TcpSocket::adopt(Descriptor socket) {
+Status TcpSocket::adopt(UniqueFd socket) {
   connected_ = writable_ = true;
   return watch(std::move(socket));
 }
@@ -83,7 +84,8 @@ Status TcpSocket::connect(const Address& server, const std::optional<Address>& s
                           Deadline deadline) {
   WEFT_TRY(socket, open_socket(server));
   if (source) WEFT_CHECK(bind_source(socket, *source));
-  if (::connect(socket.get(), server.native(), server.native_size()) != 0 && errno != EINPROGRESS) {
+  if (::connect(socket.number(), server.native(), server.native_size()) != 0 &&
+      errno != EINPROGRESS) {
     const bool is_taken = errno == EADDRNOTAVAIL && source && source->port() != 0;
     return fail("connect", is_taken ? EADDRINUSE : errno);
   }
@@ -91,11 +93,11 @@ Status TcpSocket::connect(const Address& server, const std::optional<Address>& s
   return watch(std::move(socket));
 }
 
-Status TcpSocket::watch(Descriptor socket) {
+Status TcpSocket::watch(UniqueFd socket) {
   socket_ = std::move(socket);
   WEFT_CHECK(enable(socket_, IPPROTO_TCP, TCP_NODELAY));
   WEFT_CHECK(enable(socket_, SOL_SOCKET, SO_KEEPALIVE));
-  return watch_.start(socket_.get(), EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET);
+  return watch_.start(socket_.number(), EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET);
 }
 
 void TcpSocket::on_events() {
@@ -103,7 +105,7 @@ void TcpSocket::on_events() {
   if ((events & EPOLLERR) != 0) {
     int code = 0;
     socklen_t size = sizeof code;
-    getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &code, &size);
+    getsockopt(socket_.number(), SOL_SOCKET, SO_ERROR, &code, &size);
     if (code != 0) set_failed(connected_ ? "TCP" : "connect", code);
   }
   connect_timer_.stop();
@@ -122,7 +124,7 @@ void TcpSocket::set_failed(const char* call, int code) {
 
 std::size_t TcpSocket::receive(std::span<std::byte> into) {
   if (!readable_ || input_ended_ || into.empty()) return 0;
-  const ssize_t count = recv(socket_.get(), into.data(), into.size(), 0);
+  const ssize_t count = recv(socket_.number(), into.data(), into.size(), 0);
   if (count > 0) {
     readable_ = read_until_empty_ || static_cast<std::size_t>(count) == into.size();
     return count;
@@ -160,7 +162,7 @@ std::size_t TcpSocket::transmit(std::span<const Bytes> parts) {
     }
     parts = parts.subspan(message.msg_iovlen);
     if (offered == 0) continue;
-    const ssize_t count = sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
+    const ssize_t count = sendmsg(socket_.number(), &message, MSG_NOSIGNAL);
     if (count < 0 && errno != EAGAIN) set_failed("send", errno);
     writable_ = count == static_cast<ssize_t>(offered);
     total += std::max<ssize_t>(count, 0);
@@ -189,7 +191,7 @@ void TcpSocket::flush() {
   output_.consume(written);
   if (output_state_ == Output::ending && output_.empty() && connected_) {
     output_state_ = Output::ended;
-    if (shutdown(socket_.get(), SHUT_WR) != 0) set_failed("shutdown", errno);
+    if (shutdown(socket_.number(), SHUT_WR) != 0) set_failed("shutdown", errno);
   }
 }
 
@@ -219,7 +221,7 @@ void TcpSocket::reset() {
 void TcpSocket::set_reset_on_close(bool on) {
   if (!socket_ || std::exchange(resets_on_close_, on) == on) return;
   const linger setting{.l_onoff = on ? 1 : 0, .l_linger = 0};
-  setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &setting, sizeof setting);
+  setsockopt(socket_.number(), SOL_SOCKET, SO_LINGER, &setting, sizeof setting);
 }
 
 }  // namespace weft::bridge

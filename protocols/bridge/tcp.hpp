@@ -13,7 +13,7 @@
 namespace weft::bridge {
 
 struct TcpClient {
-  Descriptor socket;
+  UniqueFd socket;
   Address address;
   /// The listener's end of the connection.
   Address reached;
@@ -25,11 +25,11 @@ class TcpListener {
   /// An IPv6 wildcard takes no IPv4 clients.
   static Result<TcpListener> listen(const Address& address);
 
-  int fd() const { return socket_.get(); }
+  int fd() const { return socket_.number(); }
   Result<std::optional<TcpClient>> poll() const;
 
  private:
-  Descriptor socket_;
+  UniqueFd socket_;
 };
 
 /// A connection with TCP_NODELAY and keep-alive.
@@ -44,7 +44,7 @@ class TcpSocket {
 
   /// Call one of these, once or after `reset`. Reads and writes may follow at once; they wait for
   /// the connection.
-  Status adopt(Descriptor socket);
+  Status adopt(UniqueFd socket);
   /// Fails with EADDRINUSE, and may be called again, if `source` names a port that is taken.
   Status connect(const Address& server, const std::optional<Address>& source,
                  Deadline deadline = std::chrono::seconds(10));
@@ -82,7 +82,7 @@ class TcpSocket {
   void set_reset_on_close(bool on);
 
  private:
-  Status watch(Descriptor socket);
+  Status watch(UniqueFd socket);
   void on_events();
   void set_failed(const char* call, int code);
   std::size_t receive(std::span<std::byte> into);
@@ -90,7 +90,7 @@ class TcpSocket {
   void flush();
 
   std::function<void()> on_change_;
-  Descriptor socket_;
+  UniqueFd socket_;
   Watch watch_;
   Timer connect_timer_;
   ByteQueue input_;

@@ -14,10 +14,8 @@
 namespace weft::ethernet {
 namespace {
 
-using bridge::Descriptor;
-
-Status control(const char* call, const Descriptor& on, unsigned long command, ifreq& request) {
-  return ioctl(on.get(), command, &request) == 0 ? Status() : fail(call, errno);
+Status control(const char* call, const UniqueFd& on, unsigned long command, ifreq& request) {
+  return ioctl(on.number(), command, &request) == 0 ? Status() : fail(call, errno);
 }
 
 /// 02, which marks a local individual address, and five bytes of the owner's FNV-1a hash.
@@ -30,11 +28,11 @@ sockaddr mac_for(const Address& owner) {
   return mac;
 }
 
-Result<Descriptor> attach(ifreq& request) {
-  Descriptor frames(open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC));
+Result<UniqueFd> attach(ifreq& request) {
+  UniqueFd frames(open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC));
   if (!frames) return fail("open /dev/net/tun", errno);
   request.ifr_flags = IFF_TAP | IFF_NO_PI;
-  if (ioctl(frames.get(), TUNSETIFF, &request) == 0) return frames;
+  if (ioctl(frames.number(), TUNSETIFF, &request) == 0) return frames;
   return fail("TUNSETIFF", errno,
               errno == EBUSY    ? "another process has the interface"
               : errno == EINVAL ? "the name is invalid, or belongs to another kind of interface"
@@ -43,7 +41,7 @@ Result<Descriptor> attach(ifreq& request) {
 
 /// Changes only what differs, since each change takes privilege. Gives the MTU.
 Result<std::uint16_t> bring_up(ifreq& request, std::optional<std::uint16_t> mtu) {
-  const Descriptor any(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const UniqueFd any(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   if (!any) return fail("socket", errno);
   WEFT_CHECK(control("SIOCGIFMTU", any, SIOCGIFMTU, request));
   const std::uint16_t wanted = mtu.value_or(std::min<int>(request.ifr_mtu, largest_mtu));

@@ -5,14 +5,14 @@
 #include <optional>
 #include <string>
 
-#include "protocols/bridge/descriptor.hpp"
 #include "weft/address.hpp"
+#include "weft/plumbing/unique_fd.hpp"
 
 namespace weft::ethernet {
 
 struct Tap {
   /// Does not block. Each read gives one frame, and each write takes one.
-  bridge::Descriptor frames;
+  UniqueFd frames;
   std::string name;
   std::uint16_t mtu = 0;
 };

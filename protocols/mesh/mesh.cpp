@@ -41,11 +41,11 @@ Mesh::Mesh(CompletionQueue queue, Listener listener, const ConnectionOptions& op
 }
 
 Status Mesh::watch_descriptors() {
-  timer_ = bridge::Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+  timer_ = UniqueFd(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
   if (!timer_) return fail("timerfd_create", errno);
-  epoll_ = bridge::Descriptor(epoll_create1(EPOLL_CLOEXEC));
+  epoll_ = UniqueFd(epoll_create1(EPOLL_CLOEXEC));
   if (!epoll_) return fail("epoll_create1", errno);
-  for (const int descriptor : {listener_.fd(), queue_.fd(), timer_.get()}) {
+  for (const int descriptor : {listener_.fd(), queue_.fd(), timer_.number()}) {
     epoll_event event{.events = EPOLLIN, .data = {.fd = descriptor}};
     if (epoll_ctl(fd(), EPOLL_CTL_ADD, descriptor, &event) != 0) return fail("epoll_ctl", errno);
   }
@@ -61,7 +61,7 @@ Status Mesh::dispatch() {
   };
   // Requests come first: one that is already here saves an attempt, and a collision with it.
   if (is_ready(listener_.fd())) WEFT_CHECK(take_requests());
-  if (is_ready(timer_.get())) ring_alarms();
+  if (is_ready(timer_.number())) ring_alarms();
   WEFT_CHECK(queue_.dispatch(
       [](Completion& done) { static_cast<Neighbour*>(done.context())->complete(done); }));
   settle();
@@ -101,7 +101,7 @@ void Mesh::set_timer() {
     const Clock::duration when = alarms_.begin()->first.time_since_epoch();
     setting.it_value = {when / 1s, (when % 1s) / 1ns};
   }
-  timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+  timerfd_settime(timer_.number(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
 }  // namespace weft::mesh

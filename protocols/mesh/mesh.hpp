@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "protocols/bridge/descriptor.hpp"
+#include "weft/plumbing/unique_fd.hpp"
 #include "weft/weft.hpp"
 
 namespace weft::mesh {
@@ -26,7 +26,7 @@ class Mesh {
                                             std::size_t neighbours, Reception reception);
 
   /// Watch this for reading, level-triggered, and call `dispatch`, which does not block.
-  int fd() const { return epoll_.get(); }
+  int fd() const { return epoll_.number(); }
   Status dispatch();
   /// Lets the neighbours that have been woken send. `dispatch` ends with this.
   void settle();
@@ -48,8 +48,8 @@ class Mesh {
   Listener listener_;
   ConnectionOptions options_;
   Reception reception_;
-  bridge::Descriptor timer_;
-  bridge::Descriptor epoll_;
+  UniqueFd timer_;
+  UniqueFd epoll_;
   std::set<std::pair<Clock::time_point, Neighbour*>> alarms_;
   std::vector<Neighbour*> woken_;
 };

@@ -25,7 +25,7 @@ class TcpClientRelay final : public RecordRelay {
  public:
   using RecordRelay::RecordRelay;
 
-  Status start(bridge::Descriptor client, ClientPorts allowed) {
+  Status start(UniqueFd client, ClientPorts allowed) {
     Options options = endpoint_options();
     options.source = route().source;
     options.more_private_data = encode(Greeting{
@@ -126,7 +126,7 @@ bridge::Protocol bridge_protocol(ClientPorts allowed) {
   return {
       .ports = {.tcp = nfs_tcp_port, .rdma = nfs_rdma_port},
       .from_tcp =
-          [allowed](bridge::Bridge& owner, const bridge::Route& route, bridge::Descriptor client) {
+          [allowed](bridge::Bridge& owner, const bridge::Route& route, UniqueFd client) {
             return bridge::start_session<TcpClientRelay>(owner, route, std::move(client), allowed);
           },
       .from_rdma =

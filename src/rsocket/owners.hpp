@@ -1,8 +1,7 @@
-// Owners of descriptors and of verbs objects.
+// Owners of verbs objects.
 #pragma once
 
 #include <rdma/rdma_cma.h>
-#include <unistd.h>
 
 #include <memory>
 #include <span>
@@ -10,6 +9,7 @@
 
 #include "base/no_cancel.hpp"
 #include "base/result.hpp"
+#include "weft/plumbing/unique_fd.hpp"
 
 namespace weft::rs {
 
@@ -39,28 +39,6 @@ Status own(Owned<T>& owner, T* made) {
 inline Status checked(long result) { return result < 0 ? fail_with_errno() : Status{}; }
 /// For calls that give an errno.
 inline Status returned(int error) { return error != 0 ? fail(error) : Status{}; }
-
-class File {
- public:
-  explicit File(int number = -1) : number_(number) {}
-  File(File&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  File& operator=(File other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~File() {
-    if (number_ < 0) return;
-    const NoCancel guard;
-    close(number_);
-  }
-
-  int number() const { return number_; }
-  /// Forgets the descriptor without closing it.
-  void release() { number_ = -1; }
-
- private:
-  int number_;
-};
 
 /// Zeroed memory and its registration.
 class Region {

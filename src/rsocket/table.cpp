@@ -8,7 +8,7 @@ namespace weft::rs::table {
 namespace {
 
 struct Entry {
-  File number;
+  UniqueFd number;
   std::shared_ptr<Socket> socket;
   bool inherited = false;
 };
@@ -65,13 +65,13 @@ void mark_inherited() {
   for (Entry& entry : table->entries) entry.inherited = true;
 }
 
-Result<File> reserve() {
-  File number(eventfd(0, EFD_CLOEXEC));
+Result<UniqueFd> reserve() {
+  UniqueFd number(eventfd(0, EFD_CLOEXEC));
   WEFT_CHECK(checked(number.number()));
   return number;
 }
 
-int add(File number, std::shared_ptr<Socket> socket) {
+int add(UniqueFd number, std::shared_ptr<Socket> socket) {
   Table& table = the_table();
   const int index = number.number();
   Entry entry{std::move(number), std::move(socket)};
@@ -98,7 +98,7 @@ std::shared_ptr<Socket> find(int number) {
 Result<std::shared_ptr<Socket>> remove(int number) {
   Table* const table = existing_table();
   if (table == nullptr) return fail(EBADF);
-  File closed_after_unlocking;
+  UniqueFd closed_after_unlocking;
   const Changing held(*table);
   Entry* const entry = table->find(number);
   if (entry == nullptr) return fail(EBADF);

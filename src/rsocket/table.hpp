@@ -6,8 +6,8 @@
 namespace weft::rs::table {
 
 /// A number for add(). It is taken first, so that a lack of descriptors loses no connection.
-Result<File> reserve();
-int add(File number, std::shared_ptr<Socket> socket);
+Result<UniqueFd> reserve();
+int add(UniqueFd number, std::shared_ptr<Socket> socket);
 
 /// Null if `number` is no rsocket, or was made before a fork.
 std::shared_ptr<Socket> find(int number);

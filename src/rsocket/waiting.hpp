@@ -80,7 +80,7 @@ class PollSleeper final : public Sleeper {
   Status sleep(std::span<pollfd> descriptors, Deadline deadline);
 
  private:
-  File bell_;
+  UniqueFd bell_;
 };
 
 /// A cancellation point. Unlike poll, it is out of librspreload's reach.

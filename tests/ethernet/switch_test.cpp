@@ -29,8 +29,8 @@ struct Member {
   Member(bridge::Loop& loop, int number, const std::vector<int>& others, std::uint16_t mtu) {
     std::array<int, 2> ends{};
     socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends.data());
-    kernel = bridge::Descriptor(ends[0]);
-    interface = bridge::Descriptor(ends[1]);
+    kernel = UniqueFd(ends[0]);
+    interface = UniqueFd(ends[1]);
     SwitchOptions options{.local = address_of(number), .mtu = mtu};
     for (const int other : others) options.peers.push_back(address_of(other));
     options.on_up = [this](const Address& peer) { up.insert(peer.port()); };
@@ -38,22 +38,22 @@ struct Member {
       up.erase(peer.port());
       causes.insert(cause);
     };
-    member = std::make_unique<Switch>(loop, interface.get(), options);
+    member = std::make_unique<Switch>(loop, interface.number(), options);
     must(member->start());
   }
 
   bool offer(const std::string& bytes) const {
-    return write(kernel.get(), bytes.data(), bytes.size()) > 0;
+    return write(kernel.number(), bytes.data(), bytes.size()) > 0;
   }
   /// Empty if there is none.
   std::string take() const {
     std::string bytes(largest_frame(usual_mtu) + 100, 0);
-    bytes.resize(std::max<ssize_t>(read(kernel.get(), bytes.data(), bytes.size()), 0));
+    bytes.resize(std::max<ssize_t>(read(kernel.number(), bytes.data(), bytes.size()), 0));
     return bytes;
   }
 
-  bridge::Descriptor kernel;
-  bridge::Descriptor interface;
+  UniqueFd kernel;
+  UniqueFd interface;
   std::set<int> up;
   std::set<std::string> causes;
   std::unique_ptr<Switch> member;

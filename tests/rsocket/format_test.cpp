@@ -113,7 +113,7 @@ TEST(BadPeer, LosesItsConnectionForClaimingTooMuchOrAnUnknownMessage) {
 
 /// Introduces itself over plain UDP, and gives the number of the queue pair that answers.
 std::uint32_t ask_for_queue_pair(const test::Name& name) {
-  const File udp(socket(AF_INET, SOCK_DGRAM, 0));
+  const UniqueFd udp(socket(AF_INET, SOCK_DGRAM, 0));
   Header header = UdpHeader{.qpn = 2}.encode({});
   sendto(udp.number(), header.bytes.data(), header.size, 0, name.get(), name.length);
   recv(udp.number(), header.bytes.data(), header.bytes.size(), 0);
