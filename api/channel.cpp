@@ -10,12 +10,15 @@
 
 #include <algorithm>
 
-#include "big_endian.hpp"
 #include "queue_pair_state.hpp"
+#include "weft/plumbing/byte_order.hpp"
 
 namespace weft::inline v1 {
 namespace detail {
 namespace {
+
+using plumbing::load;
+using plumbing::pack;
 
 constexpr std::uint32_t channel_magic = 0x5743'4831;
 constexpr std::uint32_t widest_window = 4096;

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "big_endian.hpp"
 #include "manual_state.hpp"
 #include "timers.hpp"
+#include "weft/plumbing/byte_order.hpp"
 
 namespace weft::inline v1 {
 
@@ -14,13 +14,13 @@ static_assert(UdQueuePair::header_size == detail::datagram_header);
 
 std::array<std::byte, Endpoint::encoded_size> Endpoint::encode() const {
   std::array<std::byte, encoded_size> bytes{};
-  std::ranges::copy(detail::pack(queue_pair, first_psn, queue_key, lid, mtu),
+  std::ranges::copy(plumbing::pack(queue_pair, first_psn, queue_key, lid, mtu),
                     std::ranges::copy(gid, bytes.begin()).out);
   return bytes;
 }
 
 Result<Endpoint> Endpoint::decode(std::span<const std::byte> bytes) {
-  using detail::load;
+  using plumbing::load;
   if (bytes.size() < encoded_size) return fail("Endpoint::decode", EBADMSG, "too few bytes");
   Endpoint endpoint{.queue_pair = load<std::uint32_t>(bytes, 16),
                     .first_psn = load<std::uint32_t>(bytes, 20),

@@ -1,4 +1,4 @@
-#include "big_endian.hpp"
+#include "weft/plumbing/byte_order.hpp"
 #include "weft/remote.hpp"
 
 namespace weft::inline v1 {
@@ -15,13 +15,13 @@ Result<RemoteSlice> RemoteSlice::from_wire(RemoteKey key, std::uint64_t address,
 
 Result<RemoteSlice> RemoteSlice::decode(std::span<const std::byte> bytes) {
   if (bytes.size() < encoded_size) return fail("RemoteSlice::decode", EBADMSG, "too few bytes");
-  using detail::load;
+  using plumbing::load;
   return from_wire({load<std::uint32_t>(bytes, 16)}, load<std::uint64_t>(bytes, 0),
                    load<std::uint64_t>(bytes, 8));
 }
 
 std::array<std::byte, RemoteSlice::encoded_size> RemoteSlice::encode() const {
-  return detail::pack(address_, size_, key_.value);
+  return plumbing::pack(address_, size_, key_.value);
 }
 
 Result<RemoteSlice> RemoteSlice::slice(std::uint64_t offset, std::uint64_t length) const {

@@ -9,7 +9,7 @@
 #include <algorithm>
 
 #include "protocols/ethernet/wire.hpp"
-#include "protocols/field.hpp"
+#include "weft/plumbing/byte_order.hpp"
 
 namespace weft::ethernet {
 namespace {
@@ -23,8 +23,8 @@ sockaddr mac_for(const Address& owner) {
   std::uint64_t hash = 0xCBF2'9CE4'8422'2325;
   for (const unsigned char each : owner.to_string()) hash = (hash ^ each) * 0x100'0000'01B3;
   sockaddr mac{.sa_family = ARPHRD_ETHER};
-  protocols::Field<std::uint64_t, 0>::set(std::as_writable_bytes(std::span(mac.sa_data)),
-                                          std::uint64_t{2} << 56 | (hash << 24) >> 8);
+  plumbing::Field<std::uint64_t, 0>::set(std::as_writable_bytes(std::span(mac.sa_data)),
+                                         std::uint64_t{2} << 56 | (hash << 24) >> 8);
   return mac;
 }
 

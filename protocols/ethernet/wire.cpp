@@ -1,11 +1,11 @@
 #include "protocols/ethernet/wire.hpp"
 
-#include "protocols/field.hpp"
+#include "weft/plumbing/byte_order.hpp"
 
 namespace weft::ethernet {
 namespace {
 
-using protocols::Field;
+using plumbing::Field;
 
 using Magic = Field<std::uint64_t, 0>;
 using Mtu = Field<std::uint16_t, 8>;

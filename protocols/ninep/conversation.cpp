@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "protocols/field.hpp"
+#include "weft/plumbing/byte_order.hpp"
 
 namespace weft::ninep {
 namespace {
 
 template <class Number, std::size_t Offset>
-using Field = protocols::Field<Number, Offset, std::endian::little>;
+using Field = plumbing::Field<Number, Offset, std::endian::little>;
 
 using Size = Field<std::uint32_t, 0>;
 using Kind = Field<std::uint8_t, 4>;

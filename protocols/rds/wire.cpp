@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "protocols/field.hpp"
+#include "weft/plumbing/byte_order.hpp"
 
 namespace weft::rds {
 namespace {
 
-using protocols::Field;
+using plumbing::Field;
 
 using Sequence = Field<std::uint64_t, 0>;
 using Ack = Field<std::uint64_t, 8>;

@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "weft/plumbing/byte_order.hpp"
+
 namespace weft::rpcrdma {
 
 using Bytes = std::span<const std::byte>;
@@ -46,9 +48,8 @@ class XdrReader {
     return message_.subspan(position_ - count, count);
   }
   std::uint32_t word() {
-    std::uint32_t value = 0;
-    for (const std::byte each : take(word_size)) value = value << 8 | std::to_integer<int>(each);
-    return value;
+    const Bytes taken = take(word_size);
+    return taken.empty() ? 0 : plumbing::load<std::uint32_t>(taken);
   }
   std::uint64_t hyper() {
     const std::uint64_t high = word();
@@ -75,7 +76,7 @@ class XdrReader {
 
 inline void put_words(std::vector<std::byte>& out, std::initializer_list<std::uint32_t> words) {
   for (const std::uint32_t word : words) {
-    for (const int shift : {24, 16, 8, 0}) out.push_back(static_cast<std::byte>(word >> shift));
+    for (const std::byte each : plumbing::pack(word)) out.push_back(each);
   }
 }
 

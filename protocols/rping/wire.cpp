@@ -1,11 +1,11 @@
 #include "protocols/rping/wire.hpp"
 
-#include <endian.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <string>
+
+#include "weft/plumbing/byte_order.hpp"
 
 namespace weft::rping {
 namespace {
@@ -16,20 +16,15 @@ constexpr std::size_t advert_offset = 8;
 }  // namespace
 
 Advert encode_advert(const RemoteSlice& memory) {
-  const std::array<std::uint64_t, 2> words{
-      htobe64(memory.address()), htobe64(std::uint64_t{memory.key().value} << 32 | memory.size())};
-  Advert advert{};
-  std::memcpy(advert.data(), words.data(), advert.size());
-  return advert;
+  return plumbing::pack(memory.address(), memory.key().value,
+                        static_cast<std::uint32_t>(memory.size()));
 }
 
 Result<RemoteSlice> parse_advert(std::span<const std::byte> message) {
   if (message.size() != sizeof(Advert)) return fail("rping", EBADMSG, "a message is not 16 bytes");
-  std::array<std::uint64_t, 2> words{};
-  std::memcpy(words.data(), message.data(), message.size());
-  const std::uint64_t key_and_size = be64toh(words[1]);
-  return RemoteSlice::from_wire({static_cast<std::uint32_t>(key_and_size >> 32)}, be64toh(words[0]),
-                                static_cast<std::uint32_t>(key_and_size));
+  using plumbing::load;
+  return RemoteSlice::from_wire({load<std::uint32_t>(message, 8)}, load<std::uint64_t>(message, 0),
+                                load<std::uint32_t>(message, 12));
 }
 
 std::array<std::byte, 24> encode_offer(const Offer& offer) {

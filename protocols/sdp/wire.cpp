@@ -1,11 +1,11 @@
 #include "protocols/sdp/wire.hpp"
 
-#include "protocols/field.hpp"
+#include "weft/plumbing/byte_order.hpp"
 
 namespace weft::sdp {
 namespace {
 
-using protocols::Field;
+using plumbing::Field;
 
 namespace base {
 using Id = Field<std::uint8_t, 0>;

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "weft/plumbing/byte_order.hpp"
+
 namespace weft::wire {
 
 template <std::size_t bit_offset, std::size_t width>
@@ -18,11 +20,7 @@ struct Field {
   static constexpr Value get(const std::byte* header) { return (load(header) >> shift) & mask; }
 
   static constexpr void set(std::byte* header, std::uint64_t value) {
-    const std::uint64_t word = (load(header) & ~(mask << shift)) | (value & mask) << shift;
-#pragma GCC unroll 8
-    for (std::size_t index = 0; index < bytes; ++index) {
-      header[first + index] = static_cast<std::byte>(word >> 8 * (bytes - 1 - index));
-    }
+    Word::store(header + first, (load(header) & ~(mask << shift)) | (value & mask) << shift);
   }
 
  private:
@@ -30,15 +28,10 @@ struct Field {
   static constexpr std::size_t bytes = (bit_offset % 8 + width + 7) / 8;
   static constexpr std::size_t shift = 8 * bytes - bit_offset % 8 - width;
   static constexpr std::uint64_t mask = ~std::uint64_t{0} >> (64 - width);
-  static_assert(bytes <= 8);
+  using Word = plumbing::Word<bytes>;
 
   static constexpr std::uint64_t load(const std::byte* header) {
-    std::uint64_t word = 0;
-#pragma GCC unroll 8
-    for (std::size_t index = 0; index < bytes; ++index) {
-      word = word << 8 | static_cast<std::uint8_t>(header[first + index]);
-    }
-    return word;
+    return Word::load(header + first);
   }
 };
 
