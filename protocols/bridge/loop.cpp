@@ -16,7 +16,7 @@ Status Loop::run() {
 
 Status Loop::turn(Deadline deadline) {
   WEFT_CHECK(status_);
-  if (!timers_.empty()) deadline = std::min(deadline.when(), timers_.begin()->first);
+  if (const auto earliest = timers_.earliest()) deadline = std::min(deadline.when(), *earliest);
   const int count =
       epoll_wait(epoll_.number(), events_.data(), events_.size(), deadline.poll_timeout());
   if (count < 0 && errno != EINTR) return fail("epoll_wait", errno);
@@ -29,20 +29,8 @@ Status Loop::turn(Deadline deadline) {
       watch->on_ready_();
     }
   }
-  fire_timers();
+  if (timers_.earliest()) timers_.run_due();
   return {};
-}
-
-void Loop::fire_timers() {
-  if (timers_.empty()) return;
-  const Clock::time_point now = Clock::now();
-  // The count keeps a timer that restarts itself from starving the descriptors.
-  for (std::size_t left = timers_.size(); left > 0 && !timers_.empty(); --left) {
-    const auto [when, timer] = *timers_.begin();
-    if (when > now) break;
-    timer->stop();
-    timer->on_due_();
-  }
 }
 
 Status Watch::start(int fd, std::uint32_t events) {
@@ -66,12 +54,7 @@ void Watch::stop() {
 
 void Timer::start(Deadline deadline) {
   stop();
-  if (!deadline.is_never()) entry_ = loop_.timers_.emplace(deadline.when(), this);
-}
-
-void Timer::stop() {
-  if (entry_) loop_.timers_.erase(*entry_);
-  entry_.reset();
+  if (!deadline.is_never()) timer_.start_at(deadline.when());
 }
 
 }  // namespace weft::bridge

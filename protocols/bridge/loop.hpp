@@ -6,11 +6,10 @@
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <map>
-#include <optional>
 #include <span>
 
 #include "weft/deadline.hpp"
+#include "weft/plumbing/timers.hpp"
 #include "weft/plumbing/unique_fd.hpp"
 #include "weft/result.hpp"
 
@@ -34,9 +33,12 @@ class Loop {
  private:
   friend class Timer;
   friend class Watch;
-  using Timers = std::multimap<Clock::time_point, Timer*>;
 
-  void fire_timers();
+  class Timers final : public plumbing::Timers {
+    Clock::time_point now() const override { return Clock::now(); }
+    // Each turn asks for the earliest before it sleeps.
+    void on_earliest(Clock::time_point /*deadline*/) override {}
+  };
 
   UniqueFd epoll_;
   /// Why there is no `epoll_`.
@@ -72,23 +74,17 @@ class Watch {
 /// Calls back once for each `start`, to the millisecond and never early.
 class Timer {
  public:
-  Timer(Loop& loop, std::function<void()> on_due) : loop_(loop), on_due_(std::move(on_due)) {}
-  Timer(Timer&&) = delete;
-  ~Timer() { stop(); }
+  Timer(Loop& loop, std::function<void()> on_due) : timer_(loop.timers_, std::move(on_due)) {}
 
   /// Replaces any earlier deadline.
   void start(Deadline deadline);
   /// Calls back once the descriptors that are ready have been served.
   void start_now() { start(Clock::now()); }
-  void stop();
-  bool is_running() const { return entry_.has_value(); }
+  void stop() { timer_.cancel(); }
+  bool is_running() const { return timer_.running(); }
 
  private:
-  friend class Loop;
-
-  Loop& loop_;
-  std::function<void()> on_due_;
-  std::optional<Loop::Timers::iterator> entry_;
+  plumbing::Timer timer_;
 };
 
 }  // namespace weft::bridge
