@@ -2,12 +2,14 @@
 #
 #   make            build build/bin/weft, usable in place
 #   make demo       show stock perftest running on Weft
-#   make test       lint and every test; the parts are test-release, test-programs, test-fuzz,
-#                   test-asan and test-tsan, and PYTEST_FLAGS='-k rping' narrows test-programs
+#   make test       lint, and every scenario on its main paths; the parts are test-release,
+#                   test-programs, test-fuzz, test-asan and test-tsan, and
+#                   PYTEST_FLAGS='-k rping' narrows test-programs
 #   make interop    test against Linux's rxe and siw in an emulated guest; needs root
 #   make fuzz       fuzz each parser for FUZZ_SECONDS
-#   make soak       the long form of tests/soak, plain and under both sanitizers (the parts are
-#                   soak-release, soak-asan and soak-tsan), then fuzz for SOAK_FUZZ_SECONDS
+#   make soak       what `make test` leaves out: the secondary paths, the long form of tests/soak
+#                   and the other sanitized suites (the parts are soak-release, soak-asan and
+#                   soak-tsan), then fuzz for SOAK_FUZZ_SECONDS
 #   make bench      measure against peers; BENCH_FLAGS=--help lists the choices
 #   make lint       formatting and static checks
 #   make package    build/weft_VERSION_ARCH.deb
@@ -20,7 +22,10 @@ PYTHON ?= /usr/bin/python3
 BUILD = cmake --build $(1) --parallel $(JOBS)
 CTEST = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 300
 LINT = PYTHON=$(PYTHON) JOBS=$(JOBS) nice scripts/lint build
-FULL_SOAK = --build-config Full --tests-regex '^full-soak' --verbose
+# `make test` gives the sanitizers only the library's own suites.
+LIBRARY_TARGETS = weft ibverbs rdmacm unit_test verbs_test rsocket_test
+LIBRARY_TESTS = unit|verbs|rsocket
+FULL_SOAK = --build-config Full --exclude-regex '^($(LIBRARY_TESTS)|soak)' --verbose
 # GCC 12's sanitizers cannot start under the wider address randomisation of newer kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
@@ -65,8 +70,8 @@ test-fuzz: needs-fuzz
 test-tsan soak-tsan: export TSAN_OPTIONS = atexit_sleep_ms=0
 test-asan test-tsan: test-%: needs-test
 	cmake --preset $*
-	$(FIXED_ADDRESSES) $(call BUILD,build-$*)
-	$(FIXED_ADDRESSES) $(call CTEST,build-$*)
+	$(FIXED_ADDRESSES) $(call BUILD,build-$*) --target $(LIBRARY_TARGETS)
+	$(FIXED_ADDRESSES) $(call CTEST,build-$*) --tests-regex '^($(LIBRARY_TESTS))'
 
 interop: needs-interop build-tests
 	$(PYTHON) -m pytest tests/interop $(PYTEST_FLAGS)
@@ -77,13 +82,12 @@ fuzz: needs-fuzz
 soak: soak-release soak-asan soak-tsan
 	$(MAKE) fuzz FUZZ_SECONDS=$(SOAK_FUZZ_SECONDS)
 
-soak-release: configure-tests
-	$(call BUILD,build) --target soak_test
+soak-release: build-tests
 	$(call CTEST,build) $(FULL_SOAK)
 
 soak-asan soak-tsan: soak-%: needs-test
 	cmake --preset $*
-	$(FIXED_ADDRESSES) $(call BUILD,build-$*) --target soak_test
+	$(FIXED_ADDRESSES) $(call BUILD,build-$*)
 	$(FIXED_ADDRESSES) $(call CTEST,build-$*) $(FULL_SOAK)
 
 bench: needs-bench all

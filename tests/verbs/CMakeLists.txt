@@ -34,15 +34,22 @@ if(NOT uid EQUAL 0)
   message(STATUS "Not root: the verbs suite will not change users, or meet a peer of another user")
 endif()
 
+function(verbs_run test only without)
+  list(JOIN only ":" only)
+  list(JOIN without ":" without)
+  add_test(NAME ${test}
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolated
+            ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run ${path_RUN} --
+            $<TARGET_FILE:verbs_test> --gtest_brief=1 --gtest_filter=${only}-${without} ${path_FLAGS}
+    ${ARGN})
+  set_tests_properties(${test} PROPERTIES TIMEOUT 900)
+endfunction()
+
 # Runs the whole suite once, in a network of its own: RUN gives options of `weft run`, FLAGS those
-# of verbs_test, and WITHOUT the cases that do not apply, as GoogleTest patterns. SANITIZED names
-# the only cases that are worth a sanitizer's time.
+# of verbs_test, and WITHOUT the cases that do not apply, as GoogleTest patterns. BRIEF names the
+# cases that set a secondary path apart; the rest then run only in the configuration Full.
 function(verbs_path name)
-  cmake_parse_arguments(PARSE_ARGV 1 path "" "" "RUN;FLAGS;WITHOUT;SANITIZED")
-  set(only "*")
-  if(WEFT_SANITIZE AND path_SANITIZED)
-    list(JOIN path_SANITIZED ":" only)
-  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 path "" "" "RUN;FLAGS;WITHOUT;BRIEF")
   list(APPEND path_WITHOUT ${left_out})
   if(NOT name MATCHES iwarp)
     list(APPEND path_WITHOUT Iwarp*)
@@ -50,39 +57,46 @@ function(verbs_path name)
   if(NOT name STREQUAL share-pages)
     list(APPEND path_WITHOUT SharedPages.*)
   endif()
-  list(JOIN path_WITHOUT ":" without)
-  add_test(NAME verbs.${name}
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolated
-            ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run ${path_RUN} --
-            $<TARGET_FILE:verbs_test> --gtest_brief=1 --gtest_filter=${only}-${without} ${path_FLAGS})
-  set_tests_properties(verbs.${name} PROPERTIES TIMEOUT 900)
+  if(path_BRIEF)
+    verbs_run(verbs.${name} "${path_BRIEF}" "${path_WITHOUT}")
+    verbs_run(full-verbs.${name} "*" "${path_WITHOUT}" CONFIGURATIONS Full)
+  else()
+    verbs_run(verbs.${name} "*" "${path_WITHOUT}")
+  endif()
 endfunction()
 
 verbs_path(default)
 verbs_path(share-pages RUN --share-pages WITHOUT Huge.*
-           SANITIZED SharedPages.* OneSided.* Revoke.* Region.*)
-verbs_path(seccomp FLAGS --forbid-process-vm
-           SANITIZED OneSided.* Revoke.* OnDemand.* PinnedBlock.*)
-verbs_path(roce RUN --wire roce FLAGS --address=10.88.0.1 --address6=fd88::1 WITHOUT *OnOneHost.*)
+           BRIEF SharedPages.* OneSided.* Revoke.* Region.*)
+verbs_path(seccomp FLAGS --forbid-process-vm BRIEF OneSided.* Revoke.* OnDemand.* PinnedBlock.*)
+
+set(on_wires "")
+if(WEFT_SANITIZE MATCHES thread)
+  set(on_wires BRIEF *Thread* Cancel.* Channel.* RandomTraffic.* CmConnect.* CmDisconnect.* Iwarp*)
+endif()
+verbs_path(roce RUN --wire roce FLAGS --address=10.88.0.1 --address6=fd88::1 WITHOUT *OnOneHost.*
+           ${on_wires})
 
 include(not_on_iwarp.cmake)
-verbs_path(iwarp RUN --wire iwarp WITHOUT ${not_on_iwarp})
+verbs_path(iwarp RUN --wire iwarp WITHOUT ${not_on_iwarp} ${on_wires})
 
 # The other paths reach little code that those do not, and sanitizers are slow.
 if(WEFT_SANITIZE)
   return()
 endif()
 
-verbs_path(rings-only RUN --rings-only)
+verbs_path(rings-only RUN --rings-only BRIEF OneSided.* RcSend.* RandomTraffic.*)
 verbs_path(iwarp-crc RUN --wire iwarp --mpa-crc FLAGS --address=10.88.0.1
-           WITHOUT ${not_on_iwarp} Huge.*)
-verbs_path(infiniband RUN --link infiniband)
+           WITHOUT ${not_on_iwarp} Huge.* BRIEF Iwarp* OneSided.* RcSend.*)
+verbs_path(infiniband RUN --link infiniband
+           BRIEF Device.* QpState.* Mistake.* Ud.* Multicast.* CmConnect.*)
 # GID 4 is the first after the four that stand for the IPv4 address. Three cases name an IPv4
 # wildcard or group.
 verbs_path(roce-ipv6 RUN --wire roce FLAGS --gid-index=4 --address=fd88::1 --address6=fd88::1
            WITHOUT *OnOneHost.* Huge.* CmBind.TheWildcardAndA* CmConnect.ReachesAWildcardListener
-                   CmDatagram.ReachesAGroupThatWasJoined)
+                   CmDatagram.ReachesAGroupThatWasJoined
+           BRIEF RcSend.* Ud.* Multicast.* CmConnect.*)
 
 if(uid EQUAL 0)
-  verbs_path(other-user FLAGS --peer-uid=65534)
+  verbs_path(other-user FLAGS --peer-uid=65534 BRIEF OneSided.* RcSend.* CmConnect.* Undumpable.*)
 endif()
