@@ -10,7 +10,7 @@ namespace weft::bench {
 namespace {
 
 constexpr int stream_blocks = 3000;
-constexpr sdp::StreamOptions options{.coalesce = false};
+const sdp::StreamOptions options{.coalesce = false};
 
 Result<sdp::Stream> open_stream(bool server, const Address& address) {
   if (!server) return sdp::Stream::connect(address, options);

@@ -15,7 +15,7 @@ using namespace test;
 using testing::HasSubstr;
 
 constexpr std::size_t large = 1 << 20;
-constexpr StreamOptions usual{.timeout = patience, .spin = 20us};
+const StreamOptions usual{.timeout = patience, .spin = 20us};
 
 std::string noise(std::size_t size, unsigned seed = 1) {
   std::mt19937_64 random(seed);
