@@ -29,6 +29,48 @@ Status check_extensions(const ibv_cq_init_attr_ex& attributes) {
   return {};
 }
 
+/// Runs a step of an event loop, which must not wait for the control path.
+template <class Body>
+auto among_events(Body body) noexcept -> decltype(body()) try {
+  if (library.unwatched.load(std::memory_order_relaxed) != nullptr) {
+    const Lock held(library.locks.events);
+    if (!debug::watching()) return body();
+  }
+  return locked(body);
+} catch (const std::exception&) {
+  return fail(ENOMEM);
+}
+
+Result<int> descriptor_of(ibv_comp_channel* channel) {
+  WEFT_TRY(handle, handle_of<ChannelHandle>(channel));
+  return handle->object().events().descriptor();
+}
+
+/// Null if the token's event has been withdrawn.
+Result<ibv_cq*> take_event(ibv_comp_channel* channel, void** cq_context) {
+  WEFT_TRY(handle, handle_of<ChannelHandle>(channel));
+  const std::optional<verbs::CompletionQueue*> queue = handle->object().events().pop();
+  if (!queue) return nullptr;
+  ++(*queue)->unacknowledged;
+  auto* const cq = static_cast<ibv_cq*>((*queue)->face);
+  *cq_context = cq->cq_context;
+  race_detector::take_up(cq);
+  return cq;
+}
+
+Status get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
+  const debug::CallScope scope("ibv_get_cq_event");
+  WEFT_CHECK(scope.admit());
+  for (;;) {
+    WEFT_TRY(descriptor, among_events([=] { return descriptor_of(channel); }));
+    WEFT_CHECK(EventTokens::await(descriptor));
+    WEFT_TRY(taken, among_events([=] { return take_event(channel, cq_context); }));
+    if (taken == nullptr) continue;
+    *cq = taken;
+    return {};
+  }
+}
+
 }  // namespace
 
 Result<ibv_comp_channel*> create_channel(ibv_context* context) {
@@ -61,8 +103,6 @@ Result<ibv_cq*> create_cq(ibv_context* context, const ibv_cq_init_attr_ex& attri
   cq.cq_context = attributes.cq_context;
   cq.cqe = size_to_tell(attributes.cqe, handle->object().capacity());
   install_extended_polling(cq);
-  handle->storage.queue = &handle->object();
-  handle->storage.progress = &library.session->adapter->progress();
   return handle->face();
 }
 
@@ -90,6 +130,7 @@ WEFT_EXPORT ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_contex
 WEFT_EXPORT int ibv_resize_cq(ibv_cq* cq, int cqe) {
   return errno_or_zero(locked("ibv_resize_cq", [&]() -> Status {
     WEFT_TRY(handle, handle_of<CqHandle>(cq));
+    const verbs::Custody custody(handle->object());
     WEFT_CHECK(handle->object().resize(cqe));
     cq->cqe = size_to_tell(cqe, handle->object().capacity());
     return {};
@@ -99,28 +140,16 @@ WEFT_EXPORT int ibv_resize_cq(ibv_cq* cq, int cqe) {
 WEFT_EXPORT int ibv_destroy_cq(ibv_cq* cq) { return destroy_call<CqHandle>("ibv_destroy_cq", cq); }
 
 WEFT_EXPORT int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
-  const auto locate = [&]() -> Result<int> {
-    WEFT_TRY(handle, handle_of<ChannelHandle>(channel));
-    return handle->object().events().descriptor();
-  };
-  const auto take = [&]() -> Result<bool> {
-    WEFT_TRY(handle, handle_of<ChannelHandle>(channel));
-    const std::optional<verbs::CompletionQueue*> queue = handle->object().events().pop();
-    if (!queue) return false;
-    ++(*queue)->unacknowledged;
-    *cq = static_cast<ibv_cq*>((*queue)->face);
-    *cq_context = (*cq)->cq_context;
-    race_detector::take_up(*cq);
-    return true;
-  };
-  return minus_one_or_zero(await_event("ibv_get_cq_event", locate, take));
+  return minus_one_or_zero(get_cq_event(channel, cq, cq_context));
 }
 
 WEFT_EXPORT void ibv_ack_cq_events(ibv_cq* cq, unsigned nevents) {
-  (void)locked("ibv_ack_cq_events", [&]() -> Status {
+  const debug::CallScope scope("ibv_ack_cq_events");
+  if (!scope.admit()) return;
+  (void)among_events([=]() -> Status {
     WEFT_TRY(handle, handle_of<CqHandle>(cq));
-    std::uint32_t& unacknowledged = handle->object().unacknowledged;
-    unacknowledged -= std::min(unacknowledged, nevents);
+    std::atomic<std::uint32_t>& unacknowledged = handle->object().unacknowledged;
+    unacknowledged -= std::min(unacknowledged.load(), nevents);
     library.acknowledged.notify_all();
     return {};
   });

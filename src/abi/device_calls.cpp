@@ -25,10 +25,10 @@ constinit std::atomic<ContextListing*> listed_contexts{nullptr};
 
 /// Writes only on a change, because other threads read the device without the lock.
 void take_on_kind(const Settings& settings) {
-  const bool iwarp = settings.wire == Wire::iwarp;
-  if (iwarp == (weft0.device.node_type == IBV_NODE_RNIC)) return;
-  weft0.device.node_type = iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
-  weft0.device.transport_type = iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
+  const verbs::Dialect dialect = adapter::dialect_for(settings);
+  if (weft0.device.node_type == dialect.node_type) return;
+  weft0.device.node_type = dialect.node_type;
+  weft0.device.transport_type = dialect.transport_type;
 }
 
 Result<ContextHandle*> add_context(Session& session, ibv_context* inherited) {
@@ -46,7 +46,7 @@ Result<ContextHandle*> add_context(Session& session, ibv_context* inherited) {
                       .abi_compat = __VERBS_ABI_IS_EXTENDED};
   for (const auto install :
        {install_queries, install_domain_calls, install_memory_calls, install_cq_calls,
-        install_srq_calls, install_qp_calls, install_data_path}) {
+        install_srq_calls, install_qp_calls, install_posting, install_polling}) {
     install(extended);
   }
   return &handle;

@@ -39,9 +39,9 @@ void start_afresh() {
   const int saved = errno;
   std::construct_at(&library);
   library.process = process;
-  if (race_detector::is_present()) library.mutex.hide_from_race_detector();
   // With larger pages only the handler is left, which is soon enough for any that came after it.
-  if (getpagesize() == sizeof library) madvise(&library, sizeof library, MADV_WIPEONFORK);
+  if (getpagesize() == alignof(Library)) madvise(&library, sizeof library, MADV_WIPEONFORK);
+  inspect::restart_explanations();
   pin::start_afresh();
   if (const std::unique_ptr<Copies> all{std::exchange(copies_for_child, nullptr)}) {
     for (PrivateCopies& copies : *all) {

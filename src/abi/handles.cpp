@@ -1,7 +1,6 @@
 #include "abi/handles.hpp"
 
-#include "abi/debug/hooks.hpp"
-#include "base/race_detector.hpp"
+#include "abi/library.hpp"
 #include "verbs/limits.hpp"
 
 namespace weft::abi {
@@ -17,8 +16,13 @@ void HandleTable::insert(const void* face, std::unique_ptr<HandleBase> handle) {
     by_number_.emplace_back();
     free_numbers_.push_back(by_number_.size() - 1);
   }
-  HandleBase& added = *by_face_.emplace(face, std::move(handle)).first->second;
+  HandleBase& added = *handle;
   added.number = free_numbers_.back();
+  added.set_session(library.session);
+  {
+    const Lock held(library.locks.events);
+    by_face_.emplace(face, std::move(handle));
+  }
   free_numbers_.pop_back();
   by_number_[added.number] = {face, &added};
   ++count;
@@ -27,8 +31,11 @@ void HandleTable::insert(const void* face, std::unique_ptr<HandleBase> handle) {
 }
 
 void HandleTable::remove(const void* face) {
+  Lock held(library.locks.events);
   auto node = by_face_.extract(face);
-  const HandleBase& handle = *node.mapped();
+  held.unlock();
+  HandleBase& handle = *node.mapped();
+  handle.set_session(nullptr);
   by_number_[handle.number] = {};
   free_numbers_.push_back(handle.number);
   --counts_[handle.kind];
@@ -39,7 +46,9 @@ void HandleTable::remove_all_in(const verbs::Context& context) {
   for (bool removed = true; std::exchange(removed, false);) {
     for (const Numbered& entry : by_number_) {
       verbs::Object* const object = entry.handle == nullptr ? nullptr : entry.handle->owned.get();
-      if (object == nullptr || &object->context() != &context || object->users() != 0) continue;
+      if (object == nullptr || &object->context() != &context) continue;
+      const verbs::Custody custody(*object);
+      if (object->users() != 0) continue;
       object->withdraw_events();
       remove(entry.face);
       removed = true;

@@ -10,8 +10,18 @@
 
 namespace weft::abi {
 
+struct Session;
+
+/// Lies behind a structure that posts and polls come by, and takes them to its object without a lock.
+template <class Object>
+struct Shortcut {
+  const Session* session;  // null once it has been destroyed
+  Object* object;
+};
+
 struct HandleBase : Pinned {
   virtual ~HandleBase() = default;
+  virtual void set_session(const Session* /*session*/) {}
 
   const char* kind = nullptr;  // compared by address
   std::uint32_t number = 0;
@@ -24,15 +34,20 @@ template <class Face, class Object, class Storage = Face>
 struct Handle : HandleBase {
   using FaceType = Face;
   using ObjectType = Object;
+  using StorageType = Storage;
 
   Face* face() { return reinterpret_cast<Face*>(&storage); }
   Object& object() const { return static_cast<Object&>(*owned); }
+  void set_session(const Session* session) override {
+    if constexpr (requires { storage.shortcut; }) storage.shortcut = {session, &object()};
+  }
 
   Storage storage{};
 };
 
 /// Every handle that the program holds. A pointer is looked up before it is followed, so a stale
-/// or invented one gives an error.
+/// or invented one gives an error. It changes under the control lock and that of the events, so
+/// either is enough for finding.
 class HandleTable {
  public:
   template <class H>
@@ -68,7 +83,7 @@ class HandleTable {
     return static_cast<H*>(found->second.get());
   }
 
-  /// For posts and polls, which reach us through the structure and so have followed it already.
+  /// For watched posts and polls, which reach us through the structure and so have followed it already.
   template <class H>
   H* find_quickly(const typename H::FaceType* face) const {
     const std::uint32_t number = face->handle;

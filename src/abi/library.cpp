@@ -16,11 +16,17 @@ namespace {
 /// The open session, or else the one that was inherited last. It outlasts a fork.
 constinit const Session* newest_session = nullptr;
 
+Session* replace_session(Session* next) {
+  const Lock held(library.locks.events);
+  library.unwatched = debug::watching() ? nullptr : next;
+  return std::exchange(library.session, next);
+}
+
 void run_at_exit(void (*last_words)()) {
   // A signal handler that calls exit may have interrupted this very thread inside the lock.
-  if (library.mutex.is_held_by_caller()) return;
+  if (library.locks.caller_holds_any()) return;
   const Instant give_up = Clock::now() + std::chrono::milliseconds{100};
-  Lock held(library.mutex, std::try_to_lock);
+  Lock held(library.locks.control, std::try_to_lock);
   while (!held && Clock::now() < give_up && sched_yield() == 0) (void)held.try_lock();
   if (!held) return;
   try {
@@ -63,14 +69,14 @@ Result<Session*> open_session() {
 
   auto session = std::make_unique<Session>();
   Result<std::unique_ptr<adapter::Adapter>> adapter =
-      adapter::Adapter::open(library.mutex, settings);
+      adapter::Adapter::open(library.locks, settings);
   if (!adapter) {
     return inspect::refuse(adapter.error().value, "the device cannot be opened: {}",
                            errno_text(adapter.error().value));
   }
   session->adapter = std::move(*adapter);
   session->inherited = std::exchange(newest_session, session.get());
-  library.session = session.release();
+  replace_session(session.release());
   if (settings.share_pages) expect_shared_pages();
   if (settings.share_pages) expect_cut_mappings();
   debug::on_session_opened(*library.session);
@@ -80,7 +86,7 @@ Result<Session*> open_session() {
 void close_session_if_unused(Lock& held) {
   if (library.session == nullptr || !library.session->adapter->device().contexts.empty()) return;
   debug::on_session_closing();
-  const std::unique_ptr<Session> session(std::exchange(library.session, nullptr));
+  const std::unique_ptr<Session> session(replace_session(nullptr));
   newest_session = session->inherited;
   session->adapter->stop(held);
 }
@@ -99,7 +105,9 @@ void await_acknowledgements(Lock& held, const char* kind, const void* face,
                             const std::function<bool()>& settled) {
   // Another thread is usually just about to acknowledge, and that deserves no line.
   const Instant overdue = Clock::now() + std::chrono::seconds{1};
-  for (bool explained = false; !settled();) {
+  for (bool explained = false;;) {
+    const std::uint32_t ticket = library.acknowledged.ticket();
+    if (settled()) break;
     if (!explained && Clock::now() >= overdue) {
       explained = true;
       if (debug::on_blocked(face)) continue;
@@ -108,7 +116,7 @@ void await_acknowledgements(Lock& held, const char* kind, const void* face,
           "it",
           kind);
     }
-    library.acknowledged.wait(held, !explained);
+    library.acknowledged.wait(held, ticket, !explained);
   }
   race_detector::take_up(face);
 }

@@ -28,18 +28,21 @@ struct Session {
   const Session* inherited = nullptr;
 };
 
-/// Needs no construction or destruction, so that exit cannot race. It has a page to itself, which
+/// Needs no construction or destruction, so that exit cannot race. It has its pages to itself, which
 /// the kernel zeroes in a forked child.
 struct alignas(4096) Library {
-  Mutex mutex;
+  /// Changing it needs the lock of the events too, and that is enough for reading it.
   Session* session = nullptr;
-  Condition acknowledged;
+  /// The same for posts and polls, which go straight to their engine. Null while calls are watched.
+  std::atomic<const Session*> unwatched{nullptr};
   /// 0 until the rest of the process's state has been made its own.
   std::atomic<pid_t> process{0};
+  Locks locks;
+  Condition acknowledged;
 };
 extern constinit Library library;
 
-/// Call before taking the lock for anything but a post or a poll, or a `dlopen` could deadlock with
+/// Call before taking a lock for anything but a post or a poll, or a `dlopen` could deadlock with
 /// it, or a forked child use what is its parent's.
 void prepare_to_lock();
 
@@ -60,12 +63,16 @@ Result<H*> handle_of(const typename H::FaceType* face) {
   return handle;
 }
 
-/// Runs a call of the control path under the lock. `body` may take the Lock, to wait.
+inline void finish_pending() {
+  if (library.session != nullptr) library.session->adapter->finish();
+}
+
+/// Runs a call of the control path under the control lock. `body` may take the Lock, to wait.
 template <class Body>
 auto locked(Body&& body) noexcept {
   const NoCancel guard;
   prepare_to_lock();
-  Lock held(library.mutex);
+  Lock held(library.locks.control);
   const auto run = [&] {
     if constexpr (std::is_invocable_v<Body, Lock&>) {
       return body(held);
@@ -75,8 +82,9 @@ auto locked(Body&& body) noexcept {
   };
   using Outcome = decltype(run());
   try {
+    finish_pending();
     Outcome outcome = run();
-    if (library.session != nullptr) library.session->adapter->device().agenda.run_all();
+    finish_pending();
     return outcome;
   } catch (const std::exception&) {
     return Outcome(fail(ENOMEM));

@@ -33,6 +33,12 @@ Region::Range host_range(void* address, std::size_t length, std::uint64_t iova,
   return {address, length, iova, access, is_in_file(pin::Span::of(address, length))};
 }
 
+/// Faulting in a large range takes long, and nobody must wait for that.
+Result<const Backing*> examine(const Region::Range& range, const char* call, Lock& held) {
+  const Released meanwhile(held);
+  return Region::examine(range, call);
+}
+
 Status admit_pinning(const Region::Range& range, const Region* replaced = nullptr) {
   if ((range.access & IBV_ACCESS_ON_DEMAND) != 0) return {};
   return debug::admit_pinning(range.memory, range.length, replaced);
@@ -47,17 +53,23 @@ ibv_mr* alloc_null_mr(ibv_pd* pd) {
 
 int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* list,
               std::uint32_t count) {
-  return errno_or_zero(locked("ibv_advise_mr", [&]() -> Status {
-    WEFT_TRY(domain, handle_of<DomainHandle>(pd));
+  return errno_or_zero(locked("ibv_advise_mr", [&](Lock& held) -> Status {
+    WEFT_CHECK(handle_of<DomainHandle>(pd));
     const std::uint32_t kind = verbs::raw_value(advice);
     if (kind > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
       return refuse(EOPNOTSUPP, "ibv_advise_mr: advice {} is unknown", kind);
     if ((flags & ~IBV_ADVISE_MR_FLAG_FLUSH) != 0)
       return refuse(EINVAL, "ibv_advise_mr: the flags {:#x} are unknown", flags);
     for (const ibv_sge& part : std::span(list, count)) {
-      WEFT_CHECK(Region::prefetch(domain->object(), part,
-                                  kind == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE,
-                                  kind != IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT));
+      const bool write = kind == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
+      WEFT_TRY(domain, handle_of<DomainHandle>(pd));
+      WEFT_TRY(pages, Region::locate_for_prefetch(domain->object(), part, write));
+      if (kind == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) continue;
+      const Released meanwhile(held);
+      if (!fault_in(pages.data, pages.length, write)) {
+        return refuse(EFAULT, "ibv_advise_mr: the {} bytes at {:#x} are not all mapped{}",
+                      part.length, part.addr, write ? " and writable" : "");
+      }
     }
     return {};
   }));
@@ -82,8 +94,8 @@ ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) {
 
 int dealloc_mw(ibv_mw* mw) {
   return errno_or_zero(locked("ibv_dealloc_mw", [&](Lock& held) -> Status {
-    WEFT_CHECK(handle_of<WindowHandle>(mw));
-    catch_up();
+    WEFT_TRY(window, handle_of<WindowHandle>(mw));
+    catch_up(window->object());
     return destroy<WindowHandle>(mw, held);
   }));
 }
@@ -150,10 +162,9 @@ ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, size_t length, u
 }
 
 Status reregister(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
-                  int access) {
-  WEFT_TRY(handle, handle_of<RegionHandle>(mr));
-  Region& region = handle->object();
-  Region::Range range = region.range();
+                  int access, Lock& held) {
+  WEFT_TRY(before, handle_of<RegionHandle>(mr));
+  Region::Range range = before->object().range();
   const bool translated = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
   range = translated
               ? host_range(address, length, reinterpret_cast<std::uintptr_t>(address), range.access)
@@ -161,9 +172,19 @@ Status reregister(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t 
   if ((flags & IBV_REREG_MR_CHANGE_ACCESS) != 0) range.access = access;
   if ((flags & IBV_REREG_MR_CHANGE_PD) == 0) pd = mr->pd;
   WEFT_CHECK(handle_of<DomainHandle>(pd));
+  WEFT_CHECK(admit_pinning(range, &before->object()));
+  {
+    const verbs::Custody custody(before->object());
+    WEFT_CHECK(before->object().check_changeable());
+  }
+  const bool keeps_pages = before->object().keeps_pages(range, translated);
+  settle_region(before->object(), held);
+  WEFT_TRY(backing, keeps_pages ? Result<const Backing*>(nullptr) : examine(range, "ibv_rereg_mr", held));
+
+  WEFT_TRY(handle, handle_of<RegionHandle>(mr));
+  Region& region = handle->object();
   WEFT_TRY(domain, parent_of<DomainHandle>(pd, region.context()));
-  WEFT_CHECK(admit_pinning(range, &region));
-  WEFT_CHECK(region.reregister(*domain, range, translated));
+  WEFT_CHECK(region.reregister(*domain, range, backing, translated));
   describe(*mr, pd, range.memory, region);
   return {};
 }
@@ -184,14 +205,12 @@ void install_memory_calls(verbs_context& context) {
 WEFT_EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, std::uint64_t iova,
                                      unsigned access) {
   const Region::Range range = host_range(addr, length, iova, access);
-  // Faulting in a large range takes long, and traffic should flow meanwhile. The check under the
-  // lock is then quick.
-  Region::warm_up(range);
-  return pointer_or_null(locked("ibv_reg_mr_iova2", [&]() -> Result<ibv_mr*> {
-    WEFT_TRY(domain, handle_of<DomainHandle>(pd));
+  return pointer_or_null(locked("ibv_reg_mr_iova2", [&](Lock& held) -> Result<ibv_mr*> {
+    WEFT_CHECK(handle_of<DomainHandle>(pd));
     WEFT_CHECK(admit_pinning(range));
-    WEFT_TRY(region, Region::over_host_memory(domain->object(), range));
-    return publish(pd, addr, std::move(region));
+    WEFT_TRY(backing, examine(range, "ibv_reg_mr", held));
+    WEFT_TRY(domain, handle_of<DomainHandle>(pd));
+    return publish(pd, addr, std::make_unique<Region>(domain->object(), range, backing));
   }));
 }
 
@@ -214,9 +233,7 @@ WEFT_EXPORT int ibv_rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* addr, size
       return refuse(EINVAL, "ibv_rereg_mr: the flags {:#x} do not match the other arguments",
                     flags);
     }
-    WEFT_TRY(handle, handle_of<RegionHandle>(mr));
-    settle_region(handle->object(), held);
-    return reregister(mr, flags, pd, addr, length, access);
+    return reregister(mr, flags, pd, addr, length, access, held);
   });
   return errno_or_zero(status) == 0 ? 0 : IBV_REREG_MR_ERR_INPUT;
 }

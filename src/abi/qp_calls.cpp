@@ -10,7 +10,7 @@ using verbs::QueuePair;
 
 // Middleware tries vendor types and optional features and falls back, so most refusals here are
 // not explained.
-Result<ibv_qp_type> check_type_and_extensions(const ibv_qp_init_attr_ex& attributes, bool iwarp) {
+Result<ibv_qp_type> check_type_and_extensions(const ibv_qp_init_attr_ex& attributes, const verbs::Dialect& dialect) {
   const std::uint32_t type = verbs::raw_value(attributes.qp_type);
   if (type == IBV_QPT_RAW_PACKET)
     return refuse(EOPNOTSUPP, "ibv_create_qp: the device has no raw packet queue pairs");
@@ -26,7 +26,7 @@ Result<ibv_qp_type> check_type_and_extensions(const ibv_qp_init_attr_ex& attribu
       (has(IBV_QP_INIT_ATTR_CREATE_FLAGS) &&
        (attributes.create_flags & ~IBV_QP_CREATE_BLOCK_SELF_MCAST_LB) != 0) ||
       (has(IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
-       (attributes.send_ops_flags & ~RequestBuilder::operations_of(attributes.qp_type, iwarp)) !=
+       (attributes.send_ops_flags & ~RequestBuilder::operations_of(attributes.qp_type, dialect)) !=
            0)) {
     return fail(EOPNOTSUPP);
   }
@@ -35,7 +35,7 @@ Result<ibv_qp_type> check_type_and_extensions(const ibv_qp_init_attr_ex& attribu
 
 Result<QueuePair::Options> options_from(const ibv_qp_init_attr_ex& attributes,
                                         const verbs::Context& context) {
-  WEFT_TRY(type, check_type_and_extensions(attributes, context.device().port.iwarp));
+  WEFT_TRY(type, check_type_and_extensions(attributes, context.device().port.dialect));
   const auto has = [&](std::uint32_t field) { return (attributes.comp_mask & field) != 0; };
   const bool sends = type != IBV_QPT_XRC_RECV;
   const bool receives = sends && type != IBV_QPT_XRC_SEND;
@@ -92,7 +92,7 @@ ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attributes) {
     }
     WEFT_TRY(domain, handle_of<XrcDomainHandle>(attributes->xrcd));
     const wire::Qpn number{attributes->qp_num};
-    if (number.slot() != owner->context.device().slot) {
+    if (!owner->context.device().queue_pairs.has_slot(number.slot())) {
       return refuse(EOPNOTSUPP,
                     "ibv_open_qp: QP {:#x} is not in this process, and Weft cannot share an XRC "
                     "domain between processes",
@@ -162,6 +162,7 @@ Status modify_qp(ibv_qp* qp, const ibv_qp_attr& attributes, int mask) {
   if (debug::device_removed() &&
       ((mask & IBV_QP_STATE) == 0 || verbs::raw_value(attributes.qp_state) != IBV_QPS_ERR))
     return fail(EIO);
+  const verbs::Custody custody(handle->object());
   WEFT_CHECK(handle->object().modify(attributes, mask));
   if ((mask & IBV_QP_STATE) != 0) qp->state = attributes.qp_state;
   if (handle->object().state() == IBV_QPS_RESET) debug::on_reset(handle->object());
@@ -212,7 +213,7 @@ WEFT_EXPORT int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
     if ((attr_mask & IBV_QP_STATE) != 0 && (state == IBV_QPS_RESET || state == IBV_QPS_ERR)) {
       settle_queue_pair(handle->object(), held);
     } else {
-      catch_up();
+      catch_up(handle->object());
     }
     return modify_qp(qp, *attr, attr_mask);
   }));
@@ -223,6 +224,7 @@ WEFT_EXPORT int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/,
   return errno_or_zero(locked("ibv_query_qp", [&]() -> Status {
     WEFT_TRY(handle, handle_of<QpHandle>(qp));
     QueuePair& object = handle->object();
+    const verbs::Custody custody(object);
     *attr = object.attributes();
     attr->cur_qp_state = qp->state = object.state();
     attr->cap = sizes_of(*handle);

@@ -51,17 +51,18 @@ int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input
     constexpr std::uint32_t reliable = connected | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
     constexpr std::uint64_t kilohertz_of_nanoseconds = 1'000'000;
     const verbs::Port& port = handle->context.device().port;
+    const auto if_there_is = [&](ibv_qp_type type, std::uint32_t caps) { return port.dialect.has(type) ? caps : 0; };
     const ibv_device_attr basic = describe_device(port, library.session->adapter->settings());
     copy_out(into, size,
              ibv_device_attr_ex{
                  .orig_attr = basic,
                  .odp_caps = {IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
-                              {reliable, port.iwarp ? 0 : connected, port.iwarp ? 0 : datagram}},
+                              {reliable, if_there_is(IBV_QPT_UC, connected), if_there_is(IBV_QPT_UD, datagram)}},
                  .completion_timestamp_mask = UINT64_MAX,
                  .hca_core_clock = kilohertz_of_nanoseconds,
                  .device_cap_flags_ex = basic.device_cap_flags,
                  .max_dm_size = limits::device_memory_bytes,
-                 .xrc_odp_caps = port.iwarp ? 0 : reliable & ~IBV_ODP_SUPPORT_RECV,
+                 .xrc_odp_caps = if_there_is(IBV_QPT_XRC_RECV, reliable & ~IBV_ODP_SUPPORT_RECV),
                  .phys_port_cnt_ex = 1});
     return {};
   }));
@@ -70,7 +71,7 @@ int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input
 int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* into, size_t size) {
   return errno_or_zero(locked("ibv_query_port", [&]() -> Status {
     WEFT_TRY(device, device_with_port(context, port));
-    copy_out(into, size, describe_port(device->port, device->counters));
+    copy_out(into, size, describe_port(device->port, device->total_counters()));
     return {};
   }));
 }
@@ -103,7 +104,7 @@ ibv_device_attr describe_device(const verbs::Port& port, const Settings& setting
           IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_MEM_WINDOW |
           IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_XRC,
       .max_sge = limits::sges,
-      .max_sge_rd = limits::sges,
+      .max_sge_rd = static_cast<int>(port.dialect.read_sges),
       .max_cq = limits::objects,
       .max_cqe = limits::cq_entries,
       .max_mr = limits::objects,
@@ -123,13 +124,16 @@ ibv_device_attr describe_device(const verbs::Port& port, const Settings& setting
       .max_pkeys = 1,
       .local_ca_ack_delay = limits::ack_delay,
       .phys_port_cnt = 1};
-  if (!port.iwarp) return attributes;
-  attributes.device_cap_flags &=
-      ~(IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_XRC);
-  attributes.max_sge_rd = 1;
-  attributes.max_mcast_grp = attributes.max_mcast_qp_attach = 0;
-  attributes.max_total_mcast_qp_attach = attributes.max_ah = 0;
-  attributes.local_ca_ack_delay = 0;
+  if (!port.dialect.has(IBV_QPT_XRC_RECV)) attributes.device_cap_flags &= ~IBV_DEVICE_XRC;
+  if (!port.dialect.has(IBV_QPT_UD)) {
+    attributes.device_cap_flags &= ~IBV_DEVICE_BAD_QKEY_CNTR;
+    attributes.max_mcast_grp = attributes.max_mcast_qp_attach = 0;
+    attributes.max_total_mcast_qp_attach = attributes.max_ah = 0;
+  }
+  if (!port.dialect.has_packets) {
+    attributes.device_cap_flags &= ~IBV_DEVICE_RC_RNR_NAK_GEN;
+    attributes.local_ca_ack_delay = 0;
+  }
   return attributes;
 }
 

@@ -4,9 +4,9 @@
 
 namespace weft::abi {
 
-std::uint64_t RequestBuilder::operations_of(ibv_qp_type type, bool iwarp) {
+std::uint64_t RequestBuilder::operations_of(ibv_qp_type type, const verbs::Dialect& dialect) {
   // The flags have the opcodes' positions, but for the atomic write.
-  const std::uint64_t opcodes = verbs::SendQueue::opcodes_of(type, iwarp);
+  const std::uint64_t opcodes = verbs::SendQueue::opcodes_of(type, dialect);
   constexpr std::uint64_t atomic_write = std::uint64_t{1} << IBV_WR_ATOMIC_WRITE;
   return (opcodes & ~atomic_write) |
          ((opcodes & atomic_write) != 0 ? IBV_QP_EX_WITH_ATOMIC_WRITE : 0);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/mutex.hpp"
+#include "verbs/dialect.hpp"
 
 namespace weft::abi {
 
@@ -15,7 +16,7 @@ class RequestBuilder {
  public:
   static void install(ibv_qp_ex& qp);
   /// The IBV_QP_EX_WITH_* flags that a type supports.
-  static std::uint64_t operations_of(ibv_qp_type type, bool iwarp);
+  static std::uint64_t operations_of(ibv_qp_type type, const verbs::Dialect& dialect);
 
  private:
   static RequestBuilder& of(ibv_qp_ex* qp);
@@ -29,7 +30,7 @@ class RequestBuilder {
   int complete(ibv_qp* qp);
   void finish();
 
-  Mutex building_;  // held from ibv_wr_start to the end of the batch, as a provider would
+  Mutex building_{Mutex::Holder::program};  // held from ibv_wr_start to the end of the batch, as a provider would
   // Until complete(), sg_list and the addresses of inline data are offsets into the other two.
   std::vector<ibv_send_wr> requests_;
   std::vector<ibv_sge> sges_;

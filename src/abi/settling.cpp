@@ -20,22 +20,31 @@ struct Awaited {
 /// Zero once there is nothing to wait for.
 Duration patience_for(const Awaited& awaited) {
   QueuePair* const qp = library.session->adapter->device().queue_pairs.find(awaited.qp);
-  if (qp == nullptr || qp->state() != IBV_QPS_RTS) return {};
+  if (qp == nullptr) return {};
+  const verbs::Custody custody(*qp);
+  if (qp->state() != IBV_QPS_RTS) return {};
   const verbs::SendQueue& sends = qp->sends();
   const bool outstanding = awaited.end - sends.oldest() - 1 < sends.end() - sends.oldest();
   return outstanding ? qp->transport()->patience() : Duration{};
 }
 
+/// `only` is the one engine that matters, or null.
 template <class Concerns>
-void settle(Lock& held, Concerns concerns) {
+void settle(Lock& held, verbs::EngineCore* only, Concerns concerns) {
   std::vector<Awaited> all;
-  library.session->adapter->device().for_each_sender([&](QueuePair& qp) {
+  const auto note = [&](QueuePair& qp) {
     for (std::uint32_t end = qp.sends().end(); end != qp.sends().oldest(); --end) {
       if (concerns(qp, qp.sends()[end - 1])) return all.push_back({qp.number(), end});
     }
+  };
+  const Session* const session = library.session;
+  session->adapter->device().engines.for_each([&](verbs::EngineCore& engine) {
+    if (only != nullptr && only != &engine) return;
+    const Hold visiting(engine.mutex());
+    engine.for_each_sender(note);
   });
-  for (const Instant start = Clock::now(); library.session != nullptr;) {
-    catch_up();
+  for (const Instant start = Clock::now(); library.session == session;) {
+    session->adapter->catch_up(only);
     const Duration waited = Clock::now() - start;
     std::erase_if(all, [&](const Awaited& each) { return patience_for(each) <= waited; });
     if (all.empty()) return;
@@ -53,14 +62,14 @@ void settle(Lock& held, Concerns concerns) {
 
 }  // namespace
 
-void catch_up() { library.session->adapter->progress().catch_up(); }
+void catch_up(const verbs::Object& object) { library.session->adapter->catch_up(object.guardian()); }
 
 void settle_queue_pair(const QueuePair& qp, Lock& held) {
-  settle(held, [&](const QueuePair& each, const SendRequest&) { return &each == &qp; });
+  settle(held, &qp.engine(), [&](const QueuePair& each, const SendRequest&) { return &each == &qp; });
 }
 
 void settle_region(const verbs::Region& region, Lock& held) {
-  settle(held, [&](const QueuePair&, const SendRequest& request) {
+  settle(held, nullptr, [&](const QueuePair&, const SendRequest& request) {
     if (request.opcode == IBV_WR_BIND_MW) return request.binding.region_key == region.lkey();
     return !request.has(IBV_SEND_INLINE) &&
            std::ranges::count(request.sges(), region.lkey(), &ibv_sge::lkey) != 0;
@@ -68,7 +77,7 @@ void settle_region(const verbs::Region& region, Lock& held) {
 }
 
 void settle_context(const verbs::Context& context, Lock& held) {
-  settle(held,
+  settle(held, nullptr,
          [&](const QueuePair& each, const SendRequest&) { return &each.context() == &context; });
 }
 

@@ -9,8 +9,8 @@
 
 namespace weft::abi {
 
-/// Only takes in what has arrived, and keeps the lock.
-void catch_up();
+/// Only takes in what has arrived for the object's engine, and keeps the lock.
+void catch_up(const verbs::Object& object);
 
 void settle_queue_pair(const verbs::QueuePair& qp, Lock& held);
 void settle_region(const verbs::Region& region, Lock& held);

@@ -78,6 +78,7 @@ WEFT_EXPORT ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr
 WEFT_EXPORT int ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* srq_attr, int srq_attr_mask) {
   return errno_or_zero(locked("ibv_modify_srq", [&]() -> Status {
     WEFT_TRY(handle, handle_of<SrqHandle>(srq));
+    const verbs::Custody custody(handle->object());
     return handle->object().modify(*srq_attr, srq_attr_mask);
   }));
 }
@@ -85,6 +86,7 @@ WEFT_EXPORT int ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* srq_attr, int srq_att
 WEFT_EXPORT int ibv_query_srq(ibv_srq* srq, ibv_srq_attr* srq_attr) {
   return errno_or_zero(locked("ibv_query_srq", [&]() -> Status {
     WEFT_TRY(handle, handle_of<SrqHandle>(srq));
+    const verbs::Custody custody(handle->object());
     *srq_attr = handle->object().attributes();
     return {};
   }));

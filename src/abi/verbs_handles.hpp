@@ -1,4 +1,4 @@
-// The kinds of verbs handle, and the calls on them that rdma_cm makes too. All need the lock.
+// The kinds of verbs handle, and the calls on them that rdma_cm makes too. All need the control lock.
 #pragma once
 
 #include "abi/library.hpp"
@@ -65,24 +65,31 @@ struct WindowHandle : Handle<ibv_mw, verbs::Window> {
 struct DeviceMemoryHandle : Handle<ibv_dm, verbs::DeviceMemory> {
   static constexpr char name[] = "device memory allocation";
 };
-struct AhHandle : Handle<ibv_ah, verbs::AddressHandle> {
+
+template <class Face, class Object>
+struct QuickStorage {
+  Face face;
+  Shortcut<Object> shortcut;
+};
+template <class Face, class Object>
+using QuickHandle = Handle<Face, Object, QuickStorage<Face, Object>>;
+
+struct AhHandle : QuickHandle<ibv_ah, verbs::AddressHandle> {
   static constexpr char name[] = "address handle";
 };
 struct ChannelHandle : Handle<ibv_comp_channel, verbs::CompletionChannel> {
   static constexpr char name[] = "completion channel";
 };
-struct SrqHandle : Handle<ibv_srq, verbs::SharedReceiveQueue> {
+struct SrqHandle : QuickHandle<ibv_srq, verbs::SharedReceiveQueue> {
   static constexpr char name[] = "shared receive queue";
 };
 
 struct CqStorage {
   ibv_cq_ex extended;
-  // For a poll that does not get the lock:
-  const verbs::CompletionQueue* queue;
-  adapter::Progress* progress;
+  Shortcut<verbs::CompletionQueue> shortcut;
   // For ibv_start_poll and its family:
   verbs::Completion current;
-  Mutex polling;
+  Mutex polling{Mutex::Holder::program};
 };
 struct CqHandle : Handle<ibv_cq, verbs::CompletionQueue, CqStorage> {
   static constexpr char name[] = "completion queue";
@@ -92,6 +99,7 @@ struct QpStorage {
   ibv_qp_ex extended;
   // Newer headers have more operations here, and no size to guard them.
   std::array<void*, 16> reserved;
+  Shortcut<verbs::QueuePair> shortcut;
   RequestBuilder* builder;
   /// The max_send_wr that the program is told.
   std::uint32_t send_depth;
@@ -125,6 +133,7 @@ Status destroy(const typename H::FaceType* face, Lock& held) {
       return true;
     }
     verbs::Object& object = (*handle)->object();
+    const verbs::Custody custody(object);
     if (object.users() != 0) {
       status = debug::on_still_in_use(face)
                    ? fail(EBUSY)
@@ -135,9 +144,10 @@ Status destroy(const typename H::FaceType* face, Lock& held) {
       return true;
     }
     object.withdraw_events();
-    return object.unacknowledged == 0;
+    if (object.unacknowledged != 0) return false;
+    library.session->handles.remove(face);
+    return true;
   });
-  if (status) library.session->handles.remove(face);
   return status;
 }
 
@@ -172,7 +182,8 @@ void install_memory_calls(verbs_context& context);
 void install_cq_calls(verbs_context& context);
 void install_srq_calls(verbs_context& context);
 void install_qp_calls(verbs_context& context);
-void install_data_path(verbs_context& context);
+void install_posting(verbs_context& context);
+void install_polling(verbs_context& context);
 void install_extended_polling(ibv_cq_ex& cq);
 
 /// Posts all of a list or none of it.

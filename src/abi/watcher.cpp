@@ -17,14 +17,23 @@ using pin::Span;
 using preload::Forward;
 using preload::Loss;
 
-/// The lock, unless the hook has been reached from under it, through the allocator.
+/// Stops the control path and every engine, except those that the caller is inside already.
+///
+/// A hook can be reached from under any lock, through the allocator. Waiting might then be for good,
+/// so it gives up, and the program's call fails with ENOMEM and leaves the pages alone.
 class HookLock : Pinned {
  public:
-  HookLock() : nested_(is_nested()) { lock(); }
+  HookLock() {
+    prepare_to_lock();
+    nested_ = library.locks.caller_holds_any();
+    if (!lock(nested_ ? Duration{std::chrono::seconds{1}} : Duration::max())) error_ = ENOMEM;
+  }
   ~HookLock() {
     unlock();
     errno = error_;
   }
+  bool has_given_up() const { return given_up_; }
+
   /// Keeps the errno of `call`.
   std::uintptr_t run(Forward call) {
     errno = error_;
@@ -34,27 +43,38 @@ class HookLock : Pinned {
   }
   /// A registration cache behind the call may deregister from it.
   std::uintptr_t run_unlocked(Forward call) {
+    if (nested_) return run(call);
     unlock();
     const std::uintptr_t result = run(call);
-    lock();
+    lock(Duration::max());
     return result;
   }
 
  private:
-  static bool is_nested() {
-    prepare_to_lock();
-    return library.mutex.is_held_by_caller();
+  bool lock(Duration patience) {
+    const auto take = [&](Mutex& mutex) {
+      if (mutex.is_held_by_caller()) return true;
+      if (patience == Duration::max()) {
+        mutex.lock();
+      } else if (!mutex.try_lock_for(patience)) {
+        return false;
+      }
+      taken_[count_++] = &mutex;
+      return true;
+    };
+    given_up_ = !take(library.locks.control) || !std::ranges::all_of(library.locks.engines, take);
+    return !given_up_;
   }
-  void lock() const {
-    if (!nested_) library.mutex.lock();
-  }
-  void unlock() const {
-    if (!nested_) library.mutex.unlock();
+  void unlock() {
+    while (count_ != 0) taken_[--count_]->unlock();
   }
 
   int error_ = errno;
   NoCancel guard_;
   bool nested_;
+  bool given_up_ = false;
+  std::array<Mutex*, most_engines + 1> taken_{};
+  std::size_t count_ = 0;
 };
 
 // Peers know shared pages by their address, so none may stay shared while that changes.
@@ -94,6 +114,7 @@ class AdapterWatcher final : public preload::Watcher {
 
   void replace(Span pages, Loss loss, Span kept, Forward call) override {
     HookLock held;
+    if (held.has_given_up()) return;
     if (!is_pinned(pages)) return (void)held.run_unlocked(call);
     std::array<std::byte, 16> kept_bytes{};
     std::copy_n(static_cast<std::byte*>(kept.data()), kept.length(), kept_bytes.begin());
@@ -114,6 +135,7 @@ class AdapterWatcher final : public preload::Watcher {
   // Nobody knows where the pages are until the call returns, so it runs under the lock.
   void move(Span pages, Forward call) override {
     HookLock held;
+    if (held.has_given_up()) return;
     if (!is_pinned(pages)) return (void)held.run_unlocked(call);
     unshare(pages);
     pin::Table& pins = pin::table();
@@ -130,6 +152,7 @@ class AdapterWatcher final : public preload::Watcher {
   // noted.
   void protect(Span pages, int protection, Forward call) override {
     HookLock held;
+    if (held.has_given_up()) return;
     if (!is_pinned(pages)) return (void)held.run_unlocked(call);
     pin::table().shield(pages, protection);
     if (held.run(call) != Forward::failed) pin::table().unshield(pages, protection);
@@ -137,7 +160,7 @@ class AdapterWatcher final : public preload::Watcher {
 
   void make_private(Span pages) override {
     const HookLock held;
-    unshare(pages);
+    if (!held.has_given_up()) unshare(pages);
   }
 
   // Pages that have been shared come back as a mapping of their own.
@@ -145,7 +168,7 @@ class AdapterWatcher final : public preload::Watcher {
     if (!mappings_may_be_cut) return false;
     const HookLock held;
     try {
-      if (!is_cut(pages)) return false;
+      if (held.has_given_up() || !is_cut(pages)) return false;
       pin::Table& pins = pin::table();
       pins.disturb(pages);
       const bool joined = replace_with_copy(pages);

@@ -1,77 +1,135 @@
 #include "adapter/adapter.hpp"
 
+#include <unistd.h>
+
+#include "base/no_cancel.hpp"
 #include "cm/id.hpp"
 #include "cm/iwarp_connection.hpp"
 #include "inspect/explain.hpp"
 
 namespace weft::adapter {
 
-Result<std::unique_ptr<Adapter>> Adapter::open(Mutex& mutex, const Settings& settings) {
+using engine::Engine;
+
+Result<std::unique_ptr<Adapter>> Adapter::open(Locks& locks, const Settings& settings) {
   WEFT_TRY(reactor, Reactor::create());
-  WEFT_TRY(place, claim_place(settings));
+  Result<fabric::Place> place =
+      fabric::claim_place(fabric::Names(settings.fabric), settings.may_use_roce());
+  if (!place && place.error().value == EADDRINUSE) {
+    return inspect::refuse(EUSERS, "all {} places on this fabric are taken; use another --fabric",
+                           fabric::last_slot - fabric::first_slot + 1);
+  }
+  if (!place) return fail(place.error());
   // Watching starts first, so that no change falls between the two.
   WEFT_TRY(changes, AddressWatcher::subscribe());
   WEFT_TRY(survey, survey_host());
-  auto adapter = std::make_unique<Adapter>(mutex, settings, std::move(reactor), std::move(place),
+  auto adapter = std::make_unique<Adapter>(locks, settings, std::move(reactor), *place,
                                            std::move(changes), survey);
   WEFT_CHECK(adapter->watcher_.start());
+  WEFT_CHECK(adapter->switchboard_.listen(std::move(place->slot)));
+  adapter->device_.engines.first();
+  // Pages that move need every engine to stand still.
+  if (settings.share_pages) adapter->device_.engines.unify();
   WEFT_CHECK(adapter->start_capture());
-  WEFT_CHECK(adapter->local_.start());
-  WEFT_CHECK(adapter->udp_.start());
+  WEFT_CHECK(adapter->port_.start());
   WEFT_CHECK(adapter->progress_.start());
   return adapter;
 }
 
-Adapter::Adapter(Mutex& mutex, Settings settings, std::unique_ptr<Reactor> reactor, Place place,
-                 Descriptor address_changes, const HostSurvey& survey)
+Adapter::Adapter(Locks& locks, Settings settings, std::unique_ptr<Reactor> reactor,
+                 fabric::Place& place, Descriptor address_changes, const HostSurvey& survey)
     : settings_(std::move(settings)),
       reactor_(std::move(reactor)),
       watcher_(*reactor_, std::move(address_changes), [this] { return on_addresses_changed(); }),
       addresses_(survey.addresses),
-      device_(*this, describe_port(settings_, survey), place.slot.slot),
-      engine_(device_, *reactor_),
+      prober_(std::move(place.prober)),
+      device_(*this, locks, describe_port(settings_, survey), place.slot.slot),
+      distributor_(device_, connections_, host_, [this](wire::Slot peer) { on_peer_gone(peer); }),
       host_{.settings = settings_,
+            .instruments = instruments_,
             .reactor = *reactor_,
-            .random = device_.random,
+            .timers = reactor_->timers(),
             .counters = device_.counters,
-            .sink = device_.port.iwarp ? static_cast<transport::Sink*>(&deaf_) : &engine_,
             .agenda = device_.agenda,
-            .on_backlog = [this] { progress_.on_backlog(); },
-            .on_peer_gone = [this](wire::Slot peer) { on_peer_gone(peer); }},
-      local_(host_, link::local::Names(settings_.fabric), std::move(place.slot)),
-      udp_(host_, device_.slot, local_.prober(), std::move(place.lane)),
-      tcp_(host_),
-      router_(settings_, device_, addresses_, watcher_, local_, udp_, tcp_),
-      connections_(device_, *reactor_, router_),
-      progress_(mutex, *reactor_, device_.agenda, Links(local_, udp_, tcp_)) {
-  engine_.connect_to(router_, [this](std::span<const std::byte> mad, const wire::Route& route) {
-    connections_.receive(mad, route);
+            .sink = &distributor_},
+      switchboard_(host_, distributor_, fabric::Names(settings_.fabric), device_.slot, prober_),
+      port_(
+          host_, device_.slot, prober_, std::move(place.lane),
+          [this](wire::Qpn number) {
+            verbs::EngineCore* const owner = device_.queue_pairs.engine_of(number);
+            return owner != nullptr ? &Engine::of(*owner).udp() : nullptr;
+          },
+          engine::Progress::udp_caller),
+      farewells_(*reactor_),
+      router_(host_, device_, addresses_, watcher_, {switchboard_, port_, farewells_, prober_}),
+      commons_{host_, device_, switchboard_, port_, farewells_, router_},
+      connections_(device_, reactor_->timers(), router_),
+      progress_(commons_, [this] { finish(); }) {}
+
+verbs::EngineCore& Adapter::add_engine(std::uint32_t index, Mutex& mutex) {
+  engines_[index] = std::make_unique<Engine>(index, mutex, commons_);
+  // The distributor turns packets away, and queue pairs that have none must never see one.
+  if (!device_.port.dialect.has_packets) engines_[index]->host().sink = &distributor_;
+  commons_.engines[index] = engines_[index].get();
+  return *engines_[index];
+}
+
+Result<wire::Slot> Adapter::claim_slot() {
+  WEFT_TRY(claim, fabric::claim_further_slot(switchboard_.names(), device_.slot, port_.has_lane()));
+  const wire::Slot slot = claim.slot;
+  WEFT_CHECK(switchboard_.listen(std::move(claim)));
+  return slot;
+}
+
+void Adapter::finish() {
+  if (reactor_->has_errands()) reactor_->run_errands();
+  device_.agenda.run_all();
+  if (!device_.engines.unified()) return;
+  device_.engines.for_each([](verbs::EngineCore& engine) { engine.agenda.run_all(); });
+}
+
+void Adapter::catch_up(verbs::EngineCore* engine) {
+  switchboard_.catch_up();
+  device_.engines.for_each([engine](verbs::EngineCore& each) {
+    if (engine != nullptr && &engine->leader() != &each.leader()) return;
+    const verbs::Visit visit(each);
+    each.catch_up();
   });
+}
+
+void Adapter::divert_packets_to(transport::Sink& sink) {
+  host_.sink = &sink;
+  device_.engines.for_each([&](verbs::EngineCore& each) { Engine::of(each).host().sink = &sink; });
 }
 
 Status Adapter::start_capture() {
   if (settings_.capture.empty()) return {};
   auto file = CaptureFile::open(settings_.capture, CaptureFile::Opening::append);
   if (!file) return inspect::refuse(EINVAL, "{}", file.error());
-  host_.capture = &capture_.emplace(std::move(*file));
-  if (device_.port.iwarp) return {};
-  host_.sink = &recorder_.emplace(*capture_, device_, engine_);
+  device_.engines.unify();
+  instruments_.capture = &capture_.emplace(std::move(*file));
+  if (!device_.port.dialect.has_packets) return {};
+  divert_packets_to(recorder_.emplace(*capture_, device_, distributor_));
   router_.record_with(*recorder_);
   return {};
 }
 
 void Adapter::use_faults(inspect::Faults& faults) {
-  host_.faults = &faults;
-  if (device_.port.iwarp) return;
-  (recorder_ ? recorder_->next : host_.sink) =
-      &saboteur_.emplace(faults, device_, *reactor_, engine_);
+  instruments_.faults = &faults;
+  if (!device_.port.dialect.has_packets) return;
+  saboteur_.emplace(faults, device_, reactor_->timers(), distributor_);
+  if (recorder_) {
+    recorder_->next = &*saboteur_;
+  } else {
+    divert_packets_to(*saboteur_);
+  }
   settings_.rings_only = true;
-  local_.end_leases();
+  distributor_.for_each_link([](link::local::Link& link) { link.end_leases(); });
 }
 
 void Adapter::set_port_down(bool down) {
   device_.port.down = down;
-  if (!device_.port.iwarp) return engine_.reroute();
+  if (device_.port.dialect.has_packets) return device_.queue_pairs.for_each(transport::ib::reroute);
   if (down) reset_connections(0);
 }
 
@@ -83,7 +141,7 @@ bool Adapter::reset_connections(std::uint32_t qp) {
 }
 
 const char* Adapter::name_of_path(const wire::Route& route) {
-  if (device_.port.iwarp) return "iwarp";
+  if (!device_.port.dialect.has_packets) return "iwarp";
   return router_.uses_local_link(route) ? "local" : "roce";
 }
 
@@ -92,22 +150,40 @@ void Adapter::on_peer_gone(wire::Slot peer) {
   connections_.on_peer_gone(peer);
 }
 
+void Adapter::send_what_is_held() {
+  const NoCancel guard;
+  const Instant give_up = Clock::now() + std::chrono::seconds{1};
+  for (;; usleep(200)) {
+    bool under_way = false;
+    device_.engines.for_each([&](verbs::EngineCore& core) {
+      const Hold held(core.mutex());
+      Engine::of(core).udp().flush();
+      under_way |= Engine::of(core).tcp().hurry();
+    });
+    finish();
+    if (!(farewells_.hurry() || under_way) || Clock::now() >= give_up) return;
+  }
+}
+
 void Adapter::stop(Lock& held) {
-  udp_.flush();
-  tcp_.take_leave();
+  send_what_is_held();
   progress_.stop(held);
 }
 
 void Adapter::take_leave() {
-  if (device_.port.iwarp) return tcp_.take_leave();
-  udp_.flush();
+  send_what_is_held();
+  if (!device_.port.dialect.has_packets) return;
   connections_.abandon_remote_peers();
-  udp_.flush();
+  finish();
 }
 
 Result<std::unique_ptr<verbs::Transport>> Adapter::make_transport(verbs::QueuePair& qp) {
-  if (qp.type() == IBV_QPT_UD) WEFT_CHECK(router_.open_to_other_hosts());
-  return engine_.make_endpoint(qp);
+  Engine& engine = Engine::of(qp.engine());
+  if (qp.type() == IBV_QPT_UD) {
+    WEFT_CHECK(router_.open_to_other_hosts());
+    if (port_.is_open()) engine.udp().prepare_to_read();
+  }
+  return engine.dispatcher().make_endpoint(qp);
 }
 
 void Adapter::on_registered(const verbs::Grant& region) noexcept try {
@@ -127,8 +203,12 @@ void Adapter::on_deregistered(const verbs::Grant& region) {
 Status Adapter::on_addresses_changed() {
   WEFT_TRY(survey, survey_host());
   verbs::Port port = describe_port(settings_, survey, &device_.port);
-  const std::vector<HostAddress> before = std::exchange(addresses_, std::move(survey.addresses));
-  std::swap(port, device_.port);
+  std::vector<HostAddress> before = std::move(survey.addresses);
+  {
+    const Pause paused(device_.locks);
+    std::swap(before, addresses_);
+    std::swap(port, device_.port);
+  }
   if (port.gids != device_.port.gids) device_.announce(IBV_EVENT_GID_CHANGE);
   for (const HostAddress& old : before) {
     const auto same = [&](const HostAddress& now) {

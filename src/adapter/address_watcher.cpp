@@ -23,7 +23,7 @@ AddressWatcher::AddressWatcher(Reactor& reactor, Descriptor subscription,
     : on_change_(std::move(on_change)),
       socket_(std::move(subscription)),
       watch_(reactor, [this] { catch_up(); }),
-      retry_(reactor, [this] { tell(); }) {}
+      retry_(reactor.timers(), [this] { tell(); }) {}
 
 void AddressWatcher::catch_up() {
   if (!socket_) return;

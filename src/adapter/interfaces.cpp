@@ -12,6 +12,7 @@
 #include "base/no_cancel.hpp"
 #include "base/text.hpp"
 #include "base/unix_socket.hpp"
+#include "transport/iwarp/dialect.hpp"
 
 namespace weft::adapter {
 namespace {
@@ -121,10 +122,14 @@ ibv_mtu path_mtu_within(std::uint32_t link_mtu) {
   return static_cast<ibv_mtu>(code);
 }
 
+verbs::Dialect dialect_for(const Settings& settings) {
+  return settings.wire == Wire::iwarp ? transport::iwarp::dialect : verbs::Dialect{};
+}
+
 verbs::Port describe_port(const Settings& settings, const HostSurvey& host,
                           const verbs::Port* previous) {
   verbs::Port port{.infiniband = settings.link == LinkLayer::infiniband,
-                   .iwarp = settings.wire == Wire::iwarp,
+                   .dialect = dialect_for(settings),
                    .down = previous != nullptr && previous->down,
                    .guid = host.guid};
   if (port.infiniband) {

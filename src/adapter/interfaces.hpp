@@ -32,6 +32,8 @@ Result<HostSurvey> survey_host();
 /// The largest path MTU whose RoCE v2 packets fit a link's MTU.
 ibv_mtu path_mtu_within(std::uint32_t link_mtu);
 
+verbs::Dialect dialect_for(const Settings& settings);
+
 /// Programs hard-code GID index 0, 1 or 3, so the first four all hold the first address.
 /// An address that `previous` has keeps its index.
 verbs::Port describe_port(const Settings& settings, const HostSurvey& host,

@@ -25,11 +25,10 @@ wire::Slot sender_of_datagram(const Run& run, const std::byte* payload) {
   return message ? wire::slot_of_id(message->sender_id) : any_slot;
 }
 
-/// Leases are off under --capture, so those calls need no passing on.
 class RecordedPath final : public transport::Path {
  public:
   RecordedPath(Recorder& recorder, std::shared_ptr<Path> path, const wire::Route& route)
-      : recorder_(recorder), path_(std::move(path)), route_(route) {}
+      : Path(path->nature()), recorder_(recorder), path_(std::move(path)), route_(route) {}
 
   Sent send(const Run& run, const Segments& payload, Task& retry) override {
     return recorder_.pass(route_, run, payload, [&](const Run& part, const Segments& bytes) {
@@ -38,13 +37,6 @@ class RecordedPath final : public transport::Path {
   }
   void yield(bool responses, Task& retry) override { path_->yield(responses, retry); }
   std::string explain_silence(wire::Qpn peer) override { return path_->explain_silence(peer); }
-  bool lossy() const override { return path_->lossy(); }
-  transport::Mark mark() override { return path_->mark(); }
-  bool may_still_answer(transport::Mark& mark) override { return path_->may_still_answer(mark); }
-  bool rouse() override { return path_->rouse(); }
-  void withdraw(wire::Qpn peer, wire::Psn first, wire::Psn end) override {
-    path_->withdraw(peer, first, end);
-  }
   void count_users(int change) override { path_->count_users(change); }
 
  private:
@@ -73,7 +65,7 @@ Sent Recorder::pass(const wire::Route& route, const Run& run, const Segments& pa
   const std::uint32_t recorded =
       earlier && earlier.mapped().psn == run.psn ? earlier.mapped().packets : 0;
   if (recorded < part.packets()) {
-    for (const wire::Slot slot : {device_.slot, any_slot})
+    for (const wire::Slot slot : {device_.slot, run.source_qp.slot(), any_slot})
       capture_.mark(key_of(route.source, slot));
     Run fresh = part;
     if (recorded != 0) fresh.skip(recorded);

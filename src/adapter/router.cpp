@@ -6,40 +6,45 @@
 namespace weft::adapter {
 namespace {
 
+using engine::Engine;
 using transport::Sent;
 
 /// The path to an address where nothing is. As on hardware, only the retry timer finds out.
 class Nowhere final : public transport::Path {
  public:
+  /// It is `lossy` if the path that will take its place is.
   Nowhere(std::string reason, TaskList& agenda, bool lossy = false)
-      : reason_(std::move(reason)), agenda_(agenda), lossy_(lossy) {}
+      : Path({.lossy = lossy}), reason_(std::move(reason)), agenda_(agenda) {}
 
   Sent send(const wire::Run& run, const Segments& /*payload*/, Task& /*retry*/) override {
     return {Sent::taken, run.length};
   }
   void yield(bool /*responses*/, Task& retry) override { agenda_.add(retry); }
   std::string explain_silence(wire::Qpn /*peer*/) override { return reason_; }
-  bool lossy() const override { return lossy_; }
 
  private:
   std::string reason_;
   TaskList& agenda_;
-  bool lossy_;  // as the path that will take its place
 };
 
 }  // namespace
 
-Router::Router(const Settings& settings, verbs::Device& device,
-               const std::vector<HostAddress>& addresses, AddressWatcher& watcher,
-               link::local::Link& local, link::udp::Link& udp, link::tcp::Link& tcp)
-    : settings_(settings),
+Router::Router(link::Host& host, verbs::Device& device, const std::vector<HostAddress>& addresses,
+               AddressWatcher& watcher, Links links)
+    : settings_(host.settings),
       device_(device),
       addresses_(addresses),
       watcher_(watcher),
-      local_(local),
-      udp_(udp),
-      tcp_(tcp),
-      ports_(link::local::Names(settings.fabric), device.slot, local.prober()) {}
+      links_(links),
+      streams_{host, links.farewells,
+               [](verbs::EngineCore& engine) -> link::tcp::Link& { return Engine::of(engine).tcp(); }},
+      ports_(links.switchboard.names(), device.slot, links.prober),
+      outlet_host_(host),
+      outlet_(outlet_host_),
+      resume_outlet_(host.timers, [this] { outlet_.resume(); }),
+      resume_mads_([this] { send_waiting_mads(); }) {
+  outlet_host_.on_backlog = [this] { resume_outlet_.start(Duration{}); };
+}
 
 const HostAddress* Router::find_address(const IpAddress& ip) const {
   const auto found = std::find_if(addresses_.begin(), addresses_.end(),
@@ -62,8 +67,17 @@ bool Router::uses_local_link(const wire::Route& route) {
   return route.lid == port.lid && (route.global == 0 || route.destination == port.gids[0].gid);
 }
 
+Result<void, Router::Obstacle> Router::open_port() {
+  Result<void, Obstacle> opened = links_.port.open(Engine::of(device_.engines.first()).udp());
+  if (!opened && opened.error().description != obstacle_.description) {
+    const Pause paused(device_.locks);
+    obstacle_ = opened.error();
+  }
+  return opened;
+}
+
 Result<link::udp::Destination, Router::Obstacle> Router::remote(const wire::Route& route,
-                                                                wire::Qpn peer) {
+                                                                wire::Qpn peer, bool may_open) {
   const verbs::Port& port = device_.port;
   const IpAddress& address = route.destination;
   if (port.infiniband && route.lid != port.lid) {
@@ -87,7 +101,7 @@ Result<link::udp::Destination, Router::Obstacle> Router::remote(const wire::Rout
         text("its GID {} cannot be reached from our GID {}; both must be IPv4, or both IPv6",
              address.to_string(), source.to_string())});
   }
-  if (const auto opened = udp_.open(); !opened) return fail(opened.error());
+  if (!links_.port.is_open() && !(may_open && open_port())) return fail(obstacle_);
   const HostAddress* const own =
       multicast || address.is_link_local() ? find_address(source) : nullptr;
   return link::udp::Destination{source,
@@ -98,58 +112,57 @@ Result<link::udp::Destination, Router::Obstacle> Router::remote(const wire::Rout
                                 route.hop_limit};
 }
 
-Result<std::shared_ptr<transport::Path>> Router::connect(const wire::Route& route, wire::Qpn peer) {
+Result<std::shared_ptr<transport::Path>> Router::connect(Engine& engine, const wire::Route& route,
+                                                         wire::Qpn own, wire::Qpn peer) {
   if (device_.port.down)
-    return {std::make_shared<Nowhere>("our port is down", device_.agenda, !uses_local_link(route))};
-  WEFT_TRY(path, choose_path(route, peer));
+    return {std::make_shared<Nowhere>("our port is down", engine.agenda, !uses_local_link(route))};
+  WEFT_TRY(path, choose_path(engine, route, own, peer));
   return recorder_ != nullptr ? recorder_->wrap(std::move(path), route) : std::move(path);
 }
 
-Result<std::shared_ptr<transport::Path>> Router::choose_path(const wire::Route& route,
-                                                             wire::Qpn peer) {
-  if (uses_local_link(route)) return local_.connect(peer.slot());
-  const auto destination = remote(route, peer);
-  if (destination) return udp_.connect(*destination);
+Result<std::shared_ptr<transport::Path>> Router::choose_path(Engine& engine, const wire::Route& route,
+                                                             wire::Qpn own, wire::Qpn peer) {
+  if (uses_local_link(route)) return engine.local().connect(own, peer);
+  const auto destination = remote(route, peer, true);
+  if (destination) return engine.udp().connect(*destination);
   const Obstacle& obstacle = destination.error();
   if (obstacle.error.is_shortage())
     return inspect::refuse(obstacle.error.value, "{}", obstacle.description);
-  return {std::make_shared<Nowhere>(obstacle.description, device_.agenda)};
+  return {std::make_shared<Nowhere>(obstacle.description, engine.agenda)};
 }
 
-Sent Router::send_datagram(const wire::Route& route, const wire::Run& run, const Segments& payload,
-                           Task& retry) {
-  return send_datagram(std::nullopt, route, run, payload, retry);
-}
-
-Sent Router::send_datagram(std::optional<wire::Slot> slot, const wire::Route& route,
-                           const wire::Run& run, const Segments& payload, Task& retry) {
+Sent Router::send_datagram(Engine& engine, const wire::Route& route, const wire::Run& run,
+                           const Segments& payload, Task& retry) {
   if (recorder_ == nullptr && !device_.port.down) [[likely]] {
-    return forward_datagram(slot, route, run, payload, retry);
+    return forward_datagram(engine, route, run, payload, retry);
   }
-  if (device_.port.down) return {Sent::taken, run.length};
-  return recorder_->pass(route, run, payload, [&](const wire::Run& whole, const Segments& bytes) {
-    return forward_datagram(slot, route, whole, bytes, retry);
+  return let_out(route, run, payload, [&](const wire::Run& whole, const Segments& bytes) {
+    return forward_datagram(engine, route, whole, bytes, retry);
   });
 }
 
-Sent Router::forward_datagram(std::optional<wire::Slot> slot, const wire::Route& route,
-                              const wire::Run& run, const Segments& payload, Task& retry) {
-  if (slot) return local_.send_datagram(*slot, route, run, payload, retry);
+Sent Router::let_out(const wire::Route& route, const wire::Run& run, const Segments& payload,
+                     const Recorder::Send& send) {
+  if (device_.port.down) return {Sent::taken, run.length};
+  return recorder_ != nullptr ? recorder_->pass(route, run, payload, send) : send(run, payload);
+}
+
+Sent Router::forward_datagram(Engine& engine, const wire::Route& route, const wire::Run& run,
+                              const Segments& payload, Task& retry) {
   const bool multicast = run.dest_qp == wire::multicast_qpn && route.destination.is_multicast();
   if (multicast && settings_.wire != Wire::roce) {
-    const Sent sent = local_.send_multicast(route, run, payload, retry);
+    const Sent sent = engine.local().send_multicast(route, run, payload, retry);
     if (sent.outcome != Sent::taken || !settings_.may_use_roce()) return sent;
     // The members here have it, so it cannot be tried again: a full socket drops it.
     Task no_retry([] {});
-    if (const auto group = remote(route, run.dest_qp))
-      udp_.send_datagram(*group, run, payload, no_retry);
+    if (const auto group = remote(route, run.dest_qp, false))
+      engine.udp().send_datagram(*group, run, payload, no_retry);
     return sent;
   }
-  if (uses_local_link(route))
-    return local_.send_datagram(run.dest_qp.slot(), route, run, payload, retry);
-  const auto destination = remote(route, run.dest_qp);
-  if (destination) return udp_.send_datagram(*destination, run, payload, retry);
-  ++device_.counters.send_discards;
+  if (uses_local_link(route)) return engine.local().send_datagram(route, run, payload, retry);
+  const auto destination = remote(route, run.dest_qp, false);
+  if (destination) return engine.udp().send_datagram(*destination, run, payload, retry);
+  ++engine.counters.send_discards;
   inspect::explain("a datagram for QP {:#x} was dropped: {}", run.dest_qp.value,
                    destination.error().description);
   return {Sent::taken, run.length};
@@ -157,7 +170,7 @@ Sent Router::forward_datagram(std::optional<wire::Slot> slot, const wire::Route&
 
 Status Router::open_to_other_hosts() {
   if (!settings_.may_use_roce()) return {};
-  const auto opened = udp_.open();
+  const auto opened = open_port();
   if (opened) return {};
   const Obstacle& obstacle = opened.error();
   if (settings_.wire == Wire::roce)
@@ -171,21 +184,21 @@ Status Router::open_to_other_hosts() {
 
 Status Router::join_group(const IpAddress& group) {
   WEFT_CHECK(open_to_other_hosts());
-  if (settings_.may_use_roce() && udp_.open()) {
-    const Status joined = udp_.join_group(group, address_like(group).interface_index);
+  if (settings_.may_use_roce() && open_port()) {
+    const Status joined = links_.port.join_group(group, address_like(group).interface_index);
     if (!joined && (settings_.wire == Wire::roce || joined.error().is_shortage())) {
       return inspect::refuse(joined.error().value, "the group {} cannot be joined: {}",
                              group.to_string(), errno_text(joined.error().value));
     }
   }
-  const Status joined = local_.groups().join(group);
-  if (!joined) udp_.leave_group(group);
+  const Status joined = links_.switchboard.groups().join(group);
+  if (!joined) links_.port.leave_group(group);
   return joined;
 }
 
 void Router::leave_group(const IpAddress& group) {
-  udp_.leave_group(group);
-  local_.groups().leave(group);
+  links_.port.leave_group(group);
+  links_.switchboard.groups().leave(group);
 }
 
 }  // namespace weft::adapter

@@ -1,28 +1,32 @@
-// Chooses the link for each peer, on behalf of the engine and the connection manager.
+// Chooses the link for each peer, on behalf of the engines and the connection manager.
 #pragma once
 
 #include <list>
-#include <map>
 
 #include "adapter/address_watcher.hpp"
 #include "adapter/interfaces.hpp"
 #include "adapter/recorder.hpp"
 #include "cm/network.hpp"
-#include "link/local/link.hpp"
-#include "link/udp/link.hpp"
-#include "verbs/device.hpp"
+#include "engine/engine.hpp"
 
 namespace weft::adapter {
 
-class Router final : Pinned, public transport::Network, public cm::Network {
+/// Needs the control lock, except to send an engine's datagram.
+class Router final : Pinned, public engine::Commons::Router, public cm::Network {
  public:
-  Router(const Settings& settings, verbs::Device& device, const std::vector<HostAddress>& addresses,
-         AddressWatcher& watcher, link::local::Link& local, link::udp::Link& udp,
-         link::tcp::Link& tcp);
+  struct Links {
+    link::local::Switchboard& switchboard;
+    link::udp::Port& port;
+    link::tcp::Farewells& farewells;
+    const fabric::Prober& prober;
+  };
 
-  Result<std::shared_ptr<transport::Path>> connect(const wire::Route& route,
-                                                   wire::Qpn peer) override;
-  transport::Sent send_datagram(const wire::Route& route, const wire::Run& run,
+  Router(link::Host& host, verbs::Device& device, const std::vector<HostAddress>& addresses,
+         AddressWatcher& watcher, Links links);
+
+  Result<std::shared_ptr<transport::Path>> connect(engine::Engine& engine, const wire::Route& route,
+                                                   wire::Qpn own, wire::Qpn peer) override;
+  transport::Sent send_datagram(engine::Engine& engine, const wire::Route& route, const wire::Run& run,
                                 const Segments& payload, Task& retry) override;
 
   void record_with(Recorder& recorder) { recorder_ = &recorder; }
@@ -33,17 +37,17 @@ class Router final : Pinned, public transport::Network, public cm::Network {
   Status join_group(const IpAddress& group);
   void leave_group(const IpAddress& group);
 
-  link::tcp::Link* tcp() override { return device_.port.iwarp ? &tcp_ : nullptr; }
+  cm::Streams* streams() override { return device_.port.dialect.has_packets ? nullptr : &streams_; }
   bool has_address(const IpAddress& address) override;
   Result<IpAddress> source_for(const SocketAddress& destination) override;
   cm::Path path_between(const IpAddress& source, const IpAddress& destination) override;
   bool uses_local_link(const wire::Route& route) override;
-  Result<link::local::PortClaim> claim(const link::local::Service& service) override;
-  Result<link::local::PortClaim> advertise(const link::local::Service& service) override;
+  Result<fabric::PortClaim> claim(const fabric::Service& service) override;
+  Result<fabric::PortClaim> advertise(const fabric::Service& service) override;
   std::optional<wire::Slot> find_listener(std::string_view space,
                                           const SocketAddress& address) override;
   Status prepare(const cm::Path& path) override;
-  void count_users(wire::Slot slot, int change) override { local_.count_users(slot, change); }
+  void count_users(wire::Slot slot, int change) override { links_.switchboard.count_users(slot, change); }
   void send(const wire::CmMessage& message, const cm::Path& path) override;
   bool is_backed_up(const cm::Path& path) override;
 
@@ -53,37 +57,42 @@ class Router final : Pinned, public transport::Network, public cm::Network {
     wire::Mad bytes;
     cm::Path path;
   };
-  /// Each process on this host has its own, so that a stopped one holds up no other.
-  struct MadQueue {
-    explicit MadQueue(Router& router) : resume([this, &router] { router.send_mads(*this); }) {}
-    std::list<OutgoingMad> waiting;
-    Task resume;
-  };
 
   const HostAddress* find_address(const IpAddress& ip) const;
   /// The first address that could reach `other`.
   const HostAddress& address_like(const IpAddress& other) const;
-  /// Opens the network if need be. The error says why it does not lead there.
-  Result<link::udp::Destination, Obstacle> remote(const wire::Route& route, wire::Qpn peer);
-  Result<std::shared_ptr<transport::Path>> choose_path(const wire::Route& route, wire::Qpn peer);
-  /// `slot` is that of a peer on the local link whose QP number does not name it.
-  transport::Sent send_datagram(std::optional<wire::Slot> slot, const wire::Route& route,
-                                const wire::Run& run, const Segments& payload, Task& retry);
-  transport::Sent forward_datagram(std::optional<wire::Slot> slot, const wire::Route& route,
+  Result<void, Obstacle> open_port();
+  /// The error says why the network does not lead there. Only the control path may open it.
+  Result<link::udp::Destination, Obstacle> remote(const wire::Route& route, wire::Qpn peer,
+                                                  bool may_open);
+  Result<std::shared_ptr<transport::Path>> choose_path(engine::Engine& engine,
+                                                       const wire::Route& route, wire::Qpn own,
+                                                       wire::Qpn peer);
+  /// Does to a datagram what the port and a capture would, and gives the rest to `send`.
+  transport::Sent let_out(const wire::Route& route, const wire::Run& run, const Segments& payload,
+                          const Recorder::Send& send);
+  transport::Sent forward_datagram(engine::Engine& engine, const wire::Route& route,
                                    const wire::Run& run, const Segments& payload, Task& retry);
-  void send_mads(MadQueue& queue);
+  transport::Sent send_mad(const OutgoingMad& mad);
+  void send_waiting_mads();
 
   const Settings& settings_;
   verbs::Device& device_;
   const std::vector<HostAddress>& addresses_;
   AddressWatcher& watcher_;
-  link::local::Link& local_;
-  link::udp::Link& udp_;
-  link::tcp::Link& tcp_;
-  link::local::Ports ports_;
+  Links links_;
+  cm::Streams streams_;
+  fabric::Ports ports_;
   Recorder* recorder_ = nullptr;
+  /// Why the port is closed. Engines read it, so it changes in a Pause.
+  Obstacle obstacle_{"UDP port 4791 is not open"};
   bool obstacle_explained_ = false;
-  std::map<std::optional<wire::Slot>, MadQueue> mads_;
+  // For management messages to other hosts:
+  link::Host outlet_host_;
+  link::udp::Outlet outlet_;
+  Timer resume_outlet_;
+  std::list<OutgoingMad> waiting_mads_;
+  Task resume_mads_;
 };
 
 }  // namespace weft::adapter

@@ -6,8 +6,9 @@ namespace weft::adapter {
 namespace {
 
 using inspect::refuse;
+using transport::Sent;
 
-// Four messages for each queue pair that a process can have. Nothing is repeated meanwhile.
+// About 20 MiB. Nothing is repeated meanwhile.
 constexpr std::size_t most_waiting_mads = 65536;
 
 }  // namespace
@@ -29,12 +30,12 @@ Result<IpAddress> Router::source_for(const SocketAddress& destination) {
     return own.is_v4() == destination.ip.is_v4() ? own : loopback_address(destination.family());
   }
   if (ours && settings_.wire != Wire::roce) return destination.ip;
-  if (!settings_.may_use_roce() && !device_.port.iwarp) {
+  if (!settings_.may_use_roce() && streams() == nullptr) {
     return refuse(EHOSTUNREACH,
                   "rdma_resolve_addr: {} is not an address of this host, and {} reaches no other",
                   name, device_.port.infiniband ? "--link infiniband" : "--wire local");
   }
-  if (const auto opened = udp_.open(); !opened && !device_.port.iwarp) {
+  if (const auto opened = open_port(); !opened && streams() == nullptr) {
     return refuse(opened.error().error.value, "rdma_resolve_addr: {} cannot be reached: {}", name,
                   opened.error().description);
   }
@@ -70,18 +71,18 @@ cm::Path Router::path_between(const IpAddress& source, const IpAddress& destinat
   return path;
 }
 
-Result<link::local::PortClaim> Router::claim(const link::local::Service& service) {
+Result<fabric::PortClaim> Router::claim(const fabric::Service& service) {
   return ports_.claim(service);
 }
 
-Result<link::local::PortClaim> Router::advertise(const link::local::Service& service) {
+Result<fabric::PortClaim> Router::advertise(const fabric::Service& service) {
   const bool forced = settings_.wire == Wire::roce;
-  link::local::PortClaim claim;
+  fabric::PortClaim claim;
   if (settings_.may_use_roce() && (forced || !service.address.ip.is_loopback())) {
     WEFT_CHECK(open_to_other_hosts());
     // Otherwise another fabric's listener has the port, and other hosts reach that one.
-    if (Result<link::local::PortClaim> outside =
-            udp_.open() ? udp_.advertise(service) : fail(EADDRINUSE)) {
+    if (Result<fabric::PortClaim> outside =
+            open_port() ? links_.port.advertise(service) : fail(EADDRINUSE)) {
       claim = std::move(*outside);
     } else if (outside.error().is_shortage()) {
       return fail(outside.error());
@@ -102,36 +103,43 @@ std::optional<wire::Slot> Router::find_listener(std::string_view space,
 }
 
 Status Router::prepare(const cm::Path& path) {
-  return path.slot ? local_.reach(*path.slot) : udp_.prepare(path.route.destination);
+  return path.slot ? links_.switchboard.reach(*path.slot) : outlet_.prepare(path.route.destination);
 }
 
 void Router::send(const wire::CmMessage& message, const cm::Path& path) {
-  MadQueue& queue = mads_.try_emplace(path.slot, *this).first->second;
-  if (queue.waiting.size() == most_waiting_mads) return;
-  queue.waiting.push_back({wire::encode(message), path});
-  if (!queue.resume.linked()) send_mads(queue);
+  const OutgoingMad mad{wire::encode(message), path};
+  if (path.slot) return (void)send_mad(mad);
+  if (waiting_mads_.size() == most_waiting_mads) return;
+  waiting_mads_.push_back(mad);
+  if (!resume_mads_.linked()) send_waiting_mads();
 }
 
 bool Router::is_backed_up(const cm::Path& path) {
-  const auto queue = mads_.find(path.slot);
-  return queue != mads_.end() && !queue->second.waiting.empty();
+  return path.slot ? links_.switchboard.is_backed_up(*path.slot) : !waiting_mads_.empty();
 }
 
-void Router::send_mads(MadQueue& queue) {
-  constexpr wire::Run run{.service = wire::Service::ud,
-                          .operation = wire::Operation::send,
-                          .flags = wire::Run::first | wire::Run::last,
-                          .dest_qp = wire::management_qpn,
-                          .length = sizeof(wire::Mad),
-                          .mtu = sizeof(wire::Mad),
-                          .source_qp = wire::management_qpn,
-                          .qkey = wire::management_qkey};
-  for (; !queue.waiting.empty(); queue.waiting.pop_front()) {
-    const auto& [bytes, path] = queue.waiting.front();
-    const Segments payload(plain_segment(bytes.data(), bytes.size()));
-    const transport::Sent sent = send_datagram(path.slot, path.route, run, payload, queue.resume);
-    if (sent.outcome == transport::Sent::blocked) return;
-  }
+void Router::send_waiting_mads() {
+  while (!waiting_mads_.empty() && send_mad(waiting_mads_.front()).outcome != Sent::blocked)
+    waiting_mads_.pop_front();
+}
+
+Sent Router::send_mad(const OutgoingMad& mad) {
+  const cm::Path& path = mad.path;
+  const auto send = [&](const wire::Run& run, const Segments& payload) -> Sent {
+    if (path.slot) {
+      links_.switchboard.send_management(*path.slot, mad.bytes, path.route);
+      return {Sent::taken, run.length};
+    }
+    const auto destination = remote(path.route, run.dest_qp, true);
+    if (destination && outlet_.prepare(destination->address))
+      return outlet_.send(*destination, run, payload, resume_mads_);
+    ++device_.counters.send_discards;
+    if (!destination)
+      inspect::explain("a message of rdma_cm was dropped: {}", destination.error().description);
+    return {Sent::taken, run.length};
+  };
+  return let_out(path.route, wire::management_run,
+                 Segments(plain_segment(mad.bytes.data(), mad.bytes.size())), send);
 }
 
 }  // namespace weft::adapter

@@ -57,7 +57,8 @@ void Saboteur::hold(const Run& packet, Payload payload, const wire::Route* route
   if (payload.place(Segments(plain_segment(held.bytes.data(), packet.length))) !=
       transport::Placed::done)
     return;
-  if (held_.size() == most_held) deliver(held_.begin());
+  if (held_.size() >= most_held && held_.begin()->second.packet.dest_qp != wire::management_qpn)
+    deliver(held_.begin());
   const auto place = held_.emplace(timers_.now() + fault.span, std::move(held));
   awaiting_overtaking_ += place->second.awaits_overtaking ? 1 : 0;
   if (place == held_.begin()) timer_.start(fault.span);
@@ -69,9 +70,13 @@ void Saboteur::release(Instant time) {
 }
 
 void Saboteur::release_overtaken(wire::Qpn qp) {
-  for (auto next = held_.begin(); next != held_.end();) {
-    const auto place = next++;
-    if (place->second.awaits_overtaking && place->second.packet.dest_qp == qp) deliver(place);
+  const auto is_overtaken = [qp](const auto& entry) {
+    return entry.second.awaits_overtaking && entry.second.packet.dest_qp == qp;
+  };
+  // From the start each time, since a disconnect makes its engine take in packets.
+  for (auto place = std::ranges::find_if(held_, is_overtaken); place != held_.end();
+       place = std::ranges::find_if(held_, is_overtaken)) {
+    deliver(place);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
+#include "base/mutex.hpp"
 
 namespace weft {
 
@@ -14,7 +15,7 @@ class EventTokens {
  public:
   static Result<EventTokens> create();
 
-  /// Takes a token, without the adapter's lock. Blocking, O_NONBLOCK, signals and thread
+  /// Takes a token, under no lock. Blocking, O_NONBLOCK, signals and thread
   /// cancellation all act as they do on a kernel's event descriptor, because this is one read.
   static Status await(int descriptor);
 
@@ -27,20 +28,25 @@ class EventTokens {
   Descriptor descriptor_;
 };
 
+/// Any thread may use it, since it takes `mutex`.
 template <class Event>
 class EventQueue {
  public:
-  explicit EventQueue(EventTokens tokens) : tokens_(std::move(tokens)) {}
+  EventQueue(EventTokens tokens, Mutex& mutex) : tokens_(std::move(tokens)), mutex_(mutex) {}
 
   int descriptor() const { return tokens_.descriptor(); }
 
   void push(Event event) {
-    events_.push_back(std::move(event));
+    {
+      const Hold held(mutex_);
+      events_.push_back(std::move(event));
+    }
     tokens_.add();
   }
 
   /// For the holder of a token.
   std::optional<Event> pop() {
+    const Hold held(mutex_);
     if (taken_ == events_.size()) return std::nullopt;
     std::optional<Event> event = std::move(events_[taken_++]);
     if (2 * taken_ >= events_.size()) drop_taken();
@@ -50,6 +56,7 @@ class EventQueue {
   /// Offers each event to `claim`, in order, and removes those for which it returns true.
   template <class Claim>
   void remove_if(Claim claim) {
+    const Hold held(mutex_);
     drop_taken();
     for (auto removed = std::erase_if(events_, claim); removed > 0; --removed) tokens_.take_back();
   }
@@ -58,6 +65,7 @@ class EventQueue {
   void drop_taken() { events_.erase(events_.begin(), events_.begin() + std::exchange(taken_, 0)); }
 
   EventTokens tokens_;
+  Mutex& mutex_;
   // Unlike a deque it keeps its memory, so that a steady stream of completions allocates nothing.
   std::vector<Event> events_;
   std::size_t taken_ = 0;

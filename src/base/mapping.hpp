@@ -27,6 +27,8 @@ class Mapping {
   /// The same, with one private page before it, at which the mapping begins.
   static Result<Mapping> of_shared_behind_own_page(const Descriptor& memfd, std::size_t size);
 
+  /// Zeroed private pages.
+  static Result<Mapping> of_own(std::size_t size);
   /// One private page at an address that no other program is likely to have mapped.
   static Result<Mapping> page_at_random_address(std::uint64_t entropy);
 

@@ -17,6 +17,8 @@
 namespace weft {
 namespace {
 
+[[gnu::tls_model("initial-exec")]] constinit thread_local int plain_holds = 0;
+
 void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
            const timespec* timeout = nullptr) {
   syscall(SYS_futex, &word, operation | FUTEX_PRIVATE_FLAG, value, timeout, nullptr, 0);
@@ -25,9 +27,20 @@ void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
 }  // namespace
 
 void Mutex::lock_plainly() {
-  if (!acquire()) wait_for_turn();
+  if (!acquire()) wait_for_turn(Instant::max());
   on_acquired();
 }
+
+bool Mutex::try_lock_for(Duration patience) {
+  if (try_lock()) return true;
+  if (!wait_for_turn(Clock::now() + patience)) return false;
+  on_acquired();
+  return true;
+}
+
+bool Mutex::is_hidden() const { return holder_ == Holder::adapter && race_detector::is_present(); }
+
+bool Mutex::caller_holds_any() { return plain_holds != 0; }
 
 bool Mutex::try_lock_plainly() {
   if (waiters_.load(std::memory_order_relaxed) != 0 || !acquire()) return false;
@@ -36,7 +49,8 @@ bool Mutex::try_lock_plainly() {
 }
 
 void Mutex::unlock_plainly() {
-  if (hidden_) race_detector::end_hiding();
+  if (is_hidden()) race_detector::end_hiding();
+  if (holder_ == Holder::adapter) --plain_holds;
   plain_holder_.store(0, std::memory_order_relaxed);
   held_.store(0, std::memory_order_release);
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -45,14 +59,15 @@ void Mutex::unlock_plainly() {
 
 void Mutex::on_acquired() {
   plain_holder_.store(this_thread(), std::memory_order_relaxed);
-  if (hidden_) race_detector::begin_hiding();
+  if (holder_ == Holder::adapter) ++plain_holds;
+  if (is_hidden()) race_detector::begin_hiding();
   if (favoured_.load(std::memory_order_relaxed) != 0) end_favour();
   streak_ = std::exchange(last_holder_, this_thread()) == this_thread() ? streak_ + 1 : 0;
 }
 
 void Mutex::give_favour() {
   streak_ = 0;
-  if (hidden_) return;
+  if (is_hidden()) return;
   if (seats_[0] == 0 &&
       syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) != 0) {
     std::fill(seats_.begin(), seats_.end(), 1);  // which is no thread
@@ -86,38 +101,40 @@ void Mutex::end_favour() {
 }
 
 bool Mutex::is_held_by_caller() const {
-  const auto* const seat = std::find(seats_.begin(), seats_.end(), this_thread());
-  return plain_holder_.load(std::memory_order_relaxed) == this_thread() ||
-         (seat != seats_.end() && inside_[seat - seats_.begin()].load(std::memory_order_relaxed));
+  if (plain_holder_.load(std::memory_order_relaxed) == this_thread()) return true;
+  for (std::size_t seat = 0; seat < seat_count && seats_[seat] != 0; ++seat) {
+    if (seats_[seat] == this_thread()) return inside_[seat].load(std::memory_order_relaxed);
+  }
+  return false;
 }
 
-void Mutex::wait_for_turn() {
+bool Mutex::wait_for_turn(Instant give_up) {
   // Most holders leave within a microsecond, which is less than a sleep costs.
   constexpr int spins = 64;
   for (int spin = 0; spin < spins; ++spin) {
     relax_cpu();
-    if (acquire()) return;
+    if (acquire()) return true;
   }
   constexpr timespec spell{.tv_sec = 0, .tv_nsec = 500'000};
   waiters_.fetch_add(1);
-  while (!acquire()) futex(held_, FUTEX_WAIT, 1, &spell);
+  bool taken = acquire();
+  for (; !taken && Clock::now() < give_up; taken = acquire()) futex(held_, FUTEX_WAIT, 1, &spell);
   waiters_.fetch_sub(1);
+  return taken;
 }
 
-void Condition::wait(Lock& held, bool briefly) {
+void Condition::wait(Lock& held, std::uint32_t ticket, bool briefly) {
   constexpr timespec brief{.tv_sec = 0, .tv_nsec = 100'000'000};
-  const std::uint32_t seen = changes_.load();
   ++sleepers_;
   held.unlock();
-  futex(changes_, FUTEX_WAIT, seen, briefly ? &brief : nullptr);
+  futex(changes_, FUTEX_WAIT, ticket, briefly ? &brief : nullptr);
   held.lock();
   --sleepers_;
 }
 
 void Condition::notify_all() {
-  if (sleepers_ == 0) return;
-  changes_.fetch_add(1);
-  futex(changes_, FUTEX_WAKE, INT_MAX);
+  ++changes_;
+  if (sleepers_ != 0) futex(changes_, FUTEX_WAKE, INT_MAX);
 }
 
 }  // namespace weft

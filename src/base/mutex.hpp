@@ -1,4 +1,4 @@
-// The adapter's lock, and a way to sleep until something that it guards changes.
+// The kind of lock that the adapter uses, and a way to sleep until something changes.
 #pragma once
 
 #include <array>
@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "base/threads.hpp"
+#include "base/pinned.hpp"
+#include "base/timers.hpp"
 
 namespace weft {
 
@@ -20,8 +22,14 @@ namespace weft {
 ///   wake-up, so waiters sleep in short spells.
 /// - The favoured thread only raises a flag. Any other thread that takes the lock ends the favour,
 ///   and pays for the missing fence with membarrier(2).
-class Mutex {
+class alignas(128) Mutex {
  public:
+  /// A race detector sees nothing that is done under a lock, unless the program itself runs there.
+  enum class Holder : bool { adapter, program };
+
+  constexpr Mutex() = default;
+  explicit constexpr Mutex(Holder holder) : holder_(holder) {}
+
   void lock() {
     if (!enter_by_favour()) [[unlikely]] {
       lock_plainly();
@@ -35,6 +43,8 @@ class Mutex {
     }
     return try_lock_plainly();
   }
+
+  bool try_lock_for(Duration patience);
 
   void unlock() {
     if (std::atomic<bool>* const flag = std::exchange(raised_, nullptr)) [[likely]] {
@@ -64,8 +74,8 @@ class Mutex {
   /// For a signal handler, or a hook in the allocator, which may be on top of the holder.
   bool is_held_by_caller() const;
 
-  /// From now on, a race detector sees nothing that is done under the lock. It must be free.
-  void hide_from_race_detector() { hidden_ = true; }
+  /// Whether the caller holds any lock at all, other than by favour.
+  static bool caller_holds_any();
 
  private:
   /// A thread that has lost the favour may still be about to touch its flag, so each keeps a seat
@@ -104,14 +114,15 @@ class Mutex {
   [[gnu::noinline]] void unlock_plainly();
   void on_acquired();
   void end_favour();
-  void wait_for_turn();
+  bool wait_for_turn(Instant give_up);
+  bool is_hidden() const;
 
   /// The thread, exclusive-or its seat. Threads lie much more than `seat_count` bytes apart.
   std::atomic<std::uintptr_t> favoured_{0};
   std::array<std::atomic<bool>, seat_count> inside_{};
   std::atomic<std::uint32_t> held_{0};
   std::atomic<std::uint32_t> waiters_{0};
-  bool hidden_ = false;
+  Holder holder_ = Holder::adapter;
   // Changed under the lock:
   std::atomic<std::uintptr_t> plain_holder_{0};
   std::array<std::atomic<std::uintptr_t>, seat_count> seats_{};
@@ -124,16 +135,42 @@ class Mutex {
 
 using Lock = std::unique_lock<Mutex>;
 
-/// A condition variable for Mutex. Both calls need the lock; waits may end spuriously.
+/// Holds a lock, unless the caller does already.
+class Hold : Pinned {
+ public:
+  explicit Hold(Mutex& mutex) : taken_(mutex.is_held_by_caller() ? nullptr : &mutex) {
+    if (taken_ != nullptr) taken_->lock();
+  }
+  ~Hold() {
+    if (taken_ != nullptr) taken_->unlock();
+  }
+
+ private:
+  Mutex* taken_;
+};
+
+/// Lets go of a lock for a while.
+class Released : Pinned {
+ public:
+  explicit Released(Lock& held) : mutex_(*held.mutex()) { mutex_.unlock(); }
+  ~Released() { mutex_.lock(); }
+
+ private:
+  Mutex& mutex_;
+};
+
+/// Counts changes that a thread may be waiting for. It needs no lock, and waits may end spuriously.
 class Condition {
  public:
-  /// With `briefly`, for at most a tenth of a second.
-  void wait(Lock& held, bool briefly);
+  /// Take it before looking at what changes.
+  std::uint32_t ticket() const { return changes_.load(); }
+  /// Releases the lock meanwhile. With `briefly`, for at most a tenth of a second.
+  void wait(Lock& held, std::uint32_t ticket, bool briefly);
   void notify_all();
 
  private:
   std::atomic<std::uint32_t> changes_{0};
-  std::uint32_t sleepers_ = 0;
+  std::atomic<std::uint32_t> sleepers_{0};
 };
 
 inline void relax_cpu() {

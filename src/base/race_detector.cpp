@@ -14,6 +14,8 @@ WEFT_DETECTOR_CALL(heed_orderings, "AnnotateIgnoreSyncEnd", const char*, int);
 
 namespace {
 
+constinit thread_local int hiding_depth = 0;
+
 void tell(void (*ordering)(const void*), const void* token) {
   if (!is_present() || token == nullptr) return;
   heed_orderings("", 0);
@@ -32,11 +34,13 @@ bool is_present() {
 }
 
 void begin_hiding() {
+  if (hiding_depth++ != 0) return;
   ignore_accesses("", 0);
   ignore_orderings("", 0);
 }
 
 void end_hiding() {
+  if (--hiding_depth != 0) return;
   heed_orderings("", 0);
   heed_accesses("", 0);
 }

@@ -3,12 +3,16 @@
 // A frame starts on a cache line with a stamp that holds its position and size, so a small frame
 // crosses between cores as a single line. Neither side trusts the other: each keeps its own
 // position, and the worst that scribbling can do is deliver nonsense or stall the ring.
+//
+// While the reader keeps up, the writer ends each lap early, so that only the first few pages are
+// ever touched. The laps grow when the reader falls behind.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <algorithm>
 
 namespace weft {
 
@@ -26,23 +30,27 @@ struct Ring {
     return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(cell));
   }
   std::atomic_ref<std::uint64_t> stamp(std::uint32_t position) { return stamp_in(cell(position)); }
-  /// The position is inverted, so that fresh zeroed memory holds no frame.
+  /// The position is inverted, so that fresh zeroed memory holds no frame. The lowest bit ends the lap.
   static std::uint64_t stamp_for(std::uint32_t position, std::uint32_t size) {
-    return std::uint64_t{~position} << 32 | size;
+    return std::uint64_t{~position} << 32 | size << 1;
   }
   static bool stamped_for(std::uint64_t stamp, std::uint32_t position) {
     return static_cast<std::uint32_t>(stamp >> 32) == ~position;
+  }
+  static std::uint32_t next_lap(std::uint32_t position) { return (position | (cell_count - 1)) + 1; }
+  static std::uint32_t after(std::uint32_t position, std::uint32_t size, std::uint64_t stamp) {
+    return (stamp & 1) != 0 ? next_lap(position) : position + cells_for(size);
   }
 
   /// Gives `visit` each frame from `position` on, for at most one lap. Returns where they end.
   template <class Visit>
   std::uint32_t for_each_from(std::uint32_t position, Visit visit) {
     for (const std::uint32_t start = position; position - start < cell_count;) {
-      const std::uint64_t size =
-          stamp_for(position, 0) ^ stamp(position).load(std::memory_order_acquire);
+      const std::uint64_t found = stamp(position).load(std::memory_order_acquire);
+      const std::uint64_t size = (stamp_for(position, 0) ^ found) >> 1;
       if (size == 0 || size > largest_frame) break;
       visit(std::span(cell(position) + stamp_size, size));
-      position += cells_for(size);
+      position = after(position, size, found);
     }
     return position;
   }
@@ -62,19 +70,27 @@ class RingWriter {
     const std::uint32_t needed = Ring::cells_for(size) + 1;
     if (free_cells() < needed) [[unlikely]] {
       refresh();
-      if (free_cells() < needed) return nullptr;
+      if (free_cells() < needed) {
+        lengthen_lap();
+        return nullptr;
+      }
     }
     return ring_.cell(position_) + Ring::stamp_size;
   }
 
   void publish(std::uint32_t size) {
-    const std::uint32_t next = position_ + Ring::cells_for(size);
+    std::uint32_t next = position_ + Ring::cells_for(size);
+    std::uint64_t stamp = Ring::stamp_for(position_, size);
+    if (next % Ring::cell_count >= lap_cells_ && may_end_lap(size)) [[unlikely]] {
+      next = Ring::next_lap(position_);
+      stamp |= 1;
+    }
     // Payload from the last lap could pass for the next stamp.
     if (Ring::stamped_for(ring_.stamp(next).load(std::memory_order_relaxed), next)) [[unlikely]] {
       ring_.stamp(next).store(std::uint64_t{next} << 32, std::memory_order_relaxed);
     }
     // Pairs with the acquire load in RingReader::peek.
-    ring_.stamp(position_).store(Ring::stamp_for(position_, size), std::memory_order_release);
+    ring_.stamp(position_).store(stamp, std::memory_order_release);
     position_ = next;
   }
 
@@ -96,10 +112,21 @@ class RingWriter {
 
  private:
   std::uint32_t free_cells() const { return Ring::cell_count - (position_ - consumed_); }
+  void lengthen_lap() { lap_cells_ = std::min(2 * lap_cells_, Ring::cell_count); }
+  /// The start of the ring must be free, with room for a few more frames like this one.
+  [[gnu::noinline]] bool may_end_lap(std::uint32_t size) {
+    const std::uint32_t offset = position_ % Ring::cell_count;
+    const std::uint32_t unread = position_ - refresh();
+    const bool may = 4 * unread <= offset && 2 * Ring::cells_for(size) <= offset &&
+                     offset + Ring::cells_for(size) < Ring::cell_count;
+    if (!may) lengthen_lap();
+    return may;
+  }
 
   Ring& ring_;
   std::uint32_t position_ = 0;
   std::uint32_t consumed_ = 0;
+  std::uint32_t lap_cells_ = 64;
 };
 
 class RingReader {
@@ -110,13 +137,13 @@ class RingReader {
   std::span<const std::byte> peek() const {
     std::byte* const cell = cell_;
     // Whatever is not this position's stamp comes out as a huge size.
-    const std::uint64_t size = empty_stamp_ ^ Ring::stamp_in(cell).load(std::memory_order_acquire);
+    const std::uint64_t size = (empty_stamp_ ^ Ring::stamp_in(cell).load(std::memory_order_acquire)) >> 1;
     if (size > Ring::largest_frame) return {};
     return {cell + Ring::stamp_size, size};
   }
 
   void pop(std::span<const std::byte> frame) {
-    position_ += Ring::cells_for(frame.size());
+    position_ = Ring::after(position_, frame.size(), Ring::stamp_in(cell_).load(std::memory_order_relaxed));
     cell_ = ring_.cell(position_);
     empty_stamp_ = Ring::stamp_for(position_, 0);
   }

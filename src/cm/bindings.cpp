@@ -8,7 +8,7 @@
 namespace weft::cm {
 namespace {
 
-using link::local::Service;
+using fabric::Service;
 
 constexpr std::uint16_t first_unprivileged_port = 1024;
 constexpr std::uint16_t first_ephemeral_port = 32768;
@@ -79,7 +79,7 @@ Status Bindings::listen(Id& id) {
   Binding& binding = find(id)->second;
   if (binding.claim.empty()) {
     const Status free = check_free(id, binding.service, false);
-    Result<link::local::PortClaim> claim =
+    Result<fabric::PortClaim> claim =
         free ? network_.claim(binding.service) : fail(free.error());
     if (!claim) {
       return inspect::refuse(claim.error().value, "rdma_listen on {}: {}",

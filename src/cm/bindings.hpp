@@ -30,15 +30,15 @@ class Bindings {
  private:
   struct Binding {
     Id* id;
-    link::local::Service service;
+    fabric::Service service;
     bool listening = false;
-    link::local::PortClaim claim;
-    link::local::PortClaim advertisement;
+    fabric::PortClaim claim;
+    fabric::PortClaim advertisement;
   };
   using Table = std::multimap<std::pair<std::uint64_t, std::uint16_t>, Binding>;
 
   Status try_add(Id& id, const SocketAddress& address, bool claim, bool shareable);
-  Status check_free(const Id& id, const link::local::Service& service, bool shareable) const;
+  Status check_free(const Id& id, const fabric::Service& service, bool shareable) const;
   Table::iterator find(const Id& id);
 
   Network& network_;

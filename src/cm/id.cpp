@@ -187,9 +187,13 @@ void Id::report(Event event) {
   hold_.start(timing::disconnect_pause);
 }
 
+// Messages and the news of a disconnect come by different ways, and the messages were sent first.
 bool Id::awaits_poll() const {
   const verbs::QueuePair* const qp = manager_.device().queue_pairs.find(connection_->queue_pair());
-  return qp != nullptr && qp->has_unpolled_message();
+  if (qp == nullptr) return false;
+  const verbs::Visit visit(qp->engine());
+  qp->engine().catch_up();
+  return qp->has_unpolled_message();
 }
 
 void Id::on_hold_over() {

@@ -11,8 +11,8 @@ namespace weft::cm {
 using inspect::refuse;
 namespace iwarp = transport::iwarp;
 
-IwarpConnection::IwarpConnection(Id& id, link::tcp::Link& link)
-    : Connection(id), link_(link), timer_(id.manager().timers(), [this] { on_timer(); }) {}
+IwarpConnection::IwarpConnection(Id& id, Streams& streams)
+    : Connection(id), streams_(streams), timer_(id.manager().timers(), [this] { on_timer(); }) {}
 
 Result<std::uint16_t> IwarpConnection::bind(const SocketAddress& address, Purpose /*purpose*/) {
   if (id_.type() != IBV_QPT_RC) {
@@ -41,6 +41,7 @@ Result<verbs::QueuePair*> IwarpConnection::unconnected_queue_pair(std::uint32_t 
                                                                   const char* call) const {
   verbs::QueuePair* const qp = id_.manager().device().queue_pairs.find({number});
   if (qp == nullptr) return refuse(EINVAL, "{}: this process has no QP {:#x}", call, number);
+  const Hold held(qp->engine().mutex());
   if (qp->state() > IBV_QPS_RTR) {
     return refuse(EINVAL, "{}: QP {:#x} is in {}, and cannot take a connection", call, number,
                   verbs::name_of(qp->state()));
@@ -48,15 +49,25 @@ Result<verbs::QueuePair*> IwarpConnection::unconnected_queue_pair(std::uint32_t 
   return qp;
 }
 
+Status IwarpConnection::prepare_for(std::uint32_t number, const char* call) const {
+  WEFT_TRY(qp, unconnected_queue_pair(number, call));
+  const Hold held(qp->engine().mutex());
+  return streams_.link_of(qp->engine()).open();
+}
+
 Status IwarpConnection::start_endpoint(Descriptor socket, const iwarp::Terms& terms,
                                        const char* call) {
   WEFT_TRY(qp, unconnected_queue_pair(qp_number_, call));
   const int number = socket.number();
-  WEFT_TRY(stream, link_.adopt(std::move(socket)));
-  auto tap = std::make_unique<link::tcp::Tap>(link_.host(), std::move(stream), number, qp_number_,
+  const verbs::Visit visit(qp->engine());
+  link::tcp::Link& link = streams_.link_of(qp->engine());
+  WEFT_CHECK(link.open());
+  WEFT_TRY(stream, link.adopt(std::move(socket)));
+  engine_ = &qp->engine();
+  auto tap = std::make_unique<link::tcp::Tap>(link.host(), std::move(stream), number, qp_number_,
                                               transcript_);
   tap_ = tap.get();
-  auto endpoint = std::make_unique<iwarp::Endpoint>(*qp, std::move(tap), terms, link_.workspace(),
+  auto endpoint = std::make_unique<iwarp::Endpoint>(*qp, std::move(tap), terms, link.workspace(),
                                                     static_cast<Owner&>(*this));
   endpoint_ = endpoint.get();
   qp->take_connection(std::move(endpoint), id_.remote().ip, terms.depths.outbound,
@@ -66,8 +77,8 @@ Status IwarpConnection::start_endpoint(Descriptor socket, const iwarp::Terms& te
 
 std::shared_ptr<link::tcp::Transcript> IwarpConnection::begin_transcript(
     const SocketAddress& local, const SocketAddress& remote) const {
-  if (link_.host().capture == nullptr) return nullptr;
-  return std::make_shared<link::tcp::Transcript>(*link_.host().capture, local, remote);
+  if (streams_.control.instruments.capture == nullptr) return nullptr;
+  return std::make_shared<link::tcp::Transcript>(*streams_.control.instruments.capture, local, remote);
 }
 
 const char* IwarpConnection::phase() const {
@@ -76,8 +87,14 @@ const char* IwarpConnection::phase() const {
 }
 
 bool IwarpConnection::reset(std::uint32_t qp) {
-  if (endpoint_ == nullptr || (qp != 0 && qp != qp_number_)) return false;
-  tap_->reset();
+  return (qp == 0 || qp == qp_number_) && with_endpoint([this](iwarp::Endpoint&) { tap_->reset(); });
+}
+
+bool IwarpConnection::with_endpoint(const std::function<void(iwarp::Endpoint&)>& act) {
+  if (engine_ == nullptr) return false;
+  const verbs::Visit visit(*engine_);
+  if (endpoint_ == nullptr) return false;
+  act(*endpoint_);
   return true;
 }
 
@@ -85,22 +102,33 @@ void IwarpConnection::on_timer() {
   if (state_ == State::calling) {
     call();
   } else if (state_ == State::established) {
-    endpoint_->stop_waiting();
+    with_endpoint(&iwarp::Endpoint::stop_waiting);
   } else {
     inspect::explain("rdma_accept gave up on {}: it sent nothing within {} s of the reply",
                      id_.remote().to_string(), timing::mpa_patience.count());
     end(RDMA_CM_EVENT_CONNECT_ERROR, ETIMEDOUT);
-    endpoint_->close();
+    with_endpoint(&iwarp::Endpoint::close);
   }
 }
 
-// A queue pair's destructor calls this, so it must not throw.
-void IwarpConnection::on_closed() try {
+void IwarpConnection::on_first_frame() { leave_word(&IwarpConnection::establish); }
+
+void IwarpConnection::on_closed() {
   endpoint_ = nullptr;
+  leave_word(&IwarpConnection::note_closed);
+}
+
+void IwarpConnection::note_closed() {
   if (state_ == State::established) end(RDMA_CM_EVENT_DISCONNECTED, 0);
   if (state_ == State::awaiting_opening) end(RDMA_CM_EVENT_CONNECT_ERROR, ECONNRESET);
+}
+
+void IwarpConnection::leave_word(void (IwarpConnection::*action)()) noexcept try {
+  streams_.control.reactor.defer([&manager = id_.manager(), number = id_.number(), action] {
+    if (Id* const id = manager.find(number)) (static_cast<IwarpConnection&>(id->connection()).*action)();
+  });
 } catch (const std::bad_alloc&) {
-  // The flushed queue pair still tells the program.
+  // The queue pair's completions still tell the program.
 }
 
 void IwarpConnection::end(rdma_cm_event_type type, int error, std::vector<std::byte> private_data) {
@@ -111,7 +139,7 @@ void IwarpConnection::end(rdma_cm_event_type type, int error, std::vector<std::b
 
 Status IwarpConnection::disconnect() {
   if (state_ == State::unused) return fail(EINVAL);
-  if (endpoint_ != nullptr) endpoint_->close();
+  with_endpoint(&iwarp::Endpoint::close);
   return {};
 }
 

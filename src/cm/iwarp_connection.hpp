@@ -11,7 +11,7 @@ namespace weft::cm {
 
 class IwarpConnection final : public Connection, transport::iwarp::Endpoint::Owner {
  public:
-  IwarpConnection(Id& id, link::tcp::Link& link);
+  IwarpConnection(Id& id, Streams& streams);
 
   Result<std::uint16_t> bind(const SocketAddress& address, Purpose purpose) override;
   void unbind() override { socket_ = {}; }
@@ -41,16 +41,24 @@ class IwarpConnection final : public Connection, transport::iwarp::Endpoint::Own
   void on_failed_call(const link::tcp::Greeting::Mishap& mishap);
   void on_request(link::tcp::Caller caller, wire::MpaFrame request);
   void on_timer();
+  void establish();
+  // An engine calls these two, without the control lock, so they only leave word.
   void on_first_frame() override;
   void on_closed() override;
+  void leave_word(void (IwarpConnection::*action)()) noexcept;
+  void note_closed();
+  /// Acts under its engine's lock. False if there is no endpoint any more.
+  bool with_endpoint(const std::function<void(transport::iwarp::Endpoint&)>& act);
 
   Result<verbs::QueuePair*> unconnected_queue_pair(std::uint32_t number, const char* call) const;
+  /// Gets what the queue pair will need, so that a shortage can be the error of a call.
+  Status prepare_for(std::uint32_t number, const char* call) const;
   Status start_endpoint(Descriptor socket, const transport::iwarp::Terms& terms, const char* call);
   std::shared_ptr<link::tcp::Transcript> begin_transcript(const SocketAddress& local,
                                                           const SocketAddress& remote) const;
   void end(rdma_cm_event_type type, int error, std::vector<std::byte> private_data = {});
 
-  link::tcp::Link& link_;
+  Streams& streams_;
   State state_ = State::unused;
   Descriptor socket_;  // while nothing else has it
   std::unique_ptr<link::tcp::Listener> listener_;
@@ -58,6 +66,7 @@ class IwarpConnection final : public Connection, transport::iwarp::Endpoint::Own
   wire::MpaFrame request_;
   std::uint32_t qp_number_ = 0;
   transport::iwarp::Depths own_depths_;
+  verbs::EngineCore* engine_ = nullptr;  // whose lock guards the next two
   transport::iwarp::Endpoint* endpoint_ = nullptr;     // the queue pair's, until it has closed
   link::tcp::Tap* tap_ = nullptr;                      // the endpoint's
   std::shared_ptr<link::tcp::Transcript> transcript_;  // under --capture

@@ -11,11 +11,10 @@ using link::tcp::Transcript;
 namespace iwarp = transport::iwarp;
 
 Status IwarpConnection::connect(const rdma_conn_param& parameters) {
-  WEFT_CHECK(unconnected_queue_pair(parameters.qp_num, "rdma_connect"));
-  WEFT_CHECK(link_.open());
+  WEFT_CHECK(prepare_for(parameters.qp_num, "rdma_connect"));
   qp_number_ = parameters.qp_num;
   own_depths_ = {parameters.responder_resources, parameters.initiator_depth};
-  request_ = iwarp::make_request(link_.host().settings, own_depths_);
+  request_ = iwarp::make_request(streams_.control.settings, own_depths_);
   const std::span<const std::byte> private_data = private_data_in(parameters);
   request_.private_data.assign(private_data.begin(), private_data.end());
   transcript_ = begin_transcript(id_.local(), id_.remote());
@@ -40,7 +39,7 @@ Status IwarpConnection::dial() {
   link::tcp::set_type_of_service(socket, id_.options().type_of_service);
   WEFT_CHECK(link::tcp::start_connecting(socket, id_.remote()));
   greeting_ = std::make_unique<Greeting>(
-      link_.host().reactor, std::move(socket), timing::mpa_patience,
+      streams_.control.reactor, std::move(socket), timing::mpa_patience,
       [this](Greeting::Outcome outcome) { on_reply(std::move(outcome)); });
   return greeting_->await_reply_to(request_);
 }
@@ -82,7 +81,7 @@ void IwarpConnection::on_reply(Greeting::Outcome outcome) {
   const auto terms = iwarp::conclude(request_, reply, own_depths_);
   if (!terms) {
     if (const auto code = terms.error().code) {
-      link_.farewells().add(std::move(socket),
+      streams_.farewells.add(std::move(socket),
                             wire::encode_frame({*code}, request_.crc || reply.crc));
     }
     return on_failed_call({EPROTO, terms.error().cause});
@@ -94,7 +93,7 @@ void IwarpConnection::on_reply(Greeting::Outcome outcome) {
               .connection = {.responder_resources = terms->depths.inbound,
                              .initiator_depth = terms->depths.outbound},
               .private_data = std::move(reply.private_data)});
-  endpoint_->stop_waiting();
+  with_endpoint(&iwarp::Endpoint::stop_waiting);
 }
 
 }  // namespace weft::cm

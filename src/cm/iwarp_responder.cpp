@@ -11,13 +11,12 @@ using link::tcp::Transcript;
 namespace iwarp = transport::iwarp;
 
 Status IwarpConnection::listen() {
-  WEFT_CHECK(link_.open());
   if (const Status listening = link::tcp::start_listening(socket_); !listening) {
     return inspect::refuse(listening.error().value, "rdma_listen on TCP {}: {}",
                            id_.local().to_string(), errno_text(listening.error().value));
   }
   listener_ = std::make_unique<link::tcp::Listener>(
-      link_.host().reactor, std::move(socket_),
+      streams_.control.reactor, std::move(socket_),
       [this](link::tcp::Caller caller, wire::MpaFrame request) {
         on_request(std::move(caller), std::move(request));
       });
@@ -44,7 +43,7 @@ void IwarpConnection::on_request(link::tcp::Caller caller, wire::MpaFrame reques
     inspect::explain("a caller from {} was rejected: {}", caller.remote.to_string(), *objection);
     std::vector<std::byte> refusal = wire::encode(iwarp::reject_request(request));
     if (transcript) transcript->add_reply(Transcript::Way::out, refusal);
-    return link_.farewells().add(std::move(caller.socket), std::move(refusal));
+    return streams_.farewells.add(std::move(caller.socket), std::move(refusal));
   }
   Id& id = manager.create(id_.channel(), id_.space(), IBV_QPT_RC);
   id.adopt_request(id_, caller.local, caller.remote);
@@ -62,14 +61,13 @@ void IwarpConnection::on_request(link::tcp::Caller caller, wire::MpaFrame reques
 
 Status IwarpConnection::check_accept(const rdma_conn_param& parameters) const {
   if (state_ != State::request_received) return refuse_without_request("rdma_accept");
-  WEFT_CHECK(unconnected_queue_pair(parameters.qp_num, "rdma_accept"));
-  return {};
+  return prepare_for(parameters.qp_num, "rdma_accept");
 }
 
 Status IwarpConnection::accept(const rdma_conn_param& parameters) {
   WEFT_CHECK(check_accept(parameters));
   auto [reply, terms] =
-      iwarp::accept_request(request_, link_.host().settings,
+      iwarp::accept_request(request_, streams_.control.settings,
                             {parameters.responder_resources, parameters.initiator_depth});
   const std::span<const std::byte> private_data = private_data_in(parameters);
   reply.private_data.assign(private_data.begin(), private_data.end());
@@ -93,13 +91,13 @@ Status IwarpConnection::accept(const rdma_conn_param& parameters) {
   if (terms.opening != iwarp::Terms::Opening::none) {
     timer_.start(timing::mpa_patience);
   } else {
-    on_first_frame();
+    establish();
     timer_.start(timing::wait_for_first_frame);
   }
   return {};
 }
 
-void IwarpConnection::on_first_frame() {
+void IwarpConnection::establish() {
   timer_.cancel();
   if (state_ != State::awaiting_opening) return;
   state_ = State::established;
@@ -113,7 +111,7 @@ Status IwarpConnection::reject(std::span<const std::byte> private_data, std::uin
   wire::MpaFrame reply = iwarp::reject_request(request_);
   reply.private_data.assign(private_data.begin(), private_data.end());
   if (transcript_) transcript_->add_reply(Transcript::Way::out, wire::encode(reply));
-  link_.farewells().add(std::move(socket_), wire::encode(reply));
+  streams_.farewells.add(std::move(socket_), wire::encode(reply));
   state_ = State::closed;
   return {};
 }

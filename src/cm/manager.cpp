@@ -32,9 +32,14 @@ Id& Manager::create(Channel& channel, rdma_port_space space, ibv_qp_type type) {
               .first->second;
 }
 
+Id* Manager::find(std::uint32_t number) const {
+  const auto found = ids_.find(number);
+  return found != ids_.end() ? found->second.get() : nullptr;
+}
+
 std::unique_ptr<Connection> Manager::make_connection(Id& id) {
-  if (link::tcp::Link* const tcp = network_.tcp())
-    return std::make_unique<IwarpConnection>(id, *tcp);
+  if (Streams* const streams = network_.streams())
+    return std::make_unique<IwarpConnection>(id, *streams);
   return std::make_unique<IbConnection>(id);
 }
 
@@ -51,7 +56,7 @@ void Manager::destroy(Id& id) {
 
   Connection& connection = id.connection();
   connection.abandon();
-  if (network_.tcp() == nullptr && ib(id).passive())
+  if (network_.streams() == nullptr && ib(id).passive())
     accepted_.erase({connection.path().route.destination, ib(id).remote_id()});
   connection.unbind();
   ids_.erase(id.number());

@@ -22,6 +22,7 @@ class Manager : Pinned {
   /// Tells the peer, and takes with it the requests that the program has not seen.
   void destroy(Id& id);
 
+  Id* find(std::uint32_t number) const;
   std::unique_ptr<Connection> make_connection(Id& id);
 
   // These four are for the InfiniBand CM alone.

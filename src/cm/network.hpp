@@ -3,12 +3,19 @@
 
 #include <infiniband/verbs.h>
 
-#include "link/local/ports.hpp"
+#include "fabric/ports.hpp"
 #include "wire/mad.hpp"
 #include "wire/run.hpp"
 
+namespace weft::link {
+struct Host;
+}
 namespace weft::link::tcp {
+class Farewells;
 class Link;
+}
+namespace weft::verbs {
+class EngineCore;
 }
 
 namespace weft::cm {
@@ -20,10 +27,17 @@ struct Path {
   std::optional<wire::Slot> slot;
 };
 
+/// What connections that are TCP streams need.
+struct Streams {
+  const link::Host& control;
+  link::tcp::Farewells& farewells;
+  link::tcp::Link& (*link_of)(verbs::EngineCore& engine);
+};
+
 class Network {
  public:
   /// Null unless the device is an iWARP adapter.
-  virtual link::tcp::Link* tcp() { return nullptr; }
+  virtual Streams* streams() { return nullptr; }
   virtual bool has_address(const IpAddress& address) = 0;
   /// The address from which this host reaches `destination`. Explains its failures.
   virtual Result<IpAddress> source_for(const SocketAddress& destination) = 0;
@@ -31,8 +45,8 @@ class Network {
   virtual Path path_between(const IpAddress& source, const IpAddress& destination) = 0;
   virtual bool uses_local_link(const wire::Route& route) = 0;
 
-  virtual Result<link::local::PortClaim> claim(const link::local::Service& service) = 0;
-  virtual Result<link::local::PortClaim> advertise(const link::local::Service& service) = 0;
+  virtual Result<fabric::PortClaim> claim(const fabric::Service& service) = 0;
+  virtual Result<fabric::PortClaim> advertise(const fabric::Service& service) = 0;
   virtual std::optional<wire::Slot> find_listener(std::string_view space,
                                                   const SocketAddress& address) = 0;
 

@@ -1,4 +1,4 @@
-// What the port has carried for this process.
+// What the port has carried for one engine, or for the whole process.
 #pragma once
 
 #include <cstdint>
@@ -39,6 +39,8 @@ struct Counters {
       report_traffic();
     }
   }
+
+  Counters& operator+=(const Counters& other);
 
   struct Named {
     std::string_view path;  // as Linux has it, below a port's folder in sysfs

@@ -9,11 +9,13 @@
 
 #include "base/no_cancel.hpp"
 #include "base/no_write_signal.hpp"
+#include "base/mutex.hpp"
 
 namespace weft::inspect {
 namespace {
 
-bool silenced = false;
+constinit std::atomic<bool> silenced{false};
+constinit Mutex limits_mutex;
 
 // Fixed, so that it is sound whenever a fork copies it. Patterns that do not fit share the last.
 RateLimit& limit_for(const char* pattern) {
@@ -51,6 +53,8 @@ bool RateLimit::admit(long now_seconds) {
   return true;
 }
 
+void restart_explanations() { std::construct_at(&limits_mutex); }
+
 void set_quiet(bool quiet) { silenced = quiet; }
 
 void explain_with(fmt::string_view pattern, fmt::format_args arguments) noexcept {
@@ -58,12 +62,13 @@ void explain_with(fmt::string_view pattern, fmt::format_args arguments) noexcept
   const int saved = errno;
   try {
     using namespace std::chrono;
+    Lock held(limits_mutex);
     RateLimit& limit = limit_for(pattern.data());
     if (limit.admit(duration_cast<seconds>(steady_clock::now().time_since_epoch()).count())) {
+      const unsigned missed = limit.take_suppressed();
+      held.unlock();
       std::string line = "weft: " + printable(format_arguments(pattern, arguments));
-      if (const unsigned missed = limit.take_suppressed(); missed != 0) {
-        line += text(" ({} like this were not shown)", missed);
-      }
+      if (missed != 0) line += text(" ({} like this were not shown)", missed);
       print(line + '\n');
     }
   } catch (const std::exception&) {

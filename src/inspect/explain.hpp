@@ -7,6 +7,8 @@
 namespace weft::inspect {
 
 void set_quiet(bool quiet);
+/// For a forked child.
+void restart_explanations();
 
 /// Writes to stderr, whatever --quiet says. Of the control characters, only newlines pass.
 void print(const std::string& lines);

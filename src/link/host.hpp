@@ -1,7 +1,8 @@
-// What every link shares with the adapter that owns it.
+// What a link shares with its owner, which is an engine or the control path.
 #pragma once
 
-#include "base/random.hpp"
+#include <functional>
+
 #include "base/reactor.hpp"
 #include "base/settings.hpp"
 #include "inspect/counters.hpp"
@@ -10,16 +11,17 @@
 namespace weft::inspect {
 class Capture;
 class Faults;
-}  // namespace weft::inspect
+}
 
 namespace weft::link {
 
-/// Who is looking at a process's incoming traffic.
+/// Who is looking at an engine's incoming traffic.
 enum class Attention : std::uint32_t {
+  cold,     // of one channel: nobody reads it unless the sender flags it
   asleep,   // nobody: a sender must ring
   polling,  // the program, as far as anyone knows
   serving,  // the progress thread, which is spinning
-  alerted,  // a sender has rung, and the progress thread is on its way
+  alerted,  // of one channel: its sender has rung, and the progress thread is on its way
 };
 
 enum class Taker { program, progress_thread };
@@ -27,20 +29,29 @@ enum class Taker { program, progress_thread };
 /// What a link reports for a look in which it moved so much that the look took long.
 inline constexpr std::size_t long_look = 1024;
 
-struct Host {
-  const Settings& settings;
-  Reactor& reactor;
-  Random& random;
-  inspect::Counters& counters;
-  transport::Sink* sink;  // a fault that is injected changes it
-  /// A link runs this after each batch, and so sends the batch's ACKs.
-  TaskList& agenda;
-  /// Work is waiting that no packet will prompt, so the progress thread must not sleep through it.
-  std::function<void()> on_backlog;
-  std::function<void(wire::Slot)> on_peer_gone;
-  // Null in an ordinary run:
+/// Both are null in an ordinary run. They are set only once all engines are under the control lock.
+struct Instruments {
   inspect::Capture* capture = nullptr;
   inspect::Faults* faults = nullptr;
+
+  bool see_packets() const { return capture != nullptr || faults != nullptr; }
+};
+
+struct Host {
+  const Settings& settings;
+  const Instruments& instruments;
+  Reactor& reactor;
+  Timers& timers;
+  inspect::Counters& counters;
+  /// A link runs this after each batch, and so sends the batch's ACKs.
+  TaskList& agenda;
+  transport::Sink* sink;  // instruments put themselves in between
+  /// Work is waiting that no packet will prompt, so the progress thread must not sleep through it.
+  std::function<void()> on_backlog = [] {};
+  /// Has the progress thread look at the engine. It needs no lock.
+  std::function<void()> call = [] {};
+  /// The progress thread has found work that the program may never poll for.
+  bool neglected = false;
 };
 
 }  // namespace weft::link

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/segments.hpp"
+#include "base/locks.hpp"
 
 namespace weft::verbs {
 
@@ -12,7 +13,7 @@ inline constexpr std::uint32_t atomic_size = sizeof(std::uint64_t);
 /// Replaces the value of `word` by `change` of it, and gives the old one. Gives nothing if its page
 /// is not there.
 template <class Change>
-std::optional<std::uint64_t> update_word(const Segment& word, Change change) {
+std::optional<std::uint64_t> update_word(const Segment& word, Locks& locks, Change change) {
   std::byte* const place = offset_in_word(word.data) != 0 ? nullptr
                            : word.backing == nullptr      ? word.data
                                                           : word.backing->locate_word(word.data);
@@ -23,7 +24,8 @@ std::optional<std::uint64_t> update_word(const Segment& word, Change change) {
     }
     return original;
   }
-  // The adapter's lock still makes this atomic against every other RDMA atomic.
+  // This is still atomic against every other RDMA atomic of the process.
+  const Lock held(locks.slow_atomics);
   std::uint64_t original = 0;
   if (!drain(reinterpret_cast<std::byte*>(&original), word)) return std::nullopt;
   const std::uint64_t updated = change(original);

@@ -36,6 +36,7 @@ Result<std::unique_ptr<CompletionQueue>> CompletionQueue::create(Context& contex
 
 CompletionQueue::CompletionQueue(Context& context, const Options& options)
     : Object(context),
+      member_(device().engines.first()),
       timestamps_(options.timestamps),
       capacity_(capacity_for(options.entries)),
       mask_(std::bit_ceil(capacity_) - 1),
@@ -68,7 +69,7 @@ void CompletionQueue::arm(bool solicited_only) {
     if (entry.news == Completion::News::announced) break;
     notify(entry.news == Completion::News::solicited || entry.wc.status != IBV_WC_SUCCESS);
   }
-  if (channel_) device().backend.expect_sleep();
+  if (channel_) member_.engine().leader().expect_sleep();
 }
 
 bool CompletionQueue::holds_message_for(wire::Qpn qp) const {

@@ -5,7 +5,6 @@
 #include <memory>
 
 #include "base/mapping.hpp"
-#include "base/threads.hpp"
 #include "verbs/device.hpp"
 
 namespace weft::verbs {
@@ -48,7 +47,7 @@ class CompletionQueue;
 class CompletionChannel : public Object {
  public:
   CompletionChannel(Context& context, EventTokens tokens)
-      : Object(context), events_(std::move(tokens)) {}
+      : Object(context), events_(std::move(tokens), context.device().locks.events) {}
 
   EventQueue<CompletionQueue*>& events() { return events_; }
 
@@ -68,6 +67,9 @@ class CompletionQueue : public Object {
 
   static Result<std::unique_ptr<CompletionQueue>> create(Context& context, const Options& options);
   CompletionQueue(Context& context, const Options& options);
+
+  Member& member() { return member_; }
+  EngineCore* guardian() const override { return &member_.engine(); }
 
   std::uint32_t capacity() const { return capacity_; }
   Status resize(std::int64_t entries);
@@ -94,7 +96,6 @@ class CompletionQueue : public Object {
     entry.covers = covers;
     entry.news = solicited ? Completion::News::solicited : Completion::News::plain;
     size_.store(count + 1, std::memory_order_relaxed);
-    if (count == 0) device().poller_with_news = poller_;
     if (armed_ != Armed::no) [[unlikely]] {
       notify(solicited || wc.status != IBV_WC_SUCCESS);
     }
@@ -104,7 +105,6 @@ class CompletionQueue : public Object {
   /// Whether one of the newest completions is a message that `qp` has received.
   bool holds_message_for(wire::Qpn qp) const;
 
-  void note_poller() { poller_ = this_thread(); }
 
   /// The queue must not be empty. The result is valid until the next push.
   const Completion& pop() {
@@ -143,6 +143,8 @@ class CompletionQueue : public Object {
   [[gnu::noinline]] void notify(bool solicited);
   [[gnu::cold, gnu::noinline]] void on_overrun();
 
+  // Aligned, so that the CQs of two threads share no cache line.
+  alignas(128) Member member_;
   std::atomic<std::uint32_t> size_{0};
   std::atomic<bool> overrun_{false};
   Armed armed_ = Armed::no;
@@ -150,7 +152,6 @@ class CompletionQueue : public Object {
   std::uint32_t oldest_ = 0;
   std::uint32_t capacity_;
   std::uint32_t mask_;
-  std::uintptr_t poller_ = 0;
   LazyArray<Completion> entries_;
   Use<CompletionChannel> channel_;
   Use<Domain> parent_;

@@ -1,4 +1,4 @@
-// The state that all contexts of a process share. The adapter's lock guards all of this room.
+// The state that all contexts of a process share.
 #pragma once
 
 #include <map>
@@ -12,6 +12,7 @@
 #include "verbs/keys.hpp"
 #include "verbs/port.hpp"
 #include "verbs/transport.hpp"
+#include "verbs/queue_pair_table.hpp"
 
 namespace weft::verbs {
 
@@ -58,40 +59,35 @@ class NumberTable {
   LazyArray<T*> items_{wire::qps_per_slot};
 };
 
-/// A queue pair's place among those that may have sends outstanding.
-struct Sender : ListNode {
-  explicit Sender(QueuePair& qp) : qp(qp) {}
-  QueuePair& qp;
-};
-
+/// The control lock guards it. Engines read the keys and the port, and their own queue pairs.
 struct Device : Pinned {
-  Device(Backend& backend, Port port, wire::Slot slot);
+  Device(Backend& backend, Locks& locks, Port port, wire::Slot slot);
 
   /// Tells every context about an event of the port.
   void announce(ibv_event_type type);
-  /// Visits the queue pairs that have sends outstanding, however many others there are.
-  void for_each_sender(const std::function<void(QueuePair&)>& visit);
+  inspect::Counters total_counters() const { return engines.counters() += counters; }
 
   Backend& backend;
-  Port port;
-  const wire::Slot slot;
+  Locks& locks;
+  Port port;  // changes only in a Pause
+  const wire::Slot slot;  // the first, by which the connection manager is known
   Random random;
+  Engines engines{backend, locks};
   KeyTable keys{random};
   /// Under --check: hears of a key that is used after the program has let go of its pages.
   std::function<void(const Region&, pin::Span bytes)> on_stale_use;
-  NumberTable<QueuePair> queue_pairs{slot, random.next()};
-  NumberTable<SharedReceiveQueue> shared_queues{slot, random.next()};
-  /// Work put off to the end of the current call or batch, and done before the lock is released.
-  TaskList agenda;
-  List<Sender> senders;
-  inspect::Counters counters;
-  /// The thread that is likely to poll the CQ which was the last to stop being empty, or 0.
-  std::uintptr_t poller_with_news = 0;
+  QueuePairTable queue_pairs{backend, engines, random, slot};
 
+  // The control path's own.
+  TaskList agenda;
+  inspect::Counters counters;
   std::vector<Context*> contexts;
-  std::map<IpAddress, std::vector<QueuePair*>> groups;
   std::vector<std::weak_ptr<const XrcDomain::Identity>> xrc_files;
   std::size_t device_memory_used = 0;
+
+  // Changing these needs the first engine's lock too, and that is enough for reading them.
+  NumberTable<SharedReceiveQueue> shared_queues{slot, random.next()};
+  std::map<IpAddress, std::vector<QueuePair*>> groups;
 };
 
 }  // namespace weft::verbs

@@ -5,14 +5,24 @@
 
 #include "inspect/explain.hpp"
 #include "verbs/device.hpp"
+#include "verbs/queue_pair.hpp"
 
 namespace weft::verbs {
 
 using inspect::refuse;
 
+void Domain::admit_windows() {
+  if (protection_) return protection_->admit_windows();
+  if (std::exchange(has_windows_, true)) return;
+  Engines& engines = device().engines;
+  device().queue_pairs.for_each([&](QueuePair& qp) {
+    if (qp.protection() == this) engines.merge(engines.first(), qp.engine());
+  });
+}
+
 Result<std::unique_ptr<XrcDomain>> XrcDomain::open(Context& context, int file, int flags) {
   // Middleware asks in order to find out.
-  if (context.device().port.iwarp) return fail(EOPNOTSUPP);
+  if (!context.device().port.dialect.has(IBV_QPT_XRC_RECV)) return fail(EOPNOTSUPP);
   if (file == -1) {
     if ((flags & O_CREAT) == 0) {
       return refuse(EINVAL, "ibv_open_xrcd: a domain without a file needs O_CREAT");

@@ -10,7 +10,7 @@
 
 namespace weft::verbs {
 
-/// A promise by the program that lets hardware skip locks. Weft locks all the same.
+/// A promise by the program that lets hardware skip locks. Weft infers that from the CQs.
 class ThreadDomain : public Object {
  public:
   using Object::Object;
@@ -26,9 +26,15 @@ class Domain : public Object {
   /// The domain that keys belong to.
   const Domain* protection() const { return protection_ ? protection_->protection() : this; }
 
+  /// Any of its queue pairs can change a window that the others use, so from then on all of them
+  /// are in the first engine's group.
+  void admit_windows();
+  bool has_windows() const { return protection()->has_windows_; }
+
  private:
   Use<Domain> protection_;
   Use<ThreadDomain> threads_;
+  bool has_windows_ = false;
 };
 
 /// A handle on an XRC domain. Within one process, handles opened on one file share a domain.

@@ -27,15 +27,15 @@ const Region* mixed_up(const Grant& grant, const Access& want) {
 
 }  // namespace
 
+KeyTable::KeyTable(Random& random) : random_(random), places_(&generations_.emplace_back(64)) {}
+
 void KeyTable::make_room(std::size_t more) {
-  if (2 * (count_ + more) > grants_.size()) {
-    // Indices that differ in their low bits still do with one more bit, so nothing collides.
-    const std::vector<Grant*> old = std::exchange(grants_, std::vector<Grant*>(2 * grants_.size()));
-    mask_ = grants_.size() - 1;
-    for (Grant* const existing : old) {
-      if (existing != nullptr) grants_[place_of(existing->key)] = existing;
-    }
-  }
+  const std::size_t size = places_.load()->grants.size();
+  if (2 * (count_ + more) <= size) return;
+  // Indices that differ in their low bits still do with one more bit, so nothing collides.
+  Places& larger = generations_.emplace_back(2 * size);
+  for_each([&](Grant& grant) { larger.of(grant.key).store(&grant, std::memory_order_relaxed); });
+  places_ = &larger;
 }
 
 void KeyTable::add(Grant& grant) {
@@ -44,13 +44,13 @@ void KeyTable::add(Grant& grant) {
   do {
     grant.key = random_.next();
   } while (grant.key >> 8 == 0 || grant.key >> 8 == wire::mask24 ||
-           grants_[place_of(grant.key)] != nullptr);
-  grants_[place_of(grant.key)] = &grant;
+           place_of(grant.key) != nullptr);
+  place_of(grant.key) = &grant;
   ++count_;
 }
 
 void KeyTable::remove(const Grant& grant) {
-  grants_[place_of(grant.key)] = nullptr;
+  place_of(grant.key) = nullptr;
   --count_;
 }
 

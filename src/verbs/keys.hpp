@@ -12,6 +12,8 @@
 #include "base/result.hpp"
 #include "base/segments.hpp"
 #include "wire/numbers.hpp"
+#include <atomic>
+#include <list>
 
 namespace weft::verbs {
 
@@ -65,9 +67,11 @@ inline std::uint64_t copy_list(ibv_sge* to, const volatile ibv_sge* from, int co
   return length;
 }
 
+/// Changes need the control lock. An engine reads it under no other lock than its own, so a grant
+/// that is removed may still be in use until Engines::revoke has returned.
 class KeyTable {
  public:
-  explicit KeyTable(Random& random) : random_(random), grants_(64) {}
+  explicit KeyTable(Random& random);
 
   /// Afterwards, adding that many grants cannot throw.
   void make_room(std::size_t more);
@@ -83,18 +87,18 @@ class KeyTable {
 
   template <class Visit>
   void for_each(Visit visit) {
-    for (Grant* const grant : grants_) {
+    for (Grant* const grant : places_.load()->grants) {
       if (grant != nullptr) visit(*grant);
     }
   }
   /// Ignores the key's low 8 bits.
   Grant* find_by_index(std::uint32_t key) const {
-    Grant* const grant = grants_[place_of(key)];
+    Grant* const grant = place_of(key).load(std::memory_order_acquire);
     return grant != nullptr && grant->key >> 8 == key >> 8 ? grant : nullptr;
   }
 
   Result<const Grant*, Fault> check(const Access& want) const {
-    const Grant* const grant = grants_[place_of(want.key)];
+    const Grant* const grant = place_of(want.key).load(std::memory_order_acquire);
     if (grant == nullptr) return fail(Fault::unknown_key);
     if (const std::optional<Fault> fault = objection(*grant, want)) [[unlikely]] {
       return fail(*fault == Fault::not_permitted ? refuse_rights(*grant, want) : *fault);
@@ -129,7 +133,7 @@ class KeyTable {
   /// rights. Otherwise null, and resolve() has the answer.
   std::byte* plain_memory(const ibv_sge& sge, std::uint32_t length, const Domain* domain,
                           std::uint32_t rights) const {
-    const Grant* const grant = grants_[place_of(sge.lkey)];
+    const Grant* const grant = place_of(sge.lkey).load(std::memory_order_acquire);
     if (grant == nullptr || length > sge.length ||
         objection(*grant, {sge.lkey, rights, sge.addr, length, domain}) ||
         grant->backing != nullptr) [[unlikely]] {
@@ -157,12 +161,21 @@ class KeyTable {
     return std::nullopt;
   }
   [[gnu::cold, gnu::noinline]] Fault refuse_rights(const Grant& grant, const Access& want) const;
-  std::size_t place_of(std::uint32_t key) const { return (key >> 8) & mask_; }
+  // Keys are drawn until one lands on a free place, so a lookup never probes. At most half full.
+  struct Places {
+    explicit Places(std::size_t count) : mask(count - 1), grants(count) {}
+    std::atomic<Grant*>& of(std::uint32_t key) { return grants[(key >> 8) & mask]; }
+
+    std::size_t mask;
+    std::vector<std::atomic<Grant*>> grants;
+  };
+  std::atomic<Grant*>& place_of(std::uint32_t key) const {
+    return places_.load(std::memory_order_acquire)->of(key);
+  }
 
   Random& random_;
-  // Keys are drawn until one lands on a free place, so a lookup never probes. At most half full.
-  std::vector<Grant*> grants_;
-  std::size_t mask_ = grants_.size() - 1;
+  std::list<Places> generations_;  // an engine may still be reading one that has been outgrown
+  std::atomic<Places*> places_;
   std::size_t count_ = 0;
   std::function<void(const Region&)> on_mix_up_;
 };

@@ -7,7 +7,9 @@
 
 namespace weft::verbs::limits {
 
-inline constexpr std::uint32_t queue_pairs = wire::qps_per_slot;
+/// For one process. So many share each lane of the UDP port.
+inline constexpr std::uint32_t slots = 7;
+inline constexpr std::uint32_t queue_pairs = slots * wire::qps_per_slot;
 inline constexpr std::uint32_t shared_receive_queues = wire::qps_per_slot;
 inline constexpr std::uint32_t requests_per_queue = 32'768;
 inline constexpr std::uint32_t sges = 30;

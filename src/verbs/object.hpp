@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/event_queue.hpp"
-#include "base/pinned.hpp"
+#include "verbs/engine_core.hpp"
 
 namespace weft::verbs {
 
@@ -41,6 +41,9 @@ class Object : Pinned {
   Device& device() const { return device_; }
   std::uint32_t users() const { return users_; }
 
+  /// The engine that can touch it, whose lock its destruction needs. Null if there is none.
+  virtual EngineCore* guardian() const { return nullptr; }
+
   /// Drops the events about this object that the program has not read.
   virtual void withdraw_events() {
     if (!raised_) return;
@@ -50,7 +53,7 @@ class Object : Pinned {
   /// The C structure by which the program knows this object.
   void* face = nullptr;
   /// Events that the program has read and not acknowledged. Destruction waits for them.
-  std::uint32_t unacknowledged = 0;
+  std::atomic<std::uint32_t> unacknowledged{0};
 
  protected:
   [[gnu::cold, gnu::noinline]] void raise(ibv_event_type type) {
@@ -66,6 +69,17 @@ class Object : Pinned {
   Device& device_;
   std::uint32_t users_ = 0;
   bool raised_ = false;
+};
+
+/// Keeps an object's engine away from it, if it has one. Needs the control lock.
+class Custody {
+ public:
+  explicit Custody(const Object& object) {
+    if (EngineCore* const engine = object.guardian()) visit_.emplace(*engine);
+  }
+
+ private:
+  std::optional<Visit> visit_;
 };
 
 /// A pointer to a parent, which cannot be destroyed meanwhile.

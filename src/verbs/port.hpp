@@ -10,6 +10,7 @@
 #include "base/result.hpp"
 #include "verbs/limits.hpp"
 #include "wire/run.hpp"
+#include "verbs/dialect.hpp"
 
 namespace weft::verbs {
 
@@ -27,14 +28,14 @@ struct GidEntry {
 
 struct Port {
   bool infiniband = false;
-  bool iwarp = false;
+  Dialect dialect{};
   bool down = false;  // only ever by a fault
   std::uint16_t lid = 0;
   std::uint64_t guid = 0;
   ibv_mtu active_mtu = IBV_MTU_4096;
   std::array<GidEntry, limits::gids> gids;
 
-  bool is_roce() const { return !infiniband && !iwarp; }
+  bool is_roce() const { return !infiniband && dialect.has_packets; }
   std::optional<std::uint32_t> index_of(const IpAddress& gid) const;
 
   /// Checks an address vector as the kernel does. `call` names the verb, for the explanation.

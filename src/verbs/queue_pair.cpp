@@ -30,6 +30,11 @@ Status check_sizes(const ibv_qp_cap& sizes) {
   return {};
 }
 
+template <class Queue>
+Member* member_of(Queue* queue) {
+  return queue != nullptr ? &queue->member() : nullptr;
+}
+
 Status check_parents(const QueuePair::Options& options) {
   const bool sends = options.type != IBV_QPT_XRC_RECV;
   const bool receives = sends && options.type != IBV_QPT_XRC_SEND;
@@ -48,8 +53,8 @@ Status check_parents(const QueuePair::Options& options) {
 }  // namespace
 
 Result<std::unique_ptr<QueuePair>> QueuePair::create(Context& context, Options options) {
-  if (context.device().port.iwarp && options.type != IBV_QPT_RC) {
-    return refuse(EOPNOTSUPP, "ibv_create_qp: an iWARP adapter has RC queue pairs only");
+  if (const Dialect& dialect = context.device().port.dialect; !dialect.has(options.type)) {
+    return refuse(EOPNOTSUPP, "ibv_create_qp: an {} adapter has RC queue pairs only", dialect.name);
   }
   WEFT_CHECK(check_parents(options));
   if (options.receive_cq == nullptr || options.shared_queue != nullptr) {
@@ -57,15 +62,19 @@ Result<std::unique_ptr<QueuePair>> QueuePair::create(Context& context, Options o
   }
   if (options.send_cq == nullptr) options.sizes = {};
   WEFT_CHECK(check_sizes(options.sizes));
-  if (context.device().queue_pairs.full()) {
-    return refuse(ENOMEM, "ibv_create_qp: the process has all of its {} queue pairs",
-                  limits::queue_pairs);
-  }
-  return std::make_unique<QueuePair>(context, options);
+  Device& device = context.device();
+  const bool reaches_far = options.xrc_domain != nullptr || options.domain->has_windows();
+  EngineCore& home = device.engines.join(
+      {member_of(options.send_cq), member_of(options.receive_cq), member_of(options.shared_queue)},
+      reaches_far ? &device.engines.first() : nullptr);
+  WEFT_TRY(engine, device.queue_pairs.make_room(home));
+  const Hold held(engine->mutex());
+  return std::make_unique<QueuePair>(context, options, *engine);
 }
 
-QueuePair::QueuePair(Context& context, const Options& options)
+QueuePair::QueuePair(Context& context, const Options& options, EngineCore& engine)
     : Object(context),
+      engine_(engine),
       domain_(options.domain),
       xrc_domain_(options.xrc_domain),
       send_cq_(options.send_cq),
@@ -75,16 +84,18 @@ QueuePair::QueuePair(Context& context, const Options& options)
       type_(options.type),
       has_own_receives_(receive_cq_ && !shared_queue_),
       hears_own_multicast_(options.hears_own_multicast),
-      sends_(options.type, options.sizes, options.signal_all, device().port.iwarp),
+      sends_(options.type, options.sizes, options.signal_all, device().port.dialect),
       receives_(options.sizes.max_recv_wr, options.sizes.max_recv_sge),
       receiver_(shared_queue_ ? &shared_queue_->queue() : &receives_, shared_queue_.get(),
                 receive_cq_.get(), shared_queue_ ? &shared_queue_->domain() : domain_.get()),
       on_overrun_([this] {
         if (state() != IBV_QPS_ERR) fail(IBV_EVENT_QP_FATAL, "its CQ has overrun");
       }),
-      number_(device().queue_pairs.add(*this)) {}
+      number_(device().queue_pairs.add(engine, *this)) {}
 
 QueuePair::~QueuePair() {
+  const Visit visit(engine_);
+  as_sender_.unlink();
   discard_work();
   device().queue_pairs.remove(number_);
   // Only closing the device destroys a queue pair that is still attached.
@@ -100,12 +111,13 @@ ibv_qp_cap QueuePair::sizes() const {
 }
 
 Status QueuePair::modify(const ibv_qp_attr& wanted, int mask) {
+  const Visit visit(engine_);
   WEFT_TRY(next, plan_transition(type_, number_, attributes_, wanted, mask, device().port));
   if (next.qp_state == IBV_QPS_ERR) {
     enter_error();
     return {};
   }
-  if (device().port.iwarp) {
+  if (!device().port.dialect.has_packets) {
     attributes_ = next;
     if (state() == IBV_QPS_RESET) discard_work();
     return {};
@@ -181,8 +193,8 @@ Status QueuePair::post_unusual_receive(const ibv_recv_wr& request) {
                   number_.value);
   }
   if (state() == IBV_QPS_RESET) {
-    // iWARP has one idle state for both RESET and INIT.
-    if (device().port.iwarp) return receives_.post(request);
+    // A stream has one idle state for both RESET and INIT.
+    if (!device().port.dialect.has_packets) return receives_.post(request);
     return refuse(EINVAL, "ibv_post_recv: QP {:#x} is in RESET; move it to INIT first",
                   number_.value);
   }

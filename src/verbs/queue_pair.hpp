@@ -26,9 +26,11 @@ class QueuePair : public Object {
   };
 
   static Result<std::unique_ptr<QueuePair>> create(Context& context, Options options);
-  QueuePair(Context& context, const Options& options);
+  QueuePair(Context& context, const Options& options, EngineCore& engine);
   ~QueuePair() override;
 
+  EngineCore& engine() const { return engine_; }
+  EngineCore* guardian() const override { return &engine_; }
   wire::Qpn number() const { return number_; }
   ibv_qp_type type() const { return type_; }
   ibv_qp_state state() const { return attributes_.qp_state; }
@@ -62,7 +64,7 @@ class QueuePair : public Object {
   }
   void ring_doorbell() {
     if (!as_sender_.linked()) [[unlikely]] {
-      device().senders.add(as_sender_);
+      engine_.senders.add(as_sender_);
     }
     if (state() == IBV_QPS_RTS) [[likely]] {
       transport_->transmit();
@@ -105,13 +107,13 @@ class QueuePair : public Object {
   }
   /// The oldest send has succeeded.
   void complete_send() {
-    device().counters.note_traffic();
+    engine_.counters.note_traffic();
     retire_send(IBV_WC_SUCCESS);
   }
   /// The same for that many, none of which is signaled.
   void complete_unsignaled_sends(std::uint32_t count) {
     if (count == 0) return;
-    device().counters.note_traffic();
+    engine_.counters.note_traffic();
     sends_.retire_unsignaled(count);
   }
   /// Binds or invalidates a window, as the oldest send asks. False if that failed it.
@@ -122,7 +124,7 @@ class QueuePair : public Object {
   void complete_receive(ibv_wc& wc, bool solicited) {
     wc.qp_num = number_.value;
     if (!receiver_.complete(wc, solicited)) [[unlikely]] {
-      device().agenda.add(on_overrun_);
+      engine_.agenda.add(on_overrun_);
     }
   }
   /// Fails the held receive, says why, and puts the queue pair in ERR.
@@ -148,6 +150,8 @@ class QueuePair : public Object {
   [[gnu::cold, gnu::noinline]] Status refuse_early_send() const;
   [[gnu::cold, gnu::noinline]] Status post_unusual_receive(const ibv_recv_wr& request);
 
+  // Aligned, so that the queue pairs of two threads share no cache line.
+  alignas(128) EngineCore& engine_;
   Use<Domain> domain_;
   Use<XrcDomain> xrc_domain_;
   Use<CompletionQueue> send_cq_;

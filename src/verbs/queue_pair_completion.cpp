@@ -37,7 +37,7 @@ void QueuePair::retire_send(ibv_wc_status status) {
                     .byte_len = request.length,
                     .qp_num = number_.value};
     if (!send_cq_->push(wc, sends_.occupancy(), covers, false)) [[unlikely]] {
-      device().agenda.add(on_overrun_);
+      engine_.agenda.add(on_overrun_);
     }
   }
 }
@@ -61,7 +61,7 @@ void QueuePair::fail_send(ibv_wc_status status, std::string_view cause) {
     status = static_cast<ibv_wc_status>(request.immediate);
     cause = "a fault was injected";
   }
-  ++device().counters.failures;
+  ++engine_.counters.failures;
   inspect::explain("QP {:#x}: {} (wr_id {:#x}) failed with {}: {}", number_.value,
                    name_of_opcode(request.opcode), request.id, name_of(status), cause);
   retire_send(status);
@@ -82,14 +82,14 @@ void QueuePair::end_receive(ibv_wc_status status) {
 void QueuePair::fail_receive(ibv_wc_status status, std::string_view cause) {
   inspect::explain("QP {:#x}: a receive (wr_id {:#x}) failed with {}: {}", number_.value,
                    receiver_.held().id, name_of(status), cause);
-  ++device().counters.failures;
+  ++engine_.counters.failures;
   end_receive(status);
   enter_error();
 }
 
 void QueuePair::fail(ibv_event_type event, std::string_view cause) {
   inspect::explain("QP {:#x} failed with {}: {}", number_.value, name_of_event(event), cause);
-  ++device().counters.failures;
+  ++engine_.counters.failures;
   raise(event);
   enter_error();
 }

@@ -18,6 +18,7 @@ Status QueuePair::attach(const IpAddress& group, std::uint16_t lid) {
   if (device().port.infiniband && (lid < first_multicast_lid || lid == 0xFFFF)) {
     return refuse(EINVAL, "ibv_attach_mcast: {:#x} is not a multicast LID", lid);
   }
+  device().engines.merge(device().engines.first(), engine_);
   auto& groups = device().groups;
   if (!groups.contains(group)) {
     if (groups.size() == limits::multicast_groups) {
@@ -26,6 +27,7 @@ Status QueuePair::attach(const IpAddress& group, std::uint16_t lid) {
     }
     WEFT_CHECK(device().backend.join_group(group));
   }
+  const Hold held(engine_.mutex());
   std::vector<QueuePair*>& members = groups[group];
   if (std::count(members.begin(), members.end(), this) != 0) return {};
   if (members.size() == limits::qps_per_group) {
@@ -38,6 +40,7 @@ Status QueuePair::attach(const IpAddress& group, std::uint16_t lid) {
 }
 
 Status QueuePair::detach(const IpAddress& group) {
+  const Hold held(engine_.mutex());
   const auto found = device().groups.find(group);
   if (found == device().groups.end() || std::erase(found->second, this) == 0) {
     return refuse(EINVAL, "ibv_detach_mcast: QP {:#x} is not attached to {}", number_.value,

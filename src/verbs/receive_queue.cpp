@@ -62,7 +62,11 @@ Result<std::unique_ptr<SharedReceiveQueue>> SharedReceiveQueue::create(Domain& d
     return refuse(ENOMEM, "ibv_create_srq: the process has all of its {} SRQs",
                   limits::shared_receive_queues);
   }
-  return std::make_unique<SharedReceiveQueue>(domain, sizes, xrc, cq);
+  Engines& engines = domain.device().engines;
+  const Hold held(engines.first().mutex());
+  auto queue = std::make_unique<SharedReceiveQueue>(domain, sizes, xrc, cq);
+  if (xrc != nullptr) engines.join({&queue->member(), &cq->member()}, &engines.first());
+  return queue;
 }
 
 SharedReceiveQueue::SharedReceiveQueue(Domain& domain, const ibv_srq_attr& sizes, XrcDomain* xrc,
@@ -71,14 +75,17 @@ SharedReceiveQueue::SharedReceiveQueue(Domain& domain, const ibv_srq_attr& sizes
       domain_(&domain),
       xrc_(xrc),
       cq_(cq),
+      member_(device().engines.first()),
       queue_(sizes.max_wr, sizes.max_sge),
       number_(device().shared_queues.add(*this)) {}
 
 SharedReceiveQueue::~SharedReceiveQueue() {
+  const Hold held(device().engines.first().mutex());
   device().shared_queues.remove(number_);
   if (!xrc_) return;
   // XRC queue pairs do not keep an SRQ alive, though one may be half way through a message.
-  device().queue_pairs.for_each([this](QueuePair& qp) { qp.receiver().forget(*this); });
+  device().queue_pairs.for_each([this](QueuePair& qp) {
+ if (qp.xrc_domain() != nullptr) qp.receiver().forget(*this); });
   cq_->purge([this](const Completion& entry) { return entry.queue == &queue_.occupancy(); });
 }
 

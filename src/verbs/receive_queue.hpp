@@ -94,6 +94,8 @@ class SharedReceiveQueue : public Object {
                      CompletionQueue* cq);
   ~SharedReceiveQueue() override;
 
+  Member& member() { return member_; }
+  EngineCore* guardian() const override { return &member_.engine(); }
   ReceiveQueue& queue() { return queue_; }
   const Domain& domain() const { return *domain_; }
   const XrcDomain* xrc_domain() const { return xrc_.get(); }
@@ -114,6 +116,7 @@ class SharedReceiveQueue : public Object {
   Use<Domain> domain_;
   Use<XrcDomain> xrc_;
   Use<CompletionQueue> cq_;
+  alignas(128) Member member_;
   ReceiveQueue queue_;
   std::uint32_t limit_ = 0;
   wire::Qpn number_;

@@ -36,24 +36,6 @@ Status check_access(std::uint32_t access, const char* call) {
   return {};
 }
 
-Result<const Backing*> check_host_range(const Region::Range& range, const char* call) {
-  WEFT_CHECK(check_access(range.access, call));
-  const auto start = reinterpret_cast<std::uintptr_t>(range.memory);
-  if (start + range.length < start || range.iova + range.length < range.iova) {
-    return refuse(EINVAL, "{}: {} bytes at {:#x} wrap round the address space", call, range.length,
-                  start);
-  }
-  if ((range.access & IBV_ACCESS_ON_DEMAND) != 0) return on_demand_memory;
-  if (range.length == 0) return refuse(EINVAL, "{}: the length is 0", call);
-
-  const bool writable = needs_writable_pages(range.access);
-  if (const Status present = fault_in(range.memory, range.length, writable); !present) {
-    return refuse(present.error().value, "{}: [{:#x}, {:#x}) is not all mapped{}", call, start,
-                  start + range.length, writable ? " and writable" : " and readable");
-  }
-  return range.in_file ? file_memory : nullptr;
-}
-
 }  // namespace
 
 Result<std::unique_ptr<DeviceMemory>> DeviceMemory::allocate(Context& context, std::size_t length) {
@@ -75,16 +57,22 @@ DeviceMemory::DeviceMemory(Context& context, std::size_t length)
 
 DeviceMemory::~DeviceMemory() { device().device_memory_used -= length_; }
 
-void Region::warm_up(const Range& range) {
-  // Walking the pages twice is worth it only where once would hold the lock for long.
-  constexpr std::uint64_t large = 16U << 20;
-  if (range.length < large || (range.access & IBV_ACCESS_ON_DEMAND) != 0) return;
-  populate(range.memory, range.length, needs_writable_pages(range.access));
-}
+Result<const Backing*> Region::examine(const Range& range, const char* call) {
+  WEFT_CHECK(check_access(range.access, call));
+  const auto start = reinterpret_cast<std::uintptr_t>(range.memory);
+  if (start + range.length < start || range.iova + range.length < range.iova) {
+    return refuse(EINVAL, "{}: {} bytes at {:#x} wrap round the address space", call, range.length,
+                  start);
+  }
+  if ((range.access & IBV_ACCESS_ON_DEMAND) != 0) return on_demand_memory;
+  if (range.length == 0) return refuse(EINVAL, "{}: the length is 0", call);
 
-Result<std::unique_ptr<Region>> Region::over_host_memory(Domain& domain, const Range& range) {
-  WEFT_TRY(backing, check_host_range(range, "ibv_reg_mr"));
-  return std::make_unique<Region>(domain, range, backing);
+  const bool writable = needs_writable_pages(range.access);
+  if (const Status present = fault_in(range.memory, range.length, writable); !present) {
+    return refuse(present.error().value, "{}: [{:#x}, {:#x}) is not all mapped{}", call, start,
+                  start + range.length, writable ? " and writable" : " and readable");
+  }
+  return range.in_file ? file_memory : nullptr;
 }
 
 Result<std::unique_ptr<Region>> Region::over_device_memory(Domain& domain, DeviceMemory& memory,
@@ -123,30 +111,39 @@ Region::Region(Domain& domain, const Range& range, const Backing* backing, Devic
 Region::~Region() {
   if (local_grant_) device().keys.remove(*local_grant_);
   device().keys.remove(grant_);
-  device().backend.revoke(grant_.key);
+  device().engines.revoke(grant_.key);
   if (is_host_memory()) device().backend.on_deregistered(grant_);
 }
 
-Status Region::reregister(Domain& domain, const Range& range, bool translated) {
+Status Region::check_changeable() const {
   if (!is_host_memory()) {
     return refuse(EOPNOTSUPP, "ibv_rereg_mr: only a region of host memory can be changed");
   }
   if (users() != 0) {
     return refuse(EBUSY, "ibv_rereg_mr: {} memory windows are bound to the region", users());
   }
-  const bool keeps_pin = pin_ && !translated && (range.access & IBV_ACCESS_ON_DEMAND) == 0 &&
-                         (pin_->protection() & PROT_WRITE) >= (protection_for(range) & PROT_WRITE);
-  // Pages that are kept need no longer be at their address.
+  return {};
+}
+
+bool Region::keeps_pages(const Range& range, bool translated) const {
+  return pin_ && !translated && (range.access & IBV_ACCESS_ON_DEMAND) == 0 &&
+         (pin_->protection() & PROT_WRITE) >= (protection_for(range) & PROT_WRITE);
+}
+
+Status Region::reregister(Domain& domain, const Range& range, const Backing* backing, bool translated) {
   WEFT_CHECK(check_access(range.access, "ibv_rereg_mr"));
-  WEFT_TRY(backing, keeps_pin ? pin_->backing() : check_host_range(range, "ibv_rereg_mr"));
+  const bool keeps_pin = keeps_pages(range, translated);
   std::unique_ptr<pin::Pin> fresh = keeps_pin ? nullptr : make_pin(range, backing);
-  device().backend.revoke(grant_.key);
+  // The old pin goes after the pause, since it can be large.
+  const Pause paused(device().locks);
+  WEFT_CHECK(check_changeable());
+  device().engines.revoke(grant_.key);
   // Rights may change under traffic, when the pages must stay where they are.
   const bool moves = range.memory != range_.memory || range.length != range_.length;
   if (moves) device().backend.on_deregistered(grant_);
   domain_ = Use(&domain);
   range_ = range;
-  if (!keeps_pin) pin_ = std::move(fresh);
+  if (!keeps_pin) std::swap(pin_, fresh);
   describe(backing);
   if (pin_) pin_->set_owner(*this);
   if (moves) device().backend.on_registered(grant_);
@@ -181,7 +178,7 @@ std::unique_ptr<pin::Pin> Region::make_pin(const Range& range, const Backing* ba
 void Region::on_backing_changed(const Backing* backing) {
   const auto change = [&](Grant& grant) {
     grant.backing = backing;
-    device().backend.revoke(grant.key);
+    device().engines.revoke(grant.key);
   };
   change(grant_);
   if (local_grant_) change(*local_grant_);
@@ -196,7 +193,7 @@ void Region::on_stale_use(pin::Span bytes) {
   if (device().on_stale_use) device().on_stale_use(*this, bytes);
 }
 
-Status Region::prefetch(const Domain& domain, const ibv_sge& part, bool write, bool fault) {
+Result<Segment> Region::locate_for_prefetch(const Domain& domain, const ibv_sge& part, bool write) {
   const KeyTable& keys = domain.device().keys;
   const Access want{part.lkey, local_read | (write ? IBV_ACCESS_LOCAL_WRITE : 0), part.addr,
                     part.length, domain.protection()};
@@ -210,11 +207,7 @@ Status Region::prefetch(const Domain& domain, const ibv_sge& part, bool write, b
   if ((static_cast<Region*>((*grant)->owner)->range_.access & IBV_ACCESS_ON_DEMAND) == 0) {
     return refuse(EINVAL, "ibv_advise_mr: lkey {:#x} lacks IBV_ACCESS_ON_DEMAND", part.lkey);
   }
-  const Segment pages = KeyTable::segment_of(**grant, part.addr, part.length);
-  if (fault && !fault_in(pages.data, pages.length, write)) {
-    return refuse(EFAULT, "ibv_advise_mr: {}", keys.describe(want));
-  }
-  return {};
+  return KeyTable::segment_of(**grant, part.addr, part.length);
 }
 
 }  // namespace weft::verbs

@@ -34,10 +34,10 @@ class Region : public Object, pin::Pin::Owner {
     bool in_file = false;  // which could be cut short
   };
 
-  /// Faults in a large range ahead of its registration. Needs no lock.
-  static void warm_up(const Range& range);
+  /// Checks a range of host memory and faults it in, which can take long and needs no lock. The
+  /// answer is the backing that it is to have.
+  static Result<const Backing*> examine(const Range& range, const char* call);
 
-  static Result<std::unique_ptr<Region>> over_host_memory(Domain& domain, const Range& range);
   static Result<std::unique_ptr<Region>> over_device_memory(Domain& domain, DeviceMemory& memory,
                                                             std::uint64_t offset,
                                                             std::size_t length,
@@ -48,12 +48,20 @@ class Region : public Object, pin::Pin::Owner {
          DeviceMemory* memory = nullptr);
   ~Region() override;
 
-  /// Keeps the key, and also the pages unless `translated`. On failure the region is unchanged.
-  Status reregister(Domain& domain, const Range& range, bool translated);
+  /// Pages that are kept need no examining, and need no longer be at their address.
+  bool keeps_pages(const Range& range, bool translated) const;
+  /// Keeps the key. On failure the region is unchanged.
+  Status reregister(Domain& domain, const Range& range, const Backing* backing, bool translated);
+  /// Why reregister() would fail.
+  Status check_changeable() const;
 
-  /// Faults in part of an on-demand region.
-  static Status prefetch(const Domain& domain, const ibv_sge& part, bool write, bool fault);
+  /// The pages of an on-demand region that a prefetch names.
+  static Result<Segment> locate_for_prefetch(const Domain& domain, const ibv_sge& part, bool write);
 
+  /// Windows are bound to it from their engine.
+  EngineCore* guardian() const override {
+    return domain_->has_windows() ? &device().engines.first() : nullptr;
+  }
   /// Its key is the rkey.
   const Grant& grant() const { return grant_; }
   std::uint32_t lkey() const { return local_grant_ ? local_grant_->key : grant_.key; }

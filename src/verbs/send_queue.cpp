@@ -31,7 +31,7 @@ Status copy_binding(const ibv_send_wr& request, SendRequest& entry) {
 
 }  // namespace
 
-std::uint32_t SendQueue::opcodes_of(ibv_qp_type type, bool iwarp) {
+std::uint32_t SendQueue::opcodes_of(ibv_qp_type type, const Dialect& dialect) {
   constexpr std::uint32_t datagram = bit(IBV_WR_SEND) | bit(IBV_WR_SEND_WITH_IMM);
   constexpr std::uint32_t connected = datagram | bit(IBV_WR_RDMA_WRITE) |
                                       bit(IBV_WR_RDMA_WRITE_WITH_IMM) | bit(IBV_WR_LOCAL_INV) |
@@ -39,21 +39,20 @@ std::uint32_t SendQueue::opcodes_of(ibv_qp_type type, bool iwarp) {
   constexpr std::uint32_t reliable =
       connected | bit(IBV_WR_RDMA_READ) | bit(IBV_WR_ATOMIC_CMP_AND_SWP) |
       bit(IBV_WR_ATOMIC_FETCH_AND_ADD) | bit(IBV_WR_SEND_WITH_INV) | bit(IBV_WR_ATOMIC_WRITE);
-  if (iwarp) return reliable & ~(bit(IBV_WR_SEND_WITH_IMM) | bit(IBV_WR_ATOMIC_WRITE));
-  if (type == IBV_QPT_UD) return datagram;
-  if (type == IBV_QPT_UC) return connected;
-  return type == IBV_QPT_XRC_RECV ? 0 : reliable;
+  if (type == IBV_QPT_UD) return datagram & dialect.opcodes;
+  if (type == IBV_QPT_UC) return connected & dialect.opcodes;
+  return type == IBV_QPT_XRC_RECV ? 0 : reliable & dialect.opcodes;
 }
 
-SendQueue::SendQueue(ibv_qp_type type, const ibv_qp_cap& sizes, bool signal_all, bool iwarp)
+SendQueue::SendQueue(ibv_qp_type type, const ibv_qp_cap& sizes, bool signal_all, const Dialect& dialect)
     : capacity_(sizes.max_send_wr == 0 ? 0 : std::bit_ceil(sizes.max_send_wr)),
       max_sges_(std::max(sizes.max_send_sge, 1U)),
       max_inline_(std::max<std::uint32_t>((sizes.max_inline_data + 15) / 16 * 16,
                                           max_sges_ * sizeof(ibv_sge))),
       stride_(sizeof(SendRequest) + max_inline_),
-      opcodes_(opcodes_of(type, iwarp)),
+      opcodes_(opcodes_of(type, dialect)),
       forced_flags_(signal_all ? IBV_SEND_SIGNALED : 0),
-      iwarp_(iwarp),
+      dialect_(dialect),
       entries_(std::size_t{capacity_} * stride_) {}
 
 Status SendQueue::post(const ibv_send_wr& request, const wire::Route* route, wire::Qpn owner) {
@@ -89,9 +88,9 @@ Status SendQueue::copy_operands(const ibv_send_wr& request, SendRequest& entry) 
     entry.atomic = {request.wr.atomic.compare_add, request.wr.atomic.swap};
   } else if (request.opcode == IBV_WR_BIND_MW) {
     return copy_binding(request, entry);
-  } else if (request.opcode == IBV_WR_RDMA_READ && request.num_sge > 1 && iwarp_) {
-    return refuse(EINVAL, "ibv_post_send: a READ has {} SGEs, and on iWARP max_sge_rd is 1",
-                  request.num_sge);
+  } else if (request.opcode == IBV_WR_RDMA_READ && request.num_sge > 1 && static_cast<std::uint32_t>(request.num_sge) > dialect_.read_sges) {
+    return refuse(EINVAL, "ibv_post_send: a READ has {} SGEs, and on {} max_sge_rd is {}",
+                  request.num_sge, dialect_.name, dialect_.read_sges);
   }
   return {};
 }
@@ -123,7 +122,7 @@ Status SendQueue::refuse_inline(std::uint64_t length, wire::Qpn owner) const {
 Status SendQueue::refuse_post(const ibv_send_wr& request, wire::Qpn owner) const {
   const std::uint32_t opcode = raw_value(request.opcode);
   if (opcode >= 32 || (opcodes_ >> opcode & 1) == 0) {
-    if (iwarp_) return refuse(EINVAL, "ibv_post_send: iWARP has no {}", name_of_opcode(opcode));
+    if (opcode < 32 && (dialect_.opcodes >> opcode & 1) == 0) return refuse(EINVAL, "ibv_post_send: {} has no {}", dialect_.name, name_of_opcode(opcode));
     return refuse(EINVAL, "ibv_post_send: QP {:#x} is of a type that cannot do {}", owner.value,
                   name_of_opcode(opcode));
   }

@@ -6,6 +6,7 @@
 #include "verbs/completion_queue.hpp"
 #include "verbs/window.hpp"
 #include "wire/run.hpp"
+#include "verbs/dialect.hpp"
 
 namespace weft::verbs {
 
@@ -59,7 +60,7 @@ struct SendRequest {
 class SendQueue : Pinned {
  public:
   /// Rounds the sizes up, as adapters do.
-  SendQueue(ibv_qp_type type, const ibv_qp_cap& sizes, bool signal_all, bool iwarp);
+  SendQueue(ibv_qp_type type, const ibv_qp_cap& sizes, bool signal_all, const Dialect& dialect);
 
   std::uint32_t capacity() const { return capacity_; }
   std::uint32_t max_sges() const { return max_sges_; }
@@ -98,7 +99,7 @@ class SendQueue : Pinned {
   void clear();
 
   /// A bit for each ibv_wr_opcode that a queue pair of this type accepts.
-  static std::uint32_t opcodes_of(ibv_qp_type type, bool iwarp);
+  static std::uint32_t opcodes_of(ibv_qp_type type, const Dialect& dialect);
 
  private:
   [[gnu::cold, gnu::noinline]] Status refuse_post(const ibv_send_wr& request,
@@ -118,7 +119,7 @@ class SendQueue : Pinned {
   std::uint32_t stride_;
   std::uint32_t opcodes_;
   std::uint16_t forced_flags_;
-  bool iwarp_;
+  const Dialect& dialect_;
   LazyArray<std::byte> entries_;
 };
 

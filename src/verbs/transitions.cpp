@@ -157,7 +157,7 @@ ibv_qp_attr merge(ibv_qp_attr next, const ibv_qp_attr& wanted, int mask) {
 }
 
 // Paths, PSNs and retries mean nothing on iWARP, and its adapters ignore them.
-Result<ibv_qp_attr> plan_on_iwarp(wire::Qpn number, ibv_qp_attr next, ibv_qp_state to) {
+Result<ibv_qp_attr> plan_for_stream(wire::Qpn number, ibv_qp_attr next, ibv_qp_state to) {
   const ibv_qp_state from = std::exchange(next.qp_state, to);
   if (to == IBV_QPS_RESET) return ibv_qp_attr{};
   // To iWARP, SQD means closing.
@@ -180,7 +180,7 @@ Result<ibv_qp_attr> plan_transition(ibv_qp_type type, wire::Qpn number, const ib
       (mask & IBV_QP_STATE) != 0 ? raw_value(wanted.qp_state) : std::uint32_t{current.qp_state};
   if (target > IBV_QPS_ERR) return refuse(EINVAL, "ibv_modify_qp: {} is not a state", target);
   const auto to = static_cast<ibv_qp_state>(target);
-  if (port.iwarp) return plan_on_iwarp(number, current, to);
+  if (!port.dialect.has_packets) return plan_for_stream(number, current, to);
   WEFT_CHECK(check_mask(type, number, current.qp_state, to, mask));
   if ((mask & IBV_QP_CUR_STATE) != 0 && raw_value(wanted.cur_qp_state) != current.qp_state) {
     return refuse(EINVAL, "ibv_modify_qp: cur_qp_state is wrong; QP {:#x} is in {}", number.value,

@@ -7,9 +7,12 @@
 #include "base/pinned.hpp"
 #include "base/result.hpp"
 #include "base/timers.hpp"
+#include "base/mutex.hpp"
+#include "wire/numbers.hpp"
 
 namespace weft::verbs {
 
+class EngineCore;
 class QueuePair;
 struct Grant;
 
@@ -34,15 +37,15 @@ class Transport : Pinned {
 class Backend {
  public:
   virtual Result<std::unique_ptr<Transport>> make_transport(QueuePair& qp) = 0;
-  /// Returns once no peer can reach memory directly through `key`.
-  virtual void revoke(std::uint32_t key) = 0;
+  /// The backend owns it.
+  virtual EngineCore& add_engine(std::uint32_t index, Mutex& mutex) = 0;
+  /// One more, for its QP numbers.
+  virtual Result<wire::Slot> claim_slot() { return fail(EADDRINUSE); }
   /// A region of host memory has come; or is going, and its key has been revoked.
   virtual void on_registered(const Grant& /*region*/) noexcept {}
   virtual void on_deregistered(const Grant& /*region*/) {}
   virtual Status join_group(const IpAddress& group) = 0;
   virtual void leave_group(const IpAddress& group) = 0;
-  /// The program is about to sleep until an event comes.
-  virtual void expect_sleep() = 0;
 
  protected:
   ~Backend() = default;

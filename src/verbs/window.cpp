@@ -10,12 +10,14 @@ Window::Window(Domain& domain, ibv_mw_type type)
       domain_(&domain),
       type_(type),
       grant_{.domain = domain.protection(), .owner = this} {
+  domain.admit_windows();
   device().keys.add(grant_);
 }
 
 Window::~Window() {
   unbind();
   device().keys.remove(grant_);
+  device().engines.revoke(grant_.key);
 }
 
 Result<Window*, std::string> Window::find(std::uint32_t key, const Domain& domain) {
@@ -85,7 +87,7 @@ Result<void, std::string> Window::invalidate(std::uint32_t key, const Domain& do
 
 void Window::unbind() {
   if (!region_) return;
-  device().backend.revoke(grant_.key);
+  guardian()->for_each_member([this](EngineCore& engine) { engine.revoke(grant_.key); });
   grant_ = {.key = grant_.key, .domain = grant_.domain, .owner = this};
   region_ = {};
 }

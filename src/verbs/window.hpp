@@ -19,6 +19,7 @@ class Window : public Object {
   Window(Domain& domain, ibv_mw_type type);
   ~Window() override;
 
+  EngineCore* guardian() const override { return &device().engines.first(); }
   std::uint32_t key() const { return grant_.key; }
   /// Null unless it is bound.
   const Region* region() const { return region_.get(); }

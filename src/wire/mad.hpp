@@ -10,11 +10,21 @@
 
 #include "base/ip_address.hpp"
 #include "base/result.hpp"
-#include "wire/numbers.hpp"
+#include "wire/run.hpp"
 
 namespace weft::wire {
 
 using Mad = std::array<std::byte, 256>;
+
+/// The datagram that carries one.
+inline constexpr Run management_run{.service = Service::ud,
+                                    .operation = Operation::send,
+                                    .flags = Run::first | Run::last,
+                                    .dest_qp = management_qpn,
+                                    .length = sizeof(Mad),
+                                    .mtu = sizeof(Mad),
+                                    .source_qp = management_qpn,
+                                    .qkey = management_qkey};
 
 enum class CmKind : std::uint16_t {
   request = 0x10,

@@ -29,6 +29,19 @@ enum class Slot : std::uint32_t {};
 inline constexpr std::uint32_t slot_count = 1024;
 inline constexpr std::uint32_t qps_per_slot = (mask24 + 1) / slot_count;
 
+/// Consecutive QP numbers of one slot, which all belong to one engine.
+enum class Block : std::uint32_t {};
+inline constexpr std::uint32_t qps_per_block = 1024;
+inline constexpr std::uint32_t blocks_per_slot = qps_per_slot / qps_per_block;
+inline constexpr std::uint32_t block_count = slot_count * blocks_per_slot;
+
+constexpr Block first_block_of(Slot slot) {
+  return Block{static_cast<std::uint32_t>(slot) * blocks_per_slot};
+}
+constexpr Slot slot_of(Block block) {
+  return Slot{static_cast<std::uint32_t>(block) / blocks_per_slot};
+}
+
 struct Qpn {
   std::uint32_t value;
 
@@ -36,6 +49,7 @@ struct Qpn {
     return {static_cast<std::uint32_t>(slot) * qps_per_slot + index};
   }
   constexpr Slot slot() const { return Slot{value / qps_per_slot % slot_count}; }
+  constexpr Block block() const { return Block{value / qps_per_block % block_count}; }
   constexpr std::uint32_t index() const { return value % qps_per_slot; }
   friend constexpr bool operator==(Qpn, Qpn) = default;
 };

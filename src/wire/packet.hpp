@@ -6,6 +6,7 @@
 
 #include "base/result.hpp"
 #include "wire/run.hpp"
+#include "wire/field.hpp"
 
 namespace weft::wire {
 
@@ -40,5 +41,8 @@ class PacketLayout {
   std::size_t headers_;
   std::size_t size_;
 };
+
+/// The QP number in a base transport header, of which nothing else is checked.
+inline Qpn destination_of(const std::byte* header) { return {FieldAt<5, 24>::get(header)}; }
 
 }  // namespace weft::wire

@@ -67,7 +67,11 @@ std::vector<Buffer> mapped_memfds(std::string_view name) {
 }
 
 std::size_t descriptors_at_rest(Where where) {
-  wait_until([] { return mapped_memfds("weft").empty(); }, "shared memory to be unmapped", where);
+  const auto only_its_own_board = [] {
+    const std::size_t all = mapped_memfds("weft").size();
+    return all <= 1 && all == mapped_memfds("weft-board").size();
+  };
+  wait_until(only_its_own_board, "shared memory to be unmapped", where);
   wait_until([] { return std::ranges::none_of(open_descriptors(), is_weft_connection); },
              "connections to be closed", where);
   return open_descriptors().size();

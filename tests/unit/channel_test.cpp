@@ -53,6 +53,28 @@ TEST_F(Rings, FramesOfAnySizeComeOutWholeOverManyLaps) {
   }
 }
 
+TEST_F(Rings, AReaderThatKeepsUpLeavesMostOfTheRingUntouched) {
+  for (int count = 0; count < 10'000; ++count) {
+    ASSERT_TRUE(push(writer, Bytes(100, std::byte{1})));
+    ASSERT_EQ(take().size(), 100U);
+  }
+  constexpr std::size_t two_pages = 8192;
+  EXPECT_EQ(std::ranges::count(std::span(ring->cells).subspan(two_pages), std::byte{1}), 0);
+}
+
+TEST_F(Rings, AReaderThatFallsBehindGetsTheWholeRingAfterAll) {
+  for (int count = 0; count < 1000; ++count) {
+    ASSERT_TRUE(push(writer, Bytes(1)));
+    take();
+  }
+  std::uint32_t held = 0;
+  for (int round = 0; round < 8; ++round) {
+    held = fill_up();
+    for (std::uint32_t left = held; left > 0; --left) ASSERT_EQ(take().size(), 1U);
+  }
+  EXPECT_EQ(held, Ring::cell_count - 1);
+}
+
 TEST_F(Rings, TheLargestFrameFitsInTheLastCell) {
   for (std::uint32_t count = fill_up(); count > 0; --count) take();
   ASSERT_EQ(writer.position(), Ring::cell_count - 1);
@@ -75,13 +97,14 @@ TEST_F(Rings, AFullRingHasRoomOnlyOnceTheReaderReleases) {
 
 TEST_F(Rings, PayloadThatImitatesTheNextLapsStampIsNoFrame) {
   constexpr std::uint32_t imitated = Ring::cell_count + 1;
-  const std::uint64_t stamp = std::uint64_t{~imitated} << 32 | 8;
+  const std::uint64_t stamp = Ring::stamp_for(imitated, 8);
   Bytes frame(Ring::cell_size);
   std::memcpy(&frame[Ring::cell_size - Ring::stamp_size], &stamp, sizeof stamp);
   ASSERT_TRUE(push(writer, frame));
   ASSERT_TRUE(Ring::stamped_for(ring->stamp(imitated), imitated));
   take();
-  while (writer.position() != imitated) {
+  for (int count = 0; writer.position() != imitated; ++count) {
+    ASSERT_LE(count, Ring::cell_count);
     ASSERT_TRUE(push(writer, Bytes(1)));
     take();
   }
@@ -101,7 +124,7 @@ TEST_F(Rings, AReaderCannotClaimMoreThanWasWrittenNorGoBack) {
 }
 
 TEST_F(Rings, AStampWithAnOversizeLengthIsNoFrame) {
-  ring->stamp(0) = std::uint64_t{UINT32_MAX} << 32 | (Ring::largest_frame + 1);
+  ring->stamp(0) = Ring::stamp_for(0, Ring::largest_frame + 1);
   EXPECT_TRUE(reader.peek().empty());
 }
 
@@ -189,22 +212,19 @@ TEST(Frames, OnlyANearbyLaterAckForTheSameQueuePairOutdoesAnAck) {
 }
 
 /// The test is the sender on a channel whose inbox feeds Bob's engine.
-class Scribbler : public Pair, local::Inbox::Owner {
+class Scribbler : public Pair {
  protected:
   void open_channel() {
     std::array<int, 2> ends{};
     ASSERT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends.data()), 0);
     socket_ = std::move(*Descriptor::adopt(ends[0]));
-    inbox_ = std::make_unique<local::Inbox>(host_, static_cast<Owner&>(*this),
-                                            std::move(*Descriptor::adopt(ends[1])));
+    inbox_socket_ = std::move(*Descriptor::adopt(ends[1]));
     const Result<Descriptor> memfd = make_sealed_memfd("scribbled", sizeof(local::Channel));
     ASSERT_TRUE(memfd);
     mapping_ = std::move(*Mapping::of_shared(*memfd, sizeof(local::Channel)));
-    const local::Message hello{.kind = local::Message::hello, .slot = 1};
-    ASSERT_TRUE(
-        unix_socket::send(socket_, unix_socket::bytes_of(hello), std::array{memfd->number()}));
-    inbox_->on_readable();
-    ASSERT_TRUE(inbox_->is_open());
+    inbox_ = std::make_unique<local::Inbox>(
+        host_, local::Ends{}, inbox_socket_,
+        std::move(*Mapping::of_shared(*memfd, sizeof(local::Channel))));
   }
 
   /// Gives responses something to answer, and requests somewhere to land.
@@ -238,21 +258,19 @@ class Scribbler : public Pair, local::Inbox::Owner {
     // Last, because it stalls the rings: noise over the control words, and stamps of any size.
     dice_.fill({mapping_.data(), offsetof(local::Channel, requests) + Ring::cell_size});
     for (std::uint32_t cell = 0; cell < Ring::cell_count; ++cell) {
-      channel.requests.stamp(cell) = std::uint64_t{~cell} << 32 | dice_.below(33'500);
+      channel.requests.stamp(cell) = Ring::stamp_for(cell, dice_.below(33'500)) | dice_.below(2);
     }
     inbox_->drain(link::Taker::progress_thread);
   }
 
  private:
-  void on_opened(local::Inbox& /*inbox*/) override {}
-  void on_granted(local::Inbox& /*inbox*/) override {}
-  void on_closed(local::Inbox& /*inbox*/) override {}
-
   Dice dice_{3};
   Settings settings_;
   std::unique_ptr<Reactor> reactor_ = std::move(*Reactor::create());
-  link::Host host_{settings_,           *reactor_,   bob.device.random,
-                   bob.device.counters, &bob.engine, bob.device.agenda};
+  link::Instruments instruments_;
+  link::Host host_{settings_,         instruments_,    *reactor_,  clock,
+                   bob.core.counters, bob.core.agenda, &bob.engine};
+  Descriptor inbox_socket_;
   Descriptor socket_;
   Mapping mapping_;
   std::unique_ptr<local::Inbox> inbox_;
@@ -271,8 +289,8 @@ TEST_F(Scribbler, ReachesNoMemoryThatItWasNotGranted) {
     scribble(IBV_QPT_UD, wire::Service::ud);
   }
   EXPECT_EQ(overreads, 0);
-  EXPECT_GT(bob.device.counters.malformed, 0U);
-  EXPECT_GT(bob.device.counters.packets_received, 5000U);
+  EXPECT_GT(bob.core.counters.malformed, 0U);
+  EXPECT_GT(bob.core.counters.packets_received, 5000U);
 }
 
 }  // namespace

@@ -150,7 +150,7 @@ TEST_F(OverANetwork, APacketFromAnotherAddressIsDropped) {
   stray.route = {.source = bob.address, .destination = bob.address, .global = 1};
   inject(stray);
   EXPECT_EQ(link.trace(), "");
-  EXPECT_EQ(bob.device.counters.misaddressed, 1U);
+  EXPECT_EQ(bob.core.counters.misaddressed, 1U);
 }
 
 }  // namespace

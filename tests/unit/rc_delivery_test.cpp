@@ -300,10 +300,23 @@ TEST_F(RcDelivery, AWriteWithImmediateNeedsItsReceiveOnlyAtTheLastPacket) {
 TEST_F(RcDelivery, RnrRetrySevenWaitsForEver) {
   connect({.retry_cnt = 0});
   alice.post({});
-  run_for(300 * rnr_delay);
+  run_for(320 * rnr_delay);
   bob.post_receive();
-  run_for(rnr_delay);
+  run_for(320 / 8 * rnr_delay);
   EXPECT_EQ(alice.sent(), successes(1));
+}
+
+TEST_F(RcDelivery, ALongWaitForAReceiveRepeatsOnlyTheFirstMessageAndSeldom) {
+  using namespace std::chrono_literals;
+  connect();
+  for (int count = 0; count < 32; ++count) alice.post({});
+  run_for(1s);
+  link.trace();
+  run_for(100ms);
+  EXPECT_EQ(link.trace(), "send 0, rnr 0, send 0, rnr 0");
+  for (int count = 0; count < 32; ++count) bob.post_receive();
+  run_for(50ms);
+  EXPECT_EQ(alice.sent(), successes(32));
 }
 
 TEST_F(RcDelivery, ProgressRestoresTheRetryCount) {

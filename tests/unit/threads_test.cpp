@@ -4,7 +4,7 @@
 #include <future>
 #include <thread>
 
-#include "adapter/poller_watch.hpp"
+#include "engine/poller_watch.hpp"
 #include "base/mutex.hpp"
 
 namespace weft::test {
@@ -45,7 +45,7 @@ TEST(AdapterLock, AConditionLosesNoWakeUp) {
   run_in_threads(threads, [&](int index) {
     for (int round = 0; round < rounds; ++round) {
       Lock held(mutex);
-      while (turn % threads != index) changed.wait(held, false);
+      while (turn % threads != index) changed.wait(held, changed.ticket(), false);
       ++turn;
       changed.notify_all();
     }
@@ -88,7 +88,7 @@ class Pollers : public testing::Test {
     for (const Duration end = used() + time; used() < end;) relax_cpu();
   }
 
-  adapter::PollerWatch watch;
+  engine::PollerWatch watch;
 
  private:
   Instant now_{};

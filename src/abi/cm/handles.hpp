@@ -16,7 +16,7 @@ struct EventChannelHandle : HandleBase {
   static constexpr char name[] = "rdma_cm event channel";
 
   explicit EventChannelHandle(EventTokens tokens)
-      : events(std::move(tokens)), storage{events.descriptor()} {}
+      : events(std::move(tokens), library.locks.events), storage{events.descriptor()} {}
   rdma_event_channel* face() { return &storage; }
 
   cm::Channel events;

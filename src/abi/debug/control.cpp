@@ -22,7 +22,7 @@ std::string inject(Session& session, const Record& request) {
   auto specs = parse_faults(request.word("faults"));
   if (!specs) return refuse("expected " + specs.error());
   for (const FaultSpec& spec : *specs) {
-    const auto possible = check_wire(spec, session.adapter->device().port.iwarp);
+    const auto possible = check_wire(spec, !session.adapter->device().port.dialect.has_packets);
     if (!possible) return refuse(possible.error());
     if (spec.qp != 0 && session.adapter->device().queue_pairs.find(
                             {static_cast<std::uint32_t>(spec.qp)}) == nullptr)
@@ -33,7 +33,7 @@ std::string inject(Session& session, const Record& request) {
   for (FaultSpec& spec : *specs)
     target.faults.inject(std::move(spec), parse_number(request.word("seed")));
   target.events.attach(*session.adapter);
-  session.adapter->device().agenda.run_all();
+  session.adapter->finish();
 
   std::string lines;
   for (std::size_t index = first; index < target.faults.all().size(); ++index) {
@@ -48,8 +48,8 @@ std::string inject(Session& session, const Record& request) {
 Control::Control(Session& session)
     : session_(session),
       accepting_(session.adapter->reactor(), [this] { accept_one(); }),
-      resume_accepting_(session.adapter->reactor(), [this] { (void)accepting_.start(listener_); }) {
-  const link::local::Names names(session.adapter->settings().fabric);
+      resume_accepting_(session.adapter->reactor().timers(), [this] { (void)accepting_.start(listener_); }) {
+  const fabric::Names names(session.adapter->settings().fabric);
   Result<Descriptor> socket = unix_socket::claim(
       SOCK_SEQPACKET, names.of(control::socket_name, session.adapter->device().slot));
   if (!socket || listen(socket->number(), backlog) != 0) return;

@@ -21,7 +21,7 @@ void Events::attach(adapter::Adapter& adapter) {
   if (faults_.all().empty()) return;
   adapter.device().agenda.add(fire_);
   if (std::exchange(adapter_, &adapter) == &adapter) return;
-  timer_.emplace(adapter.reactor(), [this] { fire_due(); });
+  timer_.emplace(adapter.reactor().timers(), [this] { fire_due(); });
   adapter.use_faults(faults_);
   if (down_until_) adapter.set_port_down(true);
 }
@@ -55,7 +55,7 @@ void Events::on_receive(QueuePair& qp, ibv_wc& wc) {
     wc.status = static_cast<ibv_wc_status>(fault->status);
     inspect::explain("QP {:#x}: a receive (wr_id {:#x}) failed with {}: a fault was injected",
                      qp.number().value, wc.wr_id, verbs::name_of(wc.status));
-    ++qp.device().counters.failures;
+    ++qp.engine().counters.failures;
     failed_receivers_.insert(&qp);
     move_to_error(qp);
   } else {
@@ -69,7 +69,7 @@ void Events::count_operation(const QueuePair& qp) {
       continue;
     due_.push_back(
         {&fault, fault.spec().waits_for_occasion() ? qp.number().value : fault.spec().qp});
-    qp.device().agenda.add(fire_);
+    qp.engine().agenda.add(fire_);
   }
 }
 

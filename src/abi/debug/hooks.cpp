@@ -41,7 +41,7 @@ void order_after_posts(verbs::QueuePair& qp, bool sent, const ibv_wc& wc) {
   if (sent || !race_detector::is_present()) return;
   if (const auto* const shared = qp.receiver().shared()) race_detector::take_up(shared->face);
   const auto& all = qp.device().queue_pairs;
-  if (!qp.device().port.iwarp) {
+  if (qp.device().port.dialect.has_packets) {
     if (const verbs::QueuePair* const sender = all.find({wc.src_qp}))
       race_detector::take_up(sender->face);
     return;
@@ -71,7 +71,13 @@ bool with_ledger(Report report) {
 }  // namespace
 
 Debugger& start_debugger(const Settings& settings) {
-  if (!watching()) debugger = new Debugger(settings, inherited);
+  if (watching()) return *debugger;
+  // Whoever sees that calls are watched must have the control lock.
+  if (library.session != nullptr) library.session->adapter->device().engines.unify();
+  auto* const fresh = new Debugger(settings, inherited);
+  const Lock held(library.locks.events);
+  library.unwatched = nullptr;
+  debugger = fresh;
   return *debugger;
 }
 
@@ -92,7 +98,9 @@ Status CallScope::admit() const {
 
 void on_session_opened(Session& session) {
   session.control = std::make_shared<Control>(session);
-  if (watching()) debugger.load()->events.attach(*session.adapter);
+  if (!watching()) return;
+  session.adapter->device().engines.unify();
+  debugger.load()->events.attach(*session.adapter);
   if (checks() == nullptr) return;
   session.adapter->device().keys.tell_keys_apart([](const verbs::Region& region) {
     checks()->ledger.report(Mistake::wrong_key, region.face,

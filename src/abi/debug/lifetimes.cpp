@@ -44,7 +44,7 @@ std::string describe_leak(const Entry& first, std::size_t count) {
 
 std::uint32_t unacknowledged_of(const Entry& entry) {
   if (const IdHandle* const id = as<IdHandle>(entry)) return id->unacknowledged;
-  return entry.handle->owned ? entry.handle->owned->unacknowledged : 0;
+  return entry.handle->owned ? entry.handle->owned->unacknowledged.load() : 0;
 }
 
 std::string events(std::uint32_t count) { return text("{} event{}", count, count == 1 ? "" : "s"); }

@@ -28,7 +28,7 @@ Record describe(verbs::QueuePair& qp, adapter::Adapter& adapter) {
   record.fields.emplace_back("path", adapter.name_of_path(route));
   record.fields.emplace_back(
       "peer", port.infiniband ? text("LID {}", route.lid) : route.destination.to_string());
-  if (!port.iwarp) record.fields.emplace_back("peer_qp", qp.attributes().dest_qp_num);
+  if (port.dialect.has_packets) record.fields.emplace_back("peer_qp", qp.attributes().dest_qp_num);
   return record;
 }
 
@@ -58,7 +58,7 @@ Record describe(const cm::Id& id) {
 
 Record describe_process(Session& session) {
   const verbs::Device& device = session.adapter->device();
-  const inspect::Counters& counters = device.counters;
+  const inspect::Counters counters = device.total_counters();
   const HandleTable& handles = session.handles;
   return {"process",
           {{"program", program_invocation_short_name},
@@ -85,8 +85,9 @@ std::string describe_objects(Session& session) {
   adapter::Adapter& adapter = *session.adapter;
   std::string lines;
   adapter.device().queue_pairs.for_each(
-      [&](verbs::QueuePair& qp) { lines += describe(qp, adapter).line(); });
+      [&](verbs::QueuePair& qp) { const verbs::Custody custody(qp); lines += describe(qp, adapter).line(); });
   adapter.device().shared_queues.for_each([&](verbs::SharedReceiveQueue& srq) {
+    const verbs::Custody custody(srq);
     lines += Record{"shared_receive_queues",
                     {{"number", srq.number().value},
                      {"receives", srq.queue().size()},

@@ -9,7 +9,7 @@ Facts facts_of(const verbs::Port& port, const Settings& settings,
                const inspect::Counters& counters) {
   Facts facts{.device = describe_device(port, settings),
               .port = describe_port(port, counters),
-              .iwarp = port.iwarp};
+              .node_type = port.dialect.node_type};
   for (const verbs::GidEntry& entry : port.gids)
     facts.gids.push_back({verbs::to_gid(entry.gid), entry.interface});
   for (const auto& [path, value] : counters.named()) facts.counters.push_back({path, value});
@@ -22,7 +22,7 @@ std::optional<Facts> current_facts() {
   Result<Facts> facts = locked([]() -> Result<Facts> {
     if (library.session != nullptr) {
       adapter::Adapter& adapter = *library.session->adapter;
-      return facts_of(adapter.device().port, adapter.settings(), adapter.device().counters);
+      return facts_of(adapter.device().port, adapter.settings(), adapter.device().total_counters());
     }
     WEFT_TRY(settings, load_settings());
     WEFT_TRY(host, adapter::survey_host());

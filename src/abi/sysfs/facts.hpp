@@ -27,7 +27,7 @@ struct CounterFacts {
 struct Facts {
   ibv_device_attr device;
   ibv_port_attr port;
-  bool iwarp;
+  ibv_node_type node_type;
   std::vector<GidFacts> gids;  // gids[0] names the interface under device/net/
   std::vector<CounterFacts> counters;
 };

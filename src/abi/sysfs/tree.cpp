@@ -85,7 +85,7 @@ std::string rate_of(const ibv_port_attr& port) {
 }
 
 void add_gids(const Folder& port, const Facts& facts) {
-  const bool roce = facts.port.link_layer == IBV_LINK_LAYER_ETHERNET && !facts.iwarp;
+  const bool roce = facts.port.link_layer == IBV_LINK_LAYER_ETHERNET && facts.node_type == IBV_NODE_CA;
   for (std::size_t index = 0; index < facts.gids.size(); ++index) {
     const GidFacts& entry = facts.gids[index];
     const bool used = entry.gid.global.subnet_prefix != 0 || entry.gid.global.interface_id != 0;
@@ -139,7 +139,7 @@ void add_parent(const Folder& parent, const Facts& facts) {
 }
 
 void add_device(const Folder& device, const Facts& facts) {
-  device.file("node_type", facts.iwarp ? "4: RNIC" : "1: CA");
+  device.file("node_type", facts.node_type == IBV_NODE_RNIC ? "4: RNIC" : "1: CA");
   device.file("node_guid", in_groups(facts.device.node_guid));
   device.file("sys_image_guid", in_groups(facts.device.sys_image_guid));
   device.file("node_desc", "Weft software RDMA adapter");

@@ -55,7 +55,7 @@ Result<std::unique_ptr<DirectAccess>> DirectAccess::accept(const Descriptor& soc
   // Differing PIDs mean differing namespaces, where the owner could not watch our threads.
   if (owner.uid != geteuid() || owner.pid != grant.pid) return fail(EPERM);
   WEFT_TRY(mapping, Mapping::of_shared_behind_own_page(page, sizeof(DirectPage)));
-  return std::make_unique<DirectAccess>(owner.pid, grant.canary, std::move(mapping));
+  return std::make_unique<DirectAccess>(owner.pid, grant.word, std::move(mapping));
 }
 
 DirectAccess::DirectAccess(pid_t owner, std::uint64_t canary, Mapping page)
@@ -78,13 +78,13 @@ void DirectAccess::enable() {
 
 void DirectAccess::map_share(const Message& share, const Descriptor& memfd) {
   std::erase_if(views_,
-                [&](const View& view) { return view.place == share.slot || !is_live(view); });
-  if (share.slot >= DirectPage::share_count) return;
-  const DirectPage::PublishedShare& published = page_.shares[share.slot];
+                [&](const View& view) { return view.place == share.number || !is_live(view); });
+  if (share.number >= DirectPage::share_count) return;
+  const DirectPage::PublishedShare& published = page_.shares[share.number];
   // A copy that is torn by a newer share is never live.
-  View view{share.slot, 0, published.start, published.length};
+  View view{share.number, 0, published.start, published.length};
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  view.seal = seal_over(share.canary, view.start, view.length);
+  view.seal = seal_over(share.word, view.start, view.length);
   Result<Mapping> pages = Mapping::of_shared(memfd, view.length);
   if (!pages || !is_live(view)) return;
   view.pages = std::move(*pages);

@@ -10,6 +10,7 @@
 #include "link/local/channel.hpp"
 #include "link/local/direct_page.hpp"
 #include "link/local/frame.hpp"
+#include "link/local/line.hpp"
 
 namespace weft::link::local {
 

@@ -11,6 +11,7 @@
 #include "base/threads.hpp"
 #include "base/unix_socket.hpp"
 #include "link/local/channel.hpp"
+#include "base/random.hpp"
 
 namespace weft::link::local {
 namespace {
@@ -32,29 +33,27 @@ Activity activity_of(pid_t process, pid_t thread) {
 
 }  // namespace
 
-Result<std::unique_ptr<Grantor>> Grantor::grant(const Descriptor& socket, Random& random,
-                                                Sharing& sharing) {
-  WEFT_TRY(holder, unix_socket::credentials(socket));
+Result<std::unique_ptr<Grantor>> Grantor::grant(Line& line, Ends ends, Sharing& sharing) {
+  WEFT_TRY(holder, unix_socket::credentials(line.socket()));
   if (holder.uid != geteuid() || holder.pid == 0 || !proc_is_ours() ||
       !thread_state(holder.pid, holder.pid)) {
     return fail(EPERM);
   }
   WEFT_TRY(memfd, make_sealed_memfd("weft-direct", sizeof(DirectPage)));
   WEFT_TRY(page, Mapping::of_shared(memfd, sizeof(DirectPage)));
-  WEFT_TRY(canary, Mapping::page_at_random_address(random.next64()));
+  WEFT_TRY(canary, Mapping::page_at_random_address(Random().next64()));
   const Message message{.kind = Message::grant,
-                        .pid = getpid(),
-                        .canary = reinterpret_cast<std::uintptr_t>(canary.data())};
+.ends = ends, .pid = getpid(), .word = reinterpret_cast<std::uintptr_t>(canary.data())};
   auto grantor =
-      std::make_unique<Grantor>(socket, sharing, holder.pid, std::move(page), std::move(canary));
+      std::make_unique<Grantor>(line, ends, sharing, holder.pid, std::move(page), std::move(canary));
 
-  WEFT_CHECK(unix_socket::send(socket, unix_socket::bytes_of(message), std::array{memfd.number()}));
+  WEFT_CHECK(line.post(message, std::array{memfd.number()}));
   return grantor;
 }
 
-Grantor::Grantor(const Descriptor& socket, Sharing& sharing, pid_t holder, Mapping page,
+Grantor::Grantor(Line& line, Ends ends, Sharing& sharing, pid_t holder, Mapping page,
                  Mapping canary)
-    : socket_(socket),
+    : line_(line), ends_(ends),
       sharing_(sharing),
       holder_(holder),
       mapping_(std::move(page)),
@@ -95,8 +94,8 @@ void Grantor::publish_shares_under(const transport::Lease& lease) {
     published.start = pages->start();
     published.length = pages->length();
     published.seal.store(seal);
-    const Message message{.kind = Message::share, .slot = place, .canary = serial};
-    if (!unix_socket::send(socket_, unix_socket::bytes_of(message),
+    const Message message{.kind = Message::share, .ends = ends_, .number = place, .word = serial};
+    if (!line_.post(message,
                            std::array{pages->memfd().number()})) {
       published.seal.store(0);
     }
@@ -166,7 +165,7 @@ std::optional<std::size_t> Grantor::clear_gate() {
   const auto thread = static_cast<pid_t>(occupant);
   const Instant give_up = Clock::now() + longest_copy;
   while (page_.gate.occupant.load() == occupant && occupant != given_up_on_ &&
-         activity_of(holder_, thread) == Activity::running && !unix_socket::is_hung_up(socket_)) {
+         activity_of(holder_, thread) == Activity::running && !unix_socket::is_hung_up(line_.socket())) {
     if (Clock::now() >= give_up) given_up_on_ = occupant;
     sched_yield();
   }

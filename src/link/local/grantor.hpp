@@ -9,16 +9,16 @@
 #include "link/local/direct_page.hpp"
 #include "link/local/frame.hpp"
 #include "link/local/sharing.hpp"
+#include "link/local/line.hpp"
 
 namespace weft::link::local {
 
 class Grantor : Pinned {
  public:
-  /// Sends the grant over `socket`. Fails unless its other end is a process of this user that we
-  /// can watch, since revocation depends on that. The socket must outlive the grantor.
-  static Result<std::unique_ptr<Grantor>> grant(const Descriptor& socket, Random& random,
-                                                Sharing& sharing);
-  Grantor(const Descriptor& socket, Sharing& sharing, pid_t holder, Mapping page, Mapping canary);
+  /// Sends the grant for the channel between `ends`. Fails unless its other end is a process of this user that we
+  /// can watch, since revocation depends on that. The line must outlive the grantor.
+  static Result<std::unique_ptr<Grantor>> grant(Line& line, Ends ends, Sharing& sharing);
+  Grantor(Line& line, Ends ends, Sharing& sharing, pid_t holder, Mapping page, Mapping canary);
   ~Grantor();
 
   pid_t holder() const { return holder_; }
@@ -60,7 +60,8 @@ class Grantor : Pinned {
   /// Gives the place of the lease under which the holder is stopped in a memcpy, if it is.
   std::optional<std::size_t> clear_gate();
 
-  const Descriptor& socket_;
+  Line& line_;
+  Ends ends_;
   Sharing& sharing_;
   pid_t holder_;
   Mapping mapping_;

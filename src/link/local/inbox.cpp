@@ -2,7 +2,7 @@
 
 #include "base/unix_socket.hpp"
 #include "inspect/explain.hpp"
-#include "link/local/names.hpp"
+#include "fabric/names.hpp"
 
 namespace weft::link::local {
 namespace {
@@ -30,56 +30,14 @@ constexpr std::size_t response_budget = 32;
 
 }  // namespace
 
-Inbox::Inbox(Host& host, Owner& owner, Descriptor socket)
+Inbox::Inbox(Host& host, Ends ends, const Descriptor& socket, Mapping pages)
     : host_(host),
-      owner_(owner),
-      socket_(std::move(socket)),
-      watch_(host.reactor, [this] { on_readable(); }) {}
-
-void Inbox::on_readable() {
-  Message message;
-  Result<unix_socket::Received> received =
-      unix_socket::receive(socket_, unix_socket::writable_bytes_of(message));
-  if (!received && received.error().value == EAGAIN) return;
-  if (!received && received.error().value == EMFILE) {
-    if (is_open()) return;  // a lost grant only costs speed
-    inspect::explain("a peer cannot be heard: this process is out of file descriptors");
-  }
-  if (!received || received->size == 0) return owner_.on_closed(*this);
-
-  if (message.version != Message::current_version || received->size != sizeof message) {
-    inspect::explain("a peer on this host runs another version of Weft, and cannot be heard");
-    return owner_.on_closed(*this);
-  }
-  if (!is_open()) {
-    if (!open(message, std::move(received->descriptors))) return owner_.on_closed(*this);
-    return owner_.on_opened(*this);
-  }
-  if (message.kind == Message::share && direct_ && received->descriptors.size() == 1)
-    direct_->map_share(message, received->descriptors[0]);
-  if (message.kind == Message::grant && !direct_ && !host_.settings.rings_only &&
-      received->descriptors.size() == 1) {
-    if (auto direct = DirectAccess::accept(socket_, message, received->descriptors[0])) {
-      direct_ = std::move(*direct);
-      owner_.on_granted(*this);
-    }
-  }
-}
-
-bool Inbox::open(const Message& hello, std::vector<Descriptor> descriptors) {
-  if (hello.kind != Message::hello || hello.slot < first_slot || hello.slot > last_slot ||
-      descriptors.empty()) {
-    return false;
-  }
-  Result<Mapping> mapping = Mapping::of_shared_parts(descriptors, sizeof(Channel));
-  if (!mapping) return false;
-  mapping_ = std::move(*mapping);
-  channel_ = &mapping_.as<Channel>();
-  requests_.emplace(channel_->requests);
-  responses_.emplace(channel_->responses);
-  sender_ = wire::Slot{hello.slot};
-  return true;
-}
+      channel_(&pages.as<Channel>()),
+      requests_(channel_->requests),
+      responses_(channel_->responses),
+      ends_(ends),
+      socket_(socket),
+      mapping_(std::move(pages)) {}
 
 std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
   std::size_t requests = 0;
@@ -88,14 +46,14 @@ std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
        spent < budget && spent_on_responses < response_budget;) {
     // The request is looked at first and delivered second, so that it never overtakes a response
     // that was sent before it.
-    const std::span<const std::byte> request = requests_->peek();
-    if (const std::span<const std::byte> response = responses_->peek(); !response.empty()) {
-      responses_->pop(response);
+    const std::span<const std::byte> request = requests_.peek();
+    if (const std::span<const std::byte> response = responses_.peek(); !response.empty()) {
+      responses_.pop(response);
       __builtin_prefetch(response.data() + response.size() + 2 * Ring::cell_size);
       spent_on_responses += responses != 0 && can_skip(response) ? 1 : deliver(response);
       ++responses;
     } else if (!request.empty()) {
-      requests_->pop(request);
+      requests_.pop(request);
       // With several waiting there are likely more, and their lines can cross together.
       if (requests != 0) __builtin_prefetch(request.data() + request.size() + 3 * Ring::cell_size);
       spent += deliver(request);
@@ -104,11 +62,14 @@ std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
       break;
     }
   }
-  if (requests != 0) set_unattended(taker == Taker::progress_thread);
+  if (requests != 0) {
+    set_unattended(taker == Taker::progress_thread);
+    if (taker == Taker::progress_thread) host_.neglected = true;
+  }
   // Answers go first: a request that is released and unanswered will never be answered.
   host_.agenda.run_all();
-  if (requests != 0) requests_->release();
-  if (responses != 0) responses_->release();
+  if (requests != 0) requests_.release();
+  if (responses != 0) responses_.release();
   if (channel_->wants_room.load(std::memory_order_relaxed) != 0) [[unlikely]] {
     announce_room();
   }
@@ -118,8 +79,8 @@ std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
 // A reader that keeps up with a stream acknowledges nearly every message, and handling each ACK
 // would cost the sender more than its posts do. Captures and faults must see them all.
 bool Inbox::can_skip(std::span<const std::byte> response) {
-  if (host_.capture != nullptr || host_.faults != nullptr ||
-      !ack_is_outdone(response, responses_->peek())) {
+  if (host_.instruments.see_packets() ||
+      !ack_is_outdone(response, responses_.peek())) {
     return false;
   }
   host_.counters.count_received(0, 1);
@@ -128,16 +89,16 @@ bool Inbox::can_skip(std::span<const std::byte> response) {
 
 void Inbox::announce_room() {
   channel_->wants_room.store(0, std::memory_order_relaxed);
-  (void)unix_socket::send(socket_, unix_socket::bytes_of(Message{}));
+  (void)unix_socket::send(socket_, unix_socket::bytes_of(Message{.kind = Message::room, .ends = ends_}));
 }
 
 void Inbox::drain(Taker taker) {
-  const std::uint32_t requests_end = requests_->end();
-  const std::uint32_t responses_end = responses_->end();
+  const std::uint32_t requests_end = requests_.end();
+  const std::uint32_t responses_end = responses_.end();
   // Bounded, in case the sender scribbles.
   for (std::size_t taken = 0;
-       taken < 2 * Ring::cell_count && (requests_->has_frames_before(requests_end) ||
-                                        responses_->has_frames_before(responses_end));) {
+       taken < 2 * Ring::cell_count && (requests_.has_frames_before(requests_end) ||
+                                        responses_.has_frames_before(responses_end));) {
     taken += std::max<std::size_t>(take_in(response_budget, taker), 1);
   }
 }
@@ -163,13 +124,13 @@ std::size_t Inbox::deliver(std::span<const std::byte> frame) {
 
 // A datagram, or a payload by reference.
 Drop Inbox::deliver_unusual(wire::Run& run, const std::byte* body) {
-  if (run.service == wire::Service::ud) {
+  if (run.service == wire::Service::ud && run.dest_qp != wire::management_qpn) {
     wire::Route route;
     std::memcpy(&route, body - sizeof route, sizeof route);
     host_.sink->receive(run, Payload(body), &route);
     return Drop::none;
   }
-  if (!direct_) {
+  if (!direct_ || run.service == wire::Service::ud) {
     ++host_.counters.malformed;
     return Drop::none;
   }
@@ -187,9 +148,9 @@ bool Inbox::may_bring_answer(transport::Mark& mark) const {
   if (mark.stage == awaiting_turn) {
     const std::uint32_t served = channel_->responders_served.load(std::memory_order_acquire);
     if (served != enlisted && static_cast<std::int32_t>(mark.position - served) > 0) return true;
-    mark = {mark.connection, in_ring, responses_->end()};
+    mark = {mark.connection, in_ring, responses_.end()};
   }
-  return responses_->has_frames_before(mark.position);
+  return responses_.has_frames_before(mark.position);
 }
 
 void Inbox::set_unattended(bool unattended) {

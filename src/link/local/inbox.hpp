@@ -5,36 +5,31 @@
 #include <optional>
 
 #include "link/local/direct_access.hpp"
+#include "link/local/line.hpp"
 
 namespace weft::link::local {
 
 class Inbox : Pinned {
  public:
-  /// What the link hears of this inbox. on_closed may destroy it.
-  class Owner {
-   public:
-    virtual void on_opened(Inbox& inbox) = 0;
-    virtual void on_granted(Inbox& inbox) = 0;
-    virtual void on_closed(Inbox& inbox) = 0;
-
-   protected:
-    ~Owner() = default;
+  /// The roster's notes.
+  struct Standing : ListNode {
+    explicit Standing(Inbox& inbox) : inbox(inbox) {}
+    Inbox& inbox;
+    std::uint32_t place = 0;
+    std::uint32_t last_use = 0;
+    bool hot = false;
+    std::optional<Instant> cooling_since;
   };
 
-  /// The inbox is not open until the sender's hello has come over `socket`.
-  Inbox(Host& host, Owner& owner, Descriptor socket);
-  Status watch() { return watch_.start(socket_); }
+  /// `socket` is the caller's, and must outlive the inbox.
+  Inbox(Host& host, Ends ends, const Descriptor& socket, Mapping pages);
 
-  /// Handles one message from the socket, if there is one. May destroy the inbox.
-  void on_readable();
-
-  bool is_open() const { return channel_ != nullptr; }
-  wire::Slot sender() const { return sender_; }
+  Ends ends() const { return ends_; }
+  Channel& channel() const { return *channel_; }
   DirectAccess* direct() const { return direct_.get(); }
+  void set_direct(std::unique_ptr<DirectAccess> direct) { direct_ = std::move(direct); }
 
-  // The rest needs an open inbox.
-
-  bool has_frames() const { return !responses_->peek().empty() || !requests_->peek().empty(); }
+  bool has_frames() const { return !responses_.peek().empty() || !requests_.peek().empty(); }
   /// Delivers about `budget` small requests, and any responses. Returns the frames taken.
   [[gnu::flatten, gnu::noinline]] std::size_t take_in(std::size_t budget, Taker taker);
   /// Delivers all that is in the rings by now.
@@ -43,28 +38,29 @@ class Inbox : Pinned {
   /// ring, or wait in the sender, however busy other queue pairs keep both.
   bool may_bring_answer(transport::Mark& mark) const;
   void announce(Attention attention) {
-    channel_->attention.store(attention, std::memory_order_relaxed);
+    // Its sender reads this line for every frame.
+    if (channel_->attention.load(std::memory_order_relaxed) != attention)
+      channel_->attention.store(attention, std::memory_order_relaxed);
   }
   void set_unattended(bool unattended);
 
+  Standing standing{*this};
+
  private:
-  bool open(const Message& hello, std::vector<Descriptor> descriptors);
   bool can_skip(std::span<const std::byte> response);
   std::size_t deliver(std::span<const std::byte> frame);
   [[gnu::noinline]] transport::Drop deliver_unusual(wire::Run& run, const std::byte* body);
   [[gnu::noinline]] void announce_room();
 
   Host& host_;
-  Channel* channel_ = nullptr;
-  std::optional<RingReader> requests_;
-  std::optional<RingReader> responses_;
+  Channel* channel_;
+  RingReader requests_;
+  RingReader responses_;
   bool unattended_ = false;
-  Owner& owner_;
-  wire::Slot sender_{};
+  Ends ends_;
+  const Descriptor& socket_;
   Mapping mapping_;
   std::unique_ptr<DirectAccess> direct_;
-  Descriptor socket_;
-  Reactor::Watch watch_;
 };
 
 }  // namespace weft::link::local

@@ -1,204 +1,156 @@
 #include "link/local/link.hpp"
 
-#include "base/unix_socket.hpp"
-#include "inspect/explain.hpp"
-
 namespace weft::link::local {
-namespace {
 
-using namespace std::chrono_literals;
 using transport::Sent;
 
-// Anyone on the host can connect, so what strangers can make us hold is bounded.
-constexpr std::size_t most_unopened = 64;
-constexpr std::size_t most_open = 2 * wire::slot_count;
+Link::Link(Host& host, verbs::EngineCore& engine, Switchboard& switchboard)
+    : roster_(switchboard.tray(engine.index()), engine.index()),
+      surroundings_{host, switchboard},
+      engine_(engine) {}
 
-std::unique_ptr<Inbox> extract(std::vector<std::unique_ptr<Inbox>>& list, const Inbox& inbox) {
-  const auto found = std::find_if(list.begin(), list.end(),
-                                  [&](const auto& entry) { return entry.get() == &inbox; });
-  std::unique_ptr<Inbox> owner = std::move(*found);
-  list.erase(found);
-  return owner;
+const std::shared_ptr<Peer>& Link::peer(Ends ends) {
+  if (const auto known = peers_.find(ends); known != peers_.end()) return known->second;
+  return peers_.emplace(ends, std::make_shared<Peer>(surroundings_, ends)).first->second;
 }
 
-}  // namespace
-
-Link::Link(Host& host, Names names, SlotClaim claim)
-    : sharing_({.revoke = [this](std::uint32_t key) { revoke(key); },
-                .withdraw = [this](std::size_t place) { withdraw_share(place); }}),
-      host_(host),
-      names_(std::move(names)),
-      slot_(claim.slot),
-      prober_(std::move(claim.prober)),
-      groups_(names_, slot_, prober_),
-      listener_(std::move(claim.listener)),
-      accepting_(host.reactor, [this] { accept_one(); }),
-      resume_accepting_(host.reactor, [this] { (void)start(); }),
-      review_(host.reactor, [this] { retire_unused(); }) {
-  congested_.reserve(wire::slot_count);
-  peers_.reserve(wire::slot_count);
-  open_.reserve(most_open + 1);
-}
-
-Peer& Link::add_peer(wire::Slot slot) {
-  std::shared_ptr<Peer>& entry = by_slot_[static_cast<std::uint32_t>(slot)];
-  entry = std::make_shared<Peer>(host_, static_cast<Peer::Exchange&>(*this),
-                                 names_.of("slot", slot), slot, slot_);
-  peers_.push_back(entry.get());
-  return *entry;
-}
-
-Result<std::shared_ptr<transport::Path>> Link::connect(wire::Slot slot) {
-  WEFT_CHECK(reach(slot));
-  peer(slot).trust(sharing_);
-  return {by_slot_[static_cast<std::uint32_t>(slot)]};
+Result<std::shared_ptr<transport::Path>> Link::connect(wire::Qpn own, wire::Qpn peer) {
+  const std::shared_ptr<Peer>& path = this->peer({own.block(), peer.block()});
+  WEFT_CHECK(path->reach());
+  path->trust();
+  return {path};
 }
 
 Sent Link::send_multicast(const wire::Route& route, const wire::Run& run, const Segments& payload,
                           Task& retry) {
-  const std::span<const wire::Slot> members = groups_.members(route.destination);
+  surroundings_.switchboard.groups().list_members(route.destination, members_);
+  const auto peer_for = [&](wire::Slot member) -> Peer& {
+    return *peer({run.source_qp.block(), wire::first_block_of(member)});
+  };
   // All or nothing, so that a retry gives nobody the datagram twice.
-  for (const wire::Slot member : members) {
-    if (!peer(member).admit(run, retry)) return {Sent::blocked};
+  for (const wire::Slot member : members_) {
+    if (!peer_for(member).admit(run, retry)) return {Sent::blocked};
   }
-  for (const wire::Slot member : members) {
-    if (send_datagram(member, route, run, payload, retry).outcome == Sent::fault)
+  for (const wire::Slot member : members_) {
+    if (peer_for(member).send(run, payload, &route, retry).outcome == Sent::fault)
       return {Sent::fault};
   }
   return {Sent::taken, run.length};
 }
 
-void Link::revoke(std::uint32_t key) {
-  for (Peer* const peer : peers_) peer->revoke(key);
+template <class Visit>
+void Link::for_each_grantor(Visit visit) {
+  for (const auto& [ends, peer] : peers_) {
+    if (Grantor* const grantor = peer->grantor()) visit(*grantor);
+  }
 }
 
-void Link::end_leases() {
-  for (Peer* const peer : peers_) {
-    if (Grantor* const grantor = peer->grantor()) grantor->end_leases();
-  }
+void Link::revoke(std::uint32_t key) {
+  for_each_grantor([key](Grantor& grantor) { grantor.revoke(key); });
 }
 
 void Link::withdraw_share(std::size_t place) {
-  for (Peer* const peer : peers_) {
-    if (Grantor* const grantor = peer->grantor()) grantor->withdraw_share(place);
-  }
+  for_each_grantor([place](Grantor& grantor) { grantor.withdraw_share(place); });
 }
 
-void Link::on_congested(Peer& peer) {
-  congested_.push_back(&peer);
-  host_.on_backlog();
+void Link::end_leases() {
+  for_each_grantor([](Grantor& grantor) { grantor.end_leases(); });
 }
 
 std::size_t Link::serve_congested() {
   std::size_t served = 0;
-  for (std::size_t index = 0; index < congested_.size();) {
-    Peer& peer = *congested_[index];
-    served += peer.serve_waiters() ? 1 : 0;
-    if (peer.congested()) {
-      ++index;
-    } else {
-      congested_.erase(congested_.begin() + index);
-    }
-  }
-  host_.agenda.run_all();
+  surroundings_.congested.for_each([&](Peer& peer) { served += peer.serve_waiters() ? 1 : 0; });
+  host().agenda.run_all();
   return served;
 }
 
 void Link::catch_up() {
-  accept_waiting();
-  for (const auto& inbox : open_) inbox->drain(Taker::program);
-  if (!congested_.empty()) serve_congested();
-}
-
-void Link::on_unused(Peer& peer) {
-  spared_ = &peer;
-  spared_until_ = host_.reactor.now() + 100ms;
-  review_soon();
-}
-
-void Link::review_soon() {
-  if (!std::exchange(review_is_near_, true)) review_.start(1ms);
-}
-
-void Link::retire_unused() {
-  review_is_near_ = false;
-  const Instant now = host_.reactor.now();
-  if (now >= spared_until_) spared_ = nullptr;
-  Instant next = spared_ != nullptr ? spared_until_ : Instant::max();
-  for (Peer* const peer : peers_) {
-    if (peer != spared_) next = std::min(next, peer->retire(now).value_or(next));
-  }
-  if (next != Instant::max()) review_.start(next - now);
+  roster_.drain();
+  if (!surroundings_.congested.empty()) serve_congested();
 }
 
 void Link::announce(Attention attention) {
-  for (const auto& inbox : open_) inbox->announce(attention);
+  roster_.announce(attention);
   if (attention != Attention::asleep) return;
-  for (Peer* const peer : congested_) {
-    if (Outbox* const outbox = peer->outbox())
+  surroundings_.congested.for_each([](Peer& peer) {
+    if (Outbox* const outbox = peer.outbox())
       outbox->channel().wants_room.store(1, std::memory_order_relaxed);
-  }
+  });
 }
 
-void Link::on_idle(Instant now) {
-  for (Peer* const peer : peers_) {
-    if (Outbox* const outbox = peer->outbox()) outbox->watch_for_stall(now);
-  }
+void Link::on_idle() {
+  if (surroundings_.watched.empty()) return;
+  const Instant now = Clock::now();
+  surroundings_.watched.for_each([now](Outbox& outbox) { outbox.watch_for_stall(now); });
 }
 
 void Link::declare_attended() {
-  for (const auto& inbox : open_) inbox->set_unattended(false);
+  roster_.for_each([](Inbox& inbox) { inbox.set_unattended(false); });
 }
 
-bool Link::accept_one() {
-  Result<Descriptor> socket = unix_socket::accept(listener_);
-  if (!socket) {
-    if (socket.error().value == EAGAIN) return false;
-    // The connection stays queued, and the listener would be reported again at once.
-    inspect::explain("a peer on this host must wait: {}", errno_text(socket.error().value));
-    accepting_.stop();
-    resume_accepting_.start(100ms);
-    return false;
-  }
-  if (unopened_.size() == most_unopened) unopened_.erase(unopened_.begin());
-  auto inbox =
-      std::make_unique<Inbox>(host_, static_cast<Inbox::Owner&>(*this), std::move(*socket));
-  if (!inbox->watch()) return false;
-  unopened_.emplace_back(std::move(inbox))->on_readable();
-  return true;
+Inbox* Link::open(std::unique_ptr<Inbox> inbox) {
+  const Hold held(engine_.mutex());
+  Peer& sender = *peer(inbox->ends().reversed());
+  Inbox* const opened = roster_.add(std::move(inbox));
+  if (opened != nullptr) sender.set_inbox(opened);
+  call();
+  return opened;
 }
 
-void Link::accept_waiting() {
-  for (std::size_t index = unopened_.size(); index > 0; --index)
-    unopened_[index - 1]->on_readable();
-  for (std::size_t count = 0; count < wire::slot_count && accept_one(); ++count) {
+void Link::close(Inbox& inbox) {
+  const verbs::Visit visit(engine_);
+  inbox.drain(Taker::program);
+  if (const auto sender = peers_.find(inbox.ends().reversed());
+      sender != peers_.end() && sender->second->inbox() == &inbox) {
+    sender->second->set_inbox(nullptr);
   }
+  roster_.remove(inbox);
 }
 
-void Link::on_opened(Inbox& inbox) {
-  Peer& sender = peer(inbox.sender());
-  std::unique_ptr<Inbox> owner = extract(unopened_, inbox);
-  if (open_.size() == most_open) return;
-  open_.push_back(std::move(owner));
-  sender.set_inbox(&inbox);
+void Link::on_doorbell(Inbox& inbox) {
+  roster_.flag(inbox);
+  call();
 }
 
-void Link::on_granted(Inbox& inbox) { peer(inbox.sender()).check_mutual_trust(); }
+void Link::on_granted(Inbox& inbox, std::unique_ptr<DirectAccess> direct) {
+  const Hold held(engine_.mutex());
+  if (inbox.direct() != nullptr) return;
+  inbox.set_direct(std::move(direct));
+  peer(inbox.ends().reversed())->check_mutual_trust();
+}
 
-void Link::on_closed(Inbox& inbox) {
-  if (!inbox.is_open()) {
-    extract(unopened_, inbox);
-    return;
+void Link::on_share(Inbox& inbox, const Message& share, const Descriptor& memfd) {
+  const Hold held(engine_.mutex());
+  if (inbox.direct() != nullptr) inbox.direct()->map_share(share, memfd);
+}
+
+void Link::on_refused(const Line& line, Ends ends) {
+  const Hold held(engine_.mutex());
+  const auto found = peers_.find(ends);
+  if (found == peers_.end()) return;
+  Peer& peer = *found->second;
+  if (peer.outbox() != nullptr && &peer.outbox()->line() == &line) peer.lose_outbox({ENOBUFS});
+}
+
+void Link::on_line_closed(const Line& line) {
+  const verbs::Visit visit(engine_);
+  for (const auto& [ends, peer] : peers_) {
+    if (peer->outbox() == nullptr || &peer->outbox()->line() != &line) continue;
+    if (peer->inbox() != nullptr) peer->inbox()->drain(Taker::program);
+    peer->lose_outbox({ECONNREFUSED});
   }
-  inbox.drain(Taker::progress_thread);
-  Peer& sender = peer(inbox.sender());
-  if (sender.inbox() == &inbox) sender.set_inbox(nullptr);
-  // It has no more use for us, and our channel costs it a descriptor.
-  if (spared_ == &sender) {
-    spared_ = nullptr;
-    review_soon();
-  }
-  extract(open_, inbox);
+  if (!surroundings_.congested.empty()) call();
+}
+
+void Link::retire_unused(Retirement& retirement) {
+  if (!surroundings_.wants_review.exchange(false)) return;
+  const Hold held(engine_.mutex());
+  std::erase_if(peers_, [&](const auto& entry) {
+    Peer& peer = *entry.second;
+    peer.retire(retirement);
+    return entry.second.use_count() == 1 && peer.outbox() == nullptr && peer.inbox() == nullptr &&
+           !peer.linked();
+  });
 }
 
 }  // namespace weft::link::local

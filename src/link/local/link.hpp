@@ -1,100 +1,74 @@
-// The link to the processes of this host and network namespace, this one included.
+// One engine's link to the processes of this host and network namespace, this one included.
 #pragma once
 
 #include <map>
 
-#include "link/local/groups.hpp"
-#include "link/local/names.hpp"
 #include "link/local/peer.hpp"
+#include "link/local/roster.hpp"
+#include "link/local/switchboard.hpp"
+#include "verbs/engine_core.hpp"
 
 namespace weft::link::local {
 
-class Link final : Pinned, Inbox::Owner, Peer::Exchange {
+class Link final : Pinned {
  public:
-  Link(Host& host, Names names, SlotClaim claim);
-  Status start() { return accepting_.start(listener_); }
+  Link(Host& host, verbs::EngineCore& engine, Switchboard& switchboard);
 
-  Status reach(wire::Slot slot) { return peer(slot).reach(); }
-  void count_users(wire::Slot slot, int change) { peer(slot).count_users(change); }
-  Result<std::shared_ptr<transport::Path>> connect(wire::Slot slot);
-  transport::Sent send_datagram(wire::Slot slot, const wire::Route& route, const wire::Run& run,
+  // These need the engine's lock.
+  Result<std::shared_ptr<transport::Path>> connect(wire::Qpn own, wire::Qpn peer);
+  transport::Sent send_datagram(const wire::Route& route, const wire::Run& run,
                                 const Segments& payload, Task& retry) {
-    Peer& to = peer(slot);
-    if (run.dest_qp != wire::management_qpn) to.note_datagram();
-    return to.send(run, payload, &route, retry);
+    return peer({run.source_qp.block(), run.dest_qp.block()})->send(run, payload, &route, retry);
   }
   transport::Sent send_multicast(const wire::Route& route, const wire::Run& run,
                                  const Segments& payload, Task& retry);
-  const Prober& prober() const { return prober_; }
-  Groups& groups() { return groups_; }
-  Sharing& sharing() { return sharing_; }
   void revoke(std::uint32_t key);
+  void withdraw_share(std::size_t place);
   /// The settings have changed to rings only.
   void end_leases();
 
   /// Takes in about `budget` requests and retries blocked senders. Returns how much happened.
-  /// With nothing to do it reads two cache lines for each peer process, however many QPs exist.
   std::size_t take_in(std::size_t budget, Taker taker) {
-    std::size_t count = 0;
-    for (std::size_t left = open_.size(); left > 0 && count < budget; --left) {
-      if (++turn_ >= open_.size()) turn_ = 0;
-      if (open_[turn_]->has_frames()) count += open_[turn_]->take_in(budget - count, taker);
-    }
-    if (!congested_.empty()) [[unlikely]] {
+    std::size_t count = roster_.take_in(budget, taker);
+    if (!surroundings_.congested.empty()) [[unlikely]] {
       count += serve_congested();
     }
     return count;
   }
-
   /// Takes in what has arrived by now.
   void catch_up();
   void announce(Attention attention);
+  /// Call it now and then, and after falling asleep.
+  void keep_up() { roster_.keep_up(); }
   /// The program has polled in vain for a while.
-  void on_idle(Instant now);
+  void on_idle();
   /// The program polls enough to be relied on again.
   void declare_attended();
 
+  // For the switchboard, under the control lock. These take the engine's, if they need it.
+  Host& host() const { return surroundings_.host; }
+  void call() const { host().call(); }
+  /// Null if there is no place for it.
+  Inbox* open(std::unique_ptr<Inbox> inbox);
+  void close(Inbox& inbox);
+  void on_doorbell(Inbox& inbox);
+  void on_granted(Inbox& inbox, std::unique_ptr<DirectAccess> direct);
+  void on_share(Inbox& inbox, const Message& share, const Descriptor& memfd);
+  void on_refused(const Line& line, Ends ends);
+  void on_line_closed(const Line& line);
+  void retire_unused(Retirement& retirement);
+
  private:
-  Peer& peer(wire::Slot slot) {
-    Peer* const known = by_slot_[static_cast<std::uint32_t>(slot)].get();
-    return known != nullptr ? *known : add_peer(slot);
-  }
-  Peer& add_peer(wire::Slot slot);
-  void withdraw_share(std::size_t place);
-  bool accept_one();
+  const std::shared_ptr<Peer>& peer(Ends ends);
+  template <class Visit>
+  void for_each_grantor(Visit visit);
   [[gnu::noinline]] std::size_t serve_congested();
 
-  void on_opened(Inbox& inbox) override;
-  void on_granted(Inbox& inbox) override;
-  void on_closed(Inbox& inbox) override;
-  void on_congested(Peer& peer) override;
-  void accept_waiting() override;
-  void on_unused(Peer& peer) override;
-  void review_soon();
-  void retire_unused();
-
-  Sharing sharing_;  // outlives the peers' grantors
-  std::vector<std::unique_ptr<Inbox>> open_;
-  std::size_t turn_ = 0;
-  std::vector<Peer*> congested_;
-  std::vector<std::unique_ptr<Inbox>> unopened_;  // oldest first
-  std::vector<Peer*> peers_;
-  std::array<std::shared_ptr<Peer>, wire::slot_count> by_slot_;
-
-  Host& host_;
-  Names names_;
-  wire::Slot slot_;
-  Prober prober_;
-  Groups groups_;
-  Descriptor listener_;
-  Reactor::Watch accepting_;
-  Timer resume_accepting_;
-
-  Timer review_;
-  bool review_is_near_ = false;
-  /// The peer that fell out of use last keeps its channel a while, since it often comes again.
-  Peer* spared_ = nullptr;
-  Instant spared_until_;
+  Roster roster_;
+  Peer::Surroundings surroundings_;
+  verbs::EngineCore& engine_;
+  std::map<Ends, std::shared_ptr<Peer>> peers_;
+  std::vector<wire::Slot> members_;  // of the group that was sent to last
 };
 
 }  // namespace weft::link::local

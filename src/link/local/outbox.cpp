@@ -39,32 +39,29 @@ void claim_line_ahead(const std::byte* frame_end) {
 
 }  // namespace
 
-Result<std::unique_ptr<Outbox>> Outbox::connect(Host& host, std::string_view slot_name,
-                                                wire::Slot own_slot,
-                                                std::function<void()> on_closed) {
-  WEFT_TRY(socket, unix_socket::open(SOCK_SEQPACKET));
-  WEFT_CHECK(unix_socket::connect(socket, slot_name));
+Result<std::unique_ptr<Outbox>> Outbox::open(std::shared_ptr<Line> line, Ends ends, List<Outbox>& watched) {
   WEFT_TRY(parts, make_sealed_parts("weft-channel", sizeof(Channel)));
   WEFT_TRY(mapping, Mapping::of_shared_parts(parts, sizeof(Channel)));
   std::vector<int> numbers(parts.size());
   std::ranges::transform(parts, numbers.begin(), &Descriptor::number);
-  const Message hello{.kind = Message::hello, .slot = static_cast<std::uint32_t>(own_slot)};
-  WEFT_CHECK(unix_socket::send(socket, unix_socket::bytes_of(hello), numbers));
-  auto outbox =
-      std::make_unique<Outbox>(host, std::move(socket), std::move(mapping), std::move(on_closed));
-  WEFT_CHECK(outbox->watch_.start(outbox->socket_));
+  auto outbox = std::make_unique<Outbox>(std::move(line), ends, std::move(mapping), watched);
+  WEFT_CHECK(outbox->line_->post({.kind = Message::open, .ends = ends}, numbers));
   return outbox;
 }
 
-Outbox::Outbox(Host& host, Descriptor socket, Mapping mapping, std::function<void()> on_closed)
+Outbox::Outbox(std::shared_ptr<Line> line, Ends ends, Mapping mapping, List<Outbox>& watched)
     : channel_(mapping.as<Channel>()),
       requests_(channel_.requests),
       responses_(channel_.responses),
-      host_(host),
-      on_closed_(std::move(on_closed)),
-      mapping_(std::move(mapping)),
-      socket_(std::move(socket)),
-      watch_(host.reactor, [this] { on_readable(); }) {}
+      watched_(watched),
+      ends_(ends),
+      line_(std::move(line)),
+      mapping_(std::move(mapping)) {}
+
+Outbox::~Outbox() {
+  grantor_.reset();
+  (void)line_->post({.kind = Message::close, .ends = ends_});
+}
 
 Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* route) {
   const bool response = wire::is_response(run.operation);
@@ -94,8 +91,8 @@ Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* ro
   // again shortly afterwards.
   if (!response) {
     announce_request(run);
-  } else if (channel_.attention.load(std::memory_order_relaxed) == Attention::asleep) {
-    this->ring();
+  } else if (attention() <= Attention::asleep) {
+    alert(false);
   }
   return {Sent::taken, length};
 }
@@ -116,7 +113,7 @@ bool Outbox::put_brief(RingWriter& ring, wire::Brief headers, std::span<const st
   if (!payload.empty()) load_in_order(frame + short_header, payload.data(), payload.size());
   ring.publish(size);
   claim_line_ahead(frame + size);
-  if (channel_.attention.load(std::memory_order_relaxed) == Attention::asleep) this->ring();
+  if (attention() <= Attention::asleep) alert(false);
   return true;
 }
 
@@ -140,28 +137,46 @@ Sent Outbox::send_reference(const Run& run, const Segment& payload) {
 }
 
 void Outbox::announce_request(const Run& run) {
-  const Attention attention = channel_.attention.load(std::memory_order_relaxed);
   // A program polls for its SENDs in the end. It may never know of anything else.
-  bool urgent = run.dest_qp == wire::management_qpn;
+  bool urgent = false;
   if (run.operation != wire::Operation::send) {
     one_sided_end_ = requests_.position();
+    watched_.add(*this);
     urgent = channel_.unattended.load(std::memory_order_relaxed) != 0;
   }
-  if (attention == Attention::asleep || (urgent && attention == Attention::polling)) [[unlikely]] {
-    ring();
+  if (attention() <= (urgent ? Attention::polling : Attention::asleep)) [[unlikely]] {
+    alert(urgent);
   }
 }
 
+void Outbox::alert(bool urgent) {
+  const std::uint32_t flag = channel_.flag.load(std::memory_order_relaxed);
+  if (Board* const board = line_->board(); board != nullptr && flag != 0 && attention() == Attention::cold) {
+    const Attention reader = board->flag(flag - 1).attention;
+    if (reader == Attention::serving || (reader == Attention::polling && !urgent)) return;
+  }
+  ring();
+}
+
+void Outbox::ring() {
+  channel_.attention.store(Attention::alerted, std::memory_order_relaxed);
+  // The switchboard notices a closed line.
+  if (!line_->post({.kind = Message::doorbell, .ends = ends_}))
+    channel_.attention.store(Attention::cold, std::memory_order_relaxed);
+}
+
+void Outbox::ring_once() {
+  if (attention() <= Attention::polling) ring();
+}
+
 void Outbox::watch_for_stall(Instant now) {
-  if (!one_sided_end_) return;
-  if (requests_.passed(*one_sided_end_)) {
-    one_sided_end_.reset();
+  if (requests_.passed(one_sided_end_)) {
+    unlink();
     unread_since_.reset();
   } else if (const std::uint32_t read = requests_.refresh(); !unread_since_ || read != unread_at_) {
     unread_since_ = now;
     unread_at_ = read;
-  } else if (now - *unread_since_ >= longest_unread &&
-             channel_.attention.load(std::memory_order_relaxed) <= Attention::polling) {
+  } else if (now - *unread_since_ >= longest_unread && attention() <= Attention::polling) {
     unread_since_.reset();
     ring();
   }
@@ -173,10 +188,10 @@ bool Outbox::rouse(Instant now) {
   if (!stall_ || stall_->position != read) stall_ = {read, now};
   const Duration stalled = now - stall_->since;
   if (stalled < longest_unread) return true;
-  if (channel_.attention.load(std::memory_order_relaxed) <= Attention::polling) ring();
+  ring_once();
   // Looking costs more than waking does.
   if (stalled < 1ms) return true;
-  const Result<ucred> peer = unix_socket::credentials(socket_);
+  const Result<ucred> peer = unix_socket::credentials(line_->socket());
   const Result<char> state = peer ? thread_state(peer->pid, peer->pid) : fail(peer.error());
   const bool stopped = state && (*state == 'T' || *state == 't') && proc_is_ours();
   return !stopped && stalled < transport::longest_settling;
@@ -196,29 +211,14 @@ bool Outbox::receiver_lives(Instant now) {
   // Long beside a system call, and short beside the time that a process takes to die.
   constexpr Duration trusted_for = 20us;
   if (now - seen_alive_ < trusted_for) return true;
-  if (unix_socket::is_hung_up(socket_)) return false;
+  if (unix_socket::is_hung_up(line_->socket())) return false;
   seen_alive_ = now;
   return true;
 }
 
-void Outbox::ring() {
-  channel_.attention.store(Attention::alerted, std::memory_order_relaxed);
-  // A full socket is a bell that rings already, and the watch reports a closed one.
-  (void)unix_socket::send(socket_, unix_socket::bytes_of(Message{}));
-}
-
 void Outbox::grant_direct_access(Sharing& sharing) {
-  if (std::exchange(grant_tried_, true) || host_.settings.rings_only) return;
-  if (auto grantor = Grantor::grant(socket_, host_.random, sharing)) grantor_ = std::move(*grantor);
-}
-
-// A message says that there is room. The progress thread that it woke goes on to use that.
-void Outbox::on_readable() {
-  Message message;
-  const auto received = unix_socket::receive(socket_, unix_socket::writable_bytes_of(message));
-  if (received ? received->size != 0 : received.error().value == EAGAIN) return;
-  const std::function<void()> on_closed = on_closed_;
-  on_closed();
+  if (std::exchange(grant_tried_, true)) return;
+  if (auto grantor = Grantor::grant(*line_, ends_, sharing)) grantor_ = std::move(*grantor);
 }
 
 }  // namespace weft::link::local

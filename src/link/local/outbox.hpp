@@ -8,14 +8,15 @@
 
 namespace weft::link::local {
 
-class Outbox : Pinned {
+/// As a node, it is on its link's list while a WRITE, READ or atomic may lie unread in it.
+class Outbox : public ListNode {
  public:
-  /// Frames can be written at once; the receiver finds them when it has accepted.
-  /// ECONNREFUSED if nobody has the slot. `on_closed` may destroy the outbox.
-  static Result<std::unique_ptr<Outbox>> connect(Host& host, std::string_view slot_name,
-                                                 wire::Slot own_slot,
-                                                 std::function<void()> on_closed);
-  Outbox(Host& host, Descriptor socket, Mapping mapping, std::function<void()> on_closed);
+  /// Frames can be written at once; the receiver finds them when it has opened the channel.
+  static Result<std::unique_ptr<Outbox>> open(std::shared_ptr<Line> line, Ends ends, List<Outbox>& watched);
+  Outbox(std::shared_ptr<Line> line, Ends ends, Mapping mapping, List<Outbox>& watched);
+  ~Outbox();
+
+  const Line& line() const { return *line_; }
 
   /// `route` is for a UD run. Nothing is enlisted when the outcome is blocked.
   transport::Sent send(const wire::Run& run, const Segments& payload, const wire::Route* route);
@@ -27,9 +28,11 @@ class Outbox : Pinned {
   /// Rings if a request that needs no help from the peer's program has lain unread too long.
   void watch_for_stall(Instant now);
 
-  /// As Path::rouse.
+  /// Unless that has been done already.
+  void ring_once();
+  /// As DirectPath::rouse.
   bool rouse(Instant now);
-  /// As Path::withdraw.
+  /// As DirectPath::withdraw.
   void withdraw(wire::Qpn peer, wire::Psn first, wire::Psn end);
   bool all_is_read() {
     return requests_.passed(requests_.position()) && responses_.passed(responses_.position());
@@ -49,14 +52,16 @@ class Outbox : Pinned {
   bool put_brief(RingWriter& ring, wire::Brief headers, std::span<const std::byte> payload);
   transport::Sent send_reference(const wire::Run& run, const Segment& payload);
   void announce_request(const wire::Run& run);
-  [[gnu::noinline]] void ring();
-  void on_readable();
+  Attention attention() const { return channel_.attention.load(std::memory_order_relaxed); }
+  /// For a channel that is cold, or a receiver that is asleep, or with `urgent` one that only polls.
+  [[gnu::noinline]] void alert(bool urgent);
+  void ring();
 
   Channel& channel_;
   RingWriter requests_;
   RingWriter responses_;
   std::unique_ptr<Grantor> grantor_;
-  std::optional<std::uint32_t> one_sided_end_;  // just past the newest WRITE, READ or atomic
+  std::uint32_t one_sided_end_ = 0;  // just past the newest WRITE, READ or atomic
   std::optional<Instant> unread_since_;
   std::uint32_t unread_at_ = 0;
   struct Stall {
@@ -67,11 +72,10 @@ class Outbox : Pinned {
   Instant seen_alive_;
   bool grant_tried_ = false;
 
-  Host& host_;
-  std::function<void()> on_closed_;
+  List<Outbox>& watched_;
+  Ends ends_;
+  std::shared_ptr<Line> line_;
   Mapping mapping_;
-  Descriptor socket_;
-  Reactor::Watch watch_;
 };
 
 }  // namespace weft::link::local

@@ -16,7 +16,7 @@ Link::Connection::Connection(Link& link, Descriptor socket)
     : link_(link),
       socket_(std::move(socket)),
       pause_(first_pause),
-      silence_(link.host_.reactor, [this] { on_silence(); }),
+      silence_(link.host_.timers, [this] { on_silence(); }),
       turn_([this] { user_->on_turn_to_write(); }) {}
 
 Status Link::Connection::enrol() {
@@ -84,7 +84,7 @@ void Link::Connection::close(std::vector<std::byte> last_words) {
   silence_.cancel();
   link_.connections_.erase(this);
   if (link_.favourite_ == this) link_.favourite_ = nullptr;
-  link_.farewells_.add(std::move(socket_), std::move(last_words));
+  link_.farewells_.add_later(std::move(socket_), std::move(last_words));
 }
 
 std::uint32_t Link::Connection::segment_size() const {

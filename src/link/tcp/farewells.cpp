@@ -16,7 +16,7 @@ void Farewells::add(Descriptor socket, std::vector<std::byte> last_words) noexce
     const auto place = fresh.begin();
     place->socket = std::move(socket);
     place->last_words = std::move(last_words);
-    place->timer.emplace(reactor_, [this, place] { farewells_.erase(place); });
+    place->timer.emplace(reactor_.timers(), [this, place] { farewells_.erase(place); });
     place->watch.emplace(reactor_, [this, place] {
       if (!advance(*place)) farewells_.erase(place);
     });
@@ -27,6 +27,13 @@ void Farewells::add(Descriptor socket, std::vector<std::byte> last_words) noexce
   } catch (const std::bad_alloc&) {
     // The descriptor's owner has closed it.
   }
+}
+
+void Farewells::add_later(Descriptor socket, std::vector<std::byte> last_words) noexcept try {
+  reactor_.defer([this, socket = std::make_shared<Descriptor>(std::move(socket)),
+                  words = std::move(last_words)] { add(std::move(*socket), words); });
+} catch (const std::bad_alloc&) {
+  // The descriptor's owner has closed it.
 }
 
 bool Farewells::advance(Farewell& farewell) {

@@ -17,6 +17,8 @@ class Farewells : Pinned {
 
   /// Out of memory, it just closes the socket.
   void add(Descriptor socket, std::vector<std::byte> last_words) noexcept;
+  /// The same for an engine, without the control lock.
+  void add_later(Descriptor socket, std::vector<std::byte> last_words) noexcept;
   /// For when the progress thread has no time left. True if a peer is still to get something.
   bool hurry();
 

@@ -10,7 +10,7 @@ Greeting::Greeting(Reactor& reactor, Descriptor socket, Duration patience,
                    std::function<void(Outcome)> on_end)
     : socket_(std::move(socket)),
       on_end_(std::move(on_end)),
-      timer_(reactor,
+      timer_(reactor.timers(),
              [this, patience] {
                const char* const missing = request_.empty() ? "MPA frame" : "TCP connection";
                end(fail(Mishap{ETIMEDOUT, text("there was no {} within {} s", missing,

@@ -10,17 +10,15 @@
 namespace weft::link::tcp {
 namespace {
 
-using namespace std::chrono_literals;
 using Intake = transport::iwarp::Stream::Intake;
 
 constexpr std::uint32_t streak_of_a_favourite = 8;
 constexpr std::uint32_t looks_per_look_at_all = 4;
-constexpr Duration longest_leave = 1s;
 
 }  // namespace
 
-// The watch only wakes the progress thread, which then calls take_in like any poller.
-Link::Link(Host& host) : host_(host), farewells_(host.reactor), watch_(host.reactor, [] {}) {}
+Link::Link(Host& host, Farewells& farewells, std::uint32_t caller)
+    : host_(host), farewells_(farewells), watch_(host.reactor, caller) {}
 
 Status Link::open() {
   if (epoll_) return {};
@@ -46,7 +44,7 @@ void Link::announce(Attention attention) {
 }
 
 void Link::adjust() {
-  if (trust_ && attention_ == Attention::polling) {
+  if (attention_ == Attention::polling) {
     watch_.stop();
   } else if (!watch_.start(epoll_)) {
     host_.on_backlog();
@@ -73,7 +71,7 @@ std::size_t Link::take_in_now(Taker taker) {
     }
   }
   if (count != 0) host_.agenda.run_all();
-  if (trust_.note(taker, one_sided && taker == Taker::progress_thread)) adjust();
+  if (one_sided && taker == Taker::progress_thread) host_.neglected = true;
   if (count == 0) return 0;
   return std::exchange(moved_, 0) >= transport::bulk_bytes ? long_look : count;
 }
@@ -103,18 +101,11 @@ std::size_t Link::read(Connection& connection, bool& one_sided) {
   return 1;
 }
 
-void Link::take_leave() {
-  if (!epoll_) return;
-  const NoCancel guard;
+bool Link::hurry() {
   give_turns(Taker::program);
-  const auto under_way = [](const Connection* connection) {
+  return std::ranges::any_of(connections_, [](const Connection* connection) {
     return has_output_under_way(connection->socket());
-  };
-  const Instant give_up = host_.reactor.now() + longest_leave;
-  while ((farewells_.hurry() || std::ranges::any_of(connections_, under_way)) &&
-         host_.reactor.now() < give_up) {
-    usleep(200);
-  }
+  });
 }
 
 }  // namespace weft::link::tcp

@@ -1,12 +1,12 @@
-// The link under iWARP: one TCP connection for each queue pair.
+// One engine's link under iWARP: a TCP connection for each queue pair.
 #pragma once
 
 #include <unordered_set>
 
 #include "link/tcp/bursts.hpp"
 #include "link/tcp/farewells.hpp"
-#include "link/trust.hpp"
 #include "transport/iwarp/endpoint.hpp"
+#include "link/host.hpp"
 
 namespace weft::link::tcp {
 
@@ -14,7 +14,8 @@ namespace weft::link::tcp {
 /// thread watches as one descriptor while nobody polls.
 class Link : Pinned {
  public:
-  explicit Link(Host& host);
+  /// `farewells` is the control path's. The reactor reports the sockets as `caller`.
+  Link(Host& host, Farewells& farewells, std::uint32_t caller);
 
   Host& host() const { return host_; }
   /// Makes what all connections share, if that has not been done.
@@ -25,15 +26,14 @@ class Link : Pinned {
   Result<std::unique_ptr<transport::iwarp::Stream>> adopt(Descriptor socket);
   transport::iwarp::Workspace& workspace() { return *workspace_; }
 
-  Farewells& farewells() { return farewells_; }
 
   /// Gives the number of connections on which something happened, or `long_look`.
   std::size_t take_in(Taker taker) { return connections_.empty() ? 0 : take_in_now(taker); }
   /// Takes in what has arrived by now.
   void catch_up();
   void announce(Attention attention);
-  /// The sockets are about to be closed. Waits a little until the peers have what was sent.
-  void take_leave();
+  /// Writes what has been held back. True if a peer is still to get something.
+  bool hurry();
 
  private:
   class Connection;
@@ -52,13 +52,12 @@ class Link : Pinned {
   std::size_t moved_ = 0;  // bytes, since the last look that moved any
   std::uint32_t awaiting_room_ = 0;
   Attention attention_ = Attention::asleep;
-  Trust trust_;
   Bursts bursts_;
   TaskList turns_;
   std::unique_ptr<transport::iwarp::Workspace> workspace_;
-  Farewells farewells_;
+  Farewells& farewells_;
   Descriptor epoll_;
-  Reactor::Watch watch_;
+  Reactor::Waker watch_;
 };
 
 }  // namespace weft::link::tcp

@@ -18,7 +18,7 @@ Listener::Listener(Reactor& reactor, Descriptor socket, OnRequest on_request)
     : reactor_(reactor),
       socket_(std::move(socket)),
       on_request_(std::move(on_request)),
-      shortage_(reactor,
+      shortage_(reactor.timers(),
                 [this] {
                   if (const Status resumed = resume(); !resumed) on_shortage(resumed.error());
                 }),

@@ -12,7 +12,7 @@ Tap::Tap(Host& host, std::unique_ptr<Stream> stream, int socket, std::uint32_t q
       socket_(socket),
       qp_(qp),
       transcript_(std::move(transcript)),
-      delay_(host.reactor, [this] {
+      delay_(host.timers, [this] {
         delay_served_ = true;
         user_->on_turn_to_write();
         delay_served_ = false;
@@ -41,9 +41,9 @@ Result<std::size_t> Tap::read(std::span<const iovec> pieces) {
 }
 
 Result<std::size_t> Tap::write(std::span<const iovec> pieces) {
-  if (host_.faults != nullptr && !delay_served_) [[unlikely]] {
+  if (host_.instruments.faults != nullptr && !delay_served_) [[unlikely]] {
     if (delay_.running()) return std::size_t{0};
-    if (const FaultSpec* const fault = host_.faults->strike_packet(qp_)) {
+    if (const FaultSpec* const fault = host_.instruments.faults->strike_packet(qp_)) {
       delay_.start(fault->span);
       return std::size_t{0};
     }

@@ -1,57 +1,43 @@
-// The link to other hosts: RoCE v2 on UDP port 4791.
+// One engine's link to other hosts: RoCE v2.
 #pragma once
 
-#include <map>
-
-#include "link/local/ports.hpp"
-#include "link/trust.hpp"
-#include "link/udp/mailbox.hpp"
 #include "link/udp/outlet.hpp"
-#include "link/udp/receiver.hpp"
-#include "link/udp/shared_port.hpp"
+#include "link/udp/port.hpp"
+#include "verbs/engine_core.hpp"
 
 namespace weft::link::udp {
 
-inline constexpr std::uint8_t usual_hop_limit = 64;
-
-/// It opens no network socket until open() is called.
-class Link final : Pinned, Mailbox::Owner {
+/// It sends on sockets of its own. There is one socket to read, and whoever reads it hands the
+/// other engines their packets. It needs the engine's lock, unless it says otherwise.
+class Link final : Pinned {
  public:
-  /// `lane_claim` is empty if the process has no lane, and so no network.
-  Link(Host& host, wire::Slot slot, const local::Prober& prober, Descriptor lane_claim);
-  Status start() { return mailbox_ ? mailbox_->watch() : Status{}; }
+  Link(Host& host, verbs::EngineCore& engine, Port& port);
 
-  /// Joins the port, if that has not been done.
-  Result<void, SharedPort::Obstacle> open();
-  /// Lets the hosts outside reach a listener. One fabric at a time can have a port.
-  Result<local::PortClaim> advertise(const local::Service& service);
+  /// Takes the engine's lock. Throws std::bad_alloc.
+  void prepare_to_read();
 
-  // These need an open link.
+  // These need an open port.
   Result<std::shared_ptr<transport::Path>> connect(const Destination& to);
   transport::Sent send_datagram(const Destination& to, const wire::Run& run,
                                 const Segments& payload, Task& retry);
-  Status join_group(const IpAddress& group, std::uint32_t interface_index);
 
-  Status prepare(const IpAddress& destination) {
-    return port_ ? outlet_.prepare(destination) : Status{};
-  }
-  void leave_group(const IpAddress& group) { groups_.erase(group); }
   void flush() { outlet_.flush(); }
-
   /// A poller makes a system call here only while packets have been coming or going.
   std::size_t take_in(std::size_t budget, Taker taker) {
-    return hot_ || outlet_.holds_anything() ? take_in_now(budget, taker) : 0;
+    const bool wanted = hot_ || summoned_.load(std::memory_order_relaxed);
+    return wanted || outlet_.holds_anything() ? take_in_now(budget, taker) : 0;
   }
   /// Takes in what has arrived by now.
   void catch_up();
   void announce(Attention attention);
+  /// There is something to take in. It needs no lock.
+  void summon();
 
  private:
   class Path;
-  struct Group {
-    Group(Link& link, Descriptor joined);
-    Descriptor socket;
-    Reactor::Watch watch;
+  struct Parcel {
+    wire::Envelope envelope;
+    std::vector<std::byte> packet;
   };
 
   [[gnu::noinline]] std::size_t take_in_now(std::size_t budget, Taker taker);
@@ -59,32 +45,34 @@ class Link final : Pinned, Mailbox::Owner {
                        Task& retry);
   void set_hot(bool hot);
   void adjust();
-  void read_all(const Descriptor& socket);
+
+  bool has_arrivals() const { return parcels_taken_ < parcels_.size() || (receiver_ && !receiver_->empty()); }
+  Receiver::Arrival next_arrival();
+  bool fetch_arrivals(bool patiently);
+  /// Null unless the packet is another engine's.
+  Link* other_owner(std::span<const std::byte> packet) const;
+  /// Needs no lock.
+  void hand_over(const Receiver::Arrival& arrival);
   std::optional<wire::Run> on_arrival(const Receiver::Arrival& arrival);
-  bool pass_on(const wire::Packet& packet, const wire::Route& route,
-               std::span<const std::byte> bytes);
-  void on_forwarded(const wire::Route& route, std::span<const std::byte> packet) override;
-  void on_newcomer(const Descriptor& newcomer) override;
 
   bool hot_ = false;
-  Trust trust_;
+  std::atomic<bool> summoned_{false};
   Attention attention_ = Attention::asleep;
   std::uint32_t empty_reads_ = 0;
-
   Host& host_;
-  std::uint32_t lane_;
+  verbs::EngineCore& engine_;
+  Port& port_;
   Outlet outlet_;
   wire::IcrcChecker checker_;
-  local::Ports listeners_;
-  std::optional<SharedPort::Obstacle> obstacle_;
-  Instant next_attempt_;
-  std::optional<Mailbox> mailbox_;
-  std::optional<SharedPort> port_;
   std::optional<Receiver> receiver_;
-  std::optional<Receiver> side_receiver_;  // for the common lane and the groups
-  Reactor::Watch own_watch_;
-  Reactor::Watch common_watch_;
-  std::map<IpAddress, Group> groups_;
+  bool shares_arrivals_ = false;  // some in the receiver may have been handed over
+  std::vector<Parcel> parcels_;
+  std::size_t parcels_taken_ = 0;
+
+  std::atomic<bool> spins_{false};
+  Mutex mail_mutex_;  // a leaf
+  std::vector<Parcel> mail_;
+  std::atomic<bool> has_mail_{false};
 };
 
 }  // namespace weft::link::udp

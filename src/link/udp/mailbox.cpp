@@ -21,7 +21,7 @@ constexpr std::size_t largest_letter = sizeof(wire::Route) + wire::largest_mtu +
 Mailbox::Mailbox(Host& host, Owner& owner, Descriptor claim)
     : host_(host),
       owner_(owner),
-      resend_(host.reactor, [this] { resend(); }),
+      resend_(host.timers, [this] { resend(); }),
       socket_(std::move(claim)),
       watch_(host.reactor, [this] { on_readable(); }) {}
 
@@ -30,7 +30,7 @@ bool Mailbox::forward(std::uint32_t lane, const wire::Route& route,
   std::vector<std::byte> bytes(sizeof route + packet.size());
   std::memcpy(bytes.data(), &route, sizeof route);
   std::copy(packet.begin(), packet.end(), bytes.begin() + sizeof route);
-  const Status sent = unix_socket::send_to(socket_, lane_name(lane), bytes);
+  const Status sent = unix_socket::send_to(socket_, fabric::lane_name(lane), bytes);
   if (sent || sent.error().value != EAGAIN) return static_cast<bool>(sent);
   if (waiting_.size() < most_waiting)
     waiting_.push_back({lane, host_.reactor.now() + longest_wait, std::move(bytes)});
@@ -40,10 +40,10 @@ bool Mailbox::forward(std::uint32_t lane, const wire::Route& route,
 
 void Mailbox::resend() {
   const Instant now = host_.reactor.now();
-  std::bitset<lane_count> full;
+  std::bitset<fabric::lane_count> full;
   std::erase_if(waiting_, [&](const Letter& letter) {
     if (!full[letter.lane]) {
-      const Status sent = unix_socket::send_to(socket_, lane_name(letter.lane), letter.bytes);
+      const Status sent = unix_socket::send_to(socket_, fabric::lane_name(letter.lane), letter.bytes);
       full[letter.lane] = !sent && sent.error().value == EAGAIN;
     }
     return !full[letter.lane] || letter.expiry < now;

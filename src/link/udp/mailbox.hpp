@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "link/host.hpp"
-#include "link/udp/lanes.hpp"
+#include "fabric/lanes.hpp"
 
 namespace weft::link::udp {
 

@@ -8,7 +8,7 @@ using transport::Sent;
 Outlet::Outlet(Host& host)
     : host_(host),
       flush_([this] { flush(); }),
-      retry_full_socket_(host.reactor, [this] { resume(); }) {}
+      retry_full_socket_(host.timers, [this] { resume(); }) {}
 
 // The buffer cannot come from the reserve, and a datagram that needs it is already posted.
 Status Outlet::prepare(const IpAddress& destination) try {

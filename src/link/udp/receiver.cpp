@@ -30,41 +30,41 @@ bool Receiver::read(const Descriptor& socket) {
   // The raw call is no cancellation point.
   count_ = std::max(
       0L, syscall(SYS_recvmmsg, socket.number(), messages_.data(), wanted, MSG_DONTWAIT, nullptr));
-  opened_ = 0;
+  cursor_.opened = 0;
   open_next_datagram();
   return count_ != 0;
 }
 
 void Receiver::open_next_datagram() {
-  for (; rest_.empty() && opened_ < count_; ++opened_) {
-    msghdr& header = messages_[opened_].msg_hdr;
+  for (; cursor_.rest.empty() && cursor_.opened < count_; ++cursor_.opened) {
+    msghdr& header = messages_[cursor_.opened].msg_hdr;
     const SocketAddress source =
         SocketAddress::from(static_cast<sockaddr*>(header.msg_name)).value_or(SocketAddress{});
-    rest_ = {&buffers_[opened_ * datagram_room], messages_[opened_].msg_len};
-    segment_size_ = rest_.size();
-    envelope_ = {.source = source.ip, .source_port = source.port};
+    cursor_.rest = {&buffers_[cursor_.opened * datagram_room], messages_[cursor_.opened].msg_len};
+    cursor_.segment_size = cursor_.rest.size();
+    cursor_.envelope = {.source = source.ip, .source_port = source.port};
     for (cmsghdr* control = CMSG_FIRSTHDR(&header); control != nullptr;
          control = CMSG_NXTHDR(&header, control)) {
       const auto is = [&](int level, int type) {
         return control->cmsg_level == level && control->cmsg_type == type;
       };
       if (is(IPPROTO_UDP, UDP_GRO) && value_of<int>(control) > 0) {
-        segment_size_ = value_of<int>(control);
+        cursor_.segment_size = value_of<int>(control);
       } else if (is(IPPROTO_IPV6, IPV6_PKTINFO)) {
         const in6_addr address = value_of<in6_pktinfo>(control).ipi6_addr;
-        envelope_.destination = IpAddress::from_bytes(&address);
+        cursor_.envelope.destination = IpAddress::from_bytes(&address);
       } else if (is(IPPROTO_IP, IP_PKTINFO)) {
         const in_addr address = value_of<in_pktinfo>(control).ipi_addr;
-        envelope_.destination = IpAddress::from_v4(&address);
+        cursor_.envelope.destination = IpAddress::from_v4(&address);
       }
     }
   }
 }
 
 Receiver::Arrival Receiver::next() {
-  const Arrival arrival{envelope_, rest_.first(std::min(segment_size_, rest_.size()))};
-  rest_ = rest_.subspan(arrival.packet.size());
-  ++envelope_.identification;
+  const Arrival arrival{cursor_.envelope, cursor_.rest.first(std::min(cursor_.segment_size, cursor_.rest.size()))};
+  cursor_.rest = cursor_.rest.subspan(arrival.packet.size());
+  ++cursor_.envelope.identification;
   open_next_datagram();
   return arrival;
 }

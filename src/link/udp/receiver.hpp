@@ -24,9 +24,16 @@ class Receiver : Pinned {
 
   /// Call only when empty(). False if the socket had nothing.
   bool read(const Descriptor& socket);
-  bool empty() const { return rest_.empty(); }
+  bool empty() const { return cursor_.rest.empty(); }
   /// Must not be empty().
   Arrival next();
+  /// Shows `visit` what next() is going to give.
+  template <class Visit>
+  void look_ahead(Visit visit) {
+    const Cursor start = cursor_;
+    while (!empty()) visit(next());
+    cursor_ = start;
+  }
 
  private:
   static constexpr unsigned slots = 8;
@@ -45,11 +52,13 @@ class Receiver : Pinned {
   std::array<Slot, slots> slots_{};
   std::array<mmsghdr, slots> messages_{};
   unsigned count_ = 0;
-  unsigned opened_ = 0;
-  // Of the datagram that is being split:
-  std::span<const std::byte> rest_;
-  std::size_t segment_size_ = 0;
-  wire::Envelope envelope_{};
+  struct Cursor {
+    unsigned opened = 0;
+    // Of the datagram that is being split:
+    std::span<const std::byte> rest;
+    std::size_t segment_size = 0;
+    wire::Envelope envelope{};
+  } cursor_;
 };
 
 }  // namespace weft::link::udp

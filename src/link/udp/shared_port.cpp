@@ -42,8 +42,8 @@ Result<Descriptor> ask_members(std::uint32_t own_lane) {
   {
     WEFT_TRY(far, Descriptor::adopt(ends[1]));
     WEFT_TRY(asker, unix_socket::open(SOCK_DGRAM));
-    local::SlotNames names = lane_names();
-    for (std::uint32_t lane = 1; lane < lane_count; ++lane) {
+    fabric::SlotNames names = fabric::lane_names();
+    for (std::uint32_t lane = 1; lane < fabric::lane_count; ++lane) {
       if (lane == own_lane || !unix_socket::connect(asker, names.of(wire::Slot{lane}))) continue;
       (void)unix_socket::send(asker, unix_socket::bytes_of(one_byte), std::array{far.number()});
     }
@@ -62,17 +62,17 @@ Result<SharedPort> take_share(Descriptor keeper, std::uint32_t lane) {
   WEFT_TRY(peeked, unix_socket::receive(keeper, byte, MSG_PEEK));
   std::vector<Descriptor>& lanes = peeked.descriptors;
   struct stat status {};
-  if (lanes.size() != lane_count || fstat(lanes[lane].number(), &status) != 0 ||
+  if (lanes.size() != fabric::lane_count || fstat(lanes[lane].number(), &status) != 0 ||
       status.st_uid != geteuid())
     return fail(EPERM);
-  return SharedPort{std::move(keeper), std::move(lanes[lane]), std::move(lanes[common_lane])};
+  return SharedPort{std::move(keeper), std::move(lanes[lane]), std::move(lanes[fabric::common_lane])};
 }
 
 }  // namespace
 
 Result<SharedPort, SharedPort::Obstacle> SharedPort::join(std::uint32_t lane) {
   const NoCancel guard;
-  const std::string name = host_names().of("keeper");
+  const std::string name = fabric::host_names().of("keeper");
   for (const Instant start = Clock::now();; poll(nullptr, 0, 2)) {
     const Duration waited = Clock::now() - start;
     Result<Descriptor> claimed = unix_socket::claim(SOCK_DGRAM, name);

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "link/udp/lanes.hpp"
+#include "fabric/lanes.hpp"
 
 namespace weft::link::udp {
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "base/ip_socket.hpp"
-#include "link/udp/lanes.hpp"
+#include "fabric/lanes.hpp"
 #include "wire/mad.hpp"
 #include "wire/packet.hpp"
 
@@ -73,9 +73,9 @@ bool attach_steering(const Descriptor& socket) {
       step(BPF_JMP | BPF_JA, 1),
       step(BPF_LD | BPF_W | BPF_ABS, first_id + 4),
       step(BPF_ALU | BPF_RSH | BPF_K, wire::bits_below_slot_in_id),
-      step(BPF_ALU | BPF_AND | BPF_K, lane_count - 1),
+      step(BPF_ALU | BPF_AND | BPF_K, fabric::lane_count - 1),
       step(BPF_RET | BPF_A, 0),
-      step(BPF_RET | BPF_K, common_lane),
+      step(BPF_RET | BPF_K, fabric::common_lane),
   };
   return set(socket, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF,
              sock_fprog{program.size(), program.data()});
@@ -89,7 +89,7 @@ Result<std::vector<Descriptor>> open_lanes() {
   // Joining someone else's group, or what is left of an old one, would shuffle the lanes.
   WEFT_CHECK(open_receiver(address, false));
   std::vector<Descriptor> lanes;
-  for (std::uint32_t lane = 0; lane < lane_count; ++lane) {
+  for (std::uint32_t lane = 0; lane < fabric::lane_count; ++lane) {
     WEFT_TRY(socket, open_receiver(address, true));
     lanes.push_back(std::move(socket));
   }

@@ -12,7 +12,7 @@ bool Requester::send_brief() {
   using wire::Run;
   verbs::SendRequest& request = queue_[next_];
   const bool alone_in_line = next_ == numbered_ && next_ + 1 == queue_.end() &&
-                             !waiting_for_receiver_ && !retry_.linked() &&
+                             rnr_streak_ == 0 && !retry_.linked() &&
                              unassigned_ - unacknowledged_ < most_packets_before_a_request;
   if (!alone_in_line || peer_.service != wire::Service::rc || congestion_ ||
       (request.opcode != IBV_WR_SEND && request.opcode != IBV_WR_SEND_WITH_IMM) ||
@@ -23,7 +23,7 @@ bool Requester::send_brief() {
                              (request.has(IBV_SEND_SOLICITED) ? Run::solicited : 0) |
                              (request.opcode == IBV_WR_SEND_WITH_IMM ? Run::with_immediate : 0);
   const std::byte* const payload = qp_.plain_payload(request);
-  if (payload == nullptr || !peer_.path->send_brief(peer_.brief(wire::Operation::send, flags,
+  if (payload == nullptr || !peer_.send_brief(peer_.brief(wire::Operation::send, flags,
                                                                 sending_, request.immediate),
                                                     {payload, request.length})) [[unlikely]] {
     return false;
@@ -32,7 +32,7 @@ bool Requester::send_brief() {
   request.packets = 1;
   sending_ = sent_ = unassigned_ = sending_ + 1;
   numbered_ = ++next_;
-  qp_.device().counters.count_sent(request.length, 1);
+  qp_.engine().counters.count_sent(request.length, 1);
   if (!timer_.running()) [[unlikely]] {
     start_ack_timer();
   }
@@ -57,7 +57,7 @@ bool Responder::take_brief(const wire::Run& run, Payload payload) {
             .src_qp = peer_.qp.value,
             .wc_flags = immediate ? unsigned{IBV_WC_WITH_IMM} : 0};
   qp_.complete_receive(wc, run.has(Run::solicited));
-  inspect::Counters& counters = qp_.device().counters;
+  inspect::Counters& counters = qp_.engine().counters;
   counters.count_received(run.length, 1);
   counters.note_traffic();
   nak_sent_ = false;
@@ -70,12 +70,12 @@ bool Responder::acknowledge_briefly() {
   using wire::Run;
   if (!answers_.empty() || !acknowledgement_ || !acknowledgement_->syndrome.is_ack() || fatal_ ||
       peer_.service != wire::Service::rc ||
-      !peer_.path->send_brief(peer_.brief(wire::Operation::acknowledge, Run::first | Run::last,
+      !peer_.send_brief(peer_.brief(wire::Operation::acknowledge, Run::first | Run::last,
                                           acknowledgement_->psn, msn_),
                               {})) [[unlikely]] {
     return false;
   }
-  qp_.device().counters.count_sent(0, 1);
+  qp_.engine().counters.count_sent(0, 1);
   acknowledgement_.reset();
   return true;
 }

@@ -29,14 +29,18 @@ void Connection::on_modified(int mask) {
   if (qp_.state() == IBV_QPS_SQE) requester_.restart();
   if (qp_.state() == IBV_QPS_RTR) return;
   if ((mask & (IBV_QP_ACCESS_FLAGS | IBV_QP_MAX_DEST_RD_ATOMIC)) != 0) {
-    peer_.path->recall(qp_.number(), Recall::leases);
+    recall(Recall::leases);
   }
   if ((mask & IBV_QP_AV) != 0) reroute();
 }
 
+void Connection::recall(Recall what) {
+  if (peer_.direct() != nullptr) peer_.direct()->recall(qp_.number(), what);
+}
+
 void Connection::reroute() {
-  peer_.path->recall(qp_.number(), Recall::leases_and_requests);
-  if (auto path = network_.connect(qp_.route(), peer_.qp)) {
+  recall(Recall::leases_and_requests);
+  if (auto path = network_.connect(qp_.route(), qp_.number(), peer_.qp)) {
     (*path)->count_users(1);
     std::exchange(peer_.path, std::move(*path))->count_users(-1);
   }
@@ -46,7 +50,7 @@ void Connection::stop() {
   if (std::exchange(stopped_, true)) return;
   requester_.stop();
   responder_.stop();
-  peer_.path->recall(qp_.number(), Recall::leases_and_requests);
+  recall(Recall::leases_and_requests);
   peer_.path->count_users(-1);
 }
 
@@ -55,7 +59,7 @@ Drop Connection::receive(const wire::Run& run, Payload payload, const wire::Rout
     return deliver(run, payload);
   }
   if (route->source != qp_.route().destination || route->destination != qp_.route().source) {
-    ++qp_.device().counters.misaddressed;
+    ++qp_.engine().counters.misaddressed;
     return Drop::none;
   }
   // A packet from a network does not say what MTU its sender had.

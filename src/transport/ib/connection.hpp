@@ -26,6 +26,7 @@ class Connection final : public Endpoint {
   void reroute();
 
  private:
+  void recall(Recall what);
   Drop deliver(const wire::Run& run, Payload payload);
 
   verbs::QueuePair& qp_;

@@ -69,14 +69,14 @@ bool DatagramEndpoint::send_oldest() {
       break;
   }
   psn_ = psn_ + 1;
-  device.counters.count_sent(run.length, 1);
+  qp_.engine().counters.count_sent(run.length, 1);
   qp_.complete_send();
   return true;
 }
 
 Drop DatagramEndpoint::receive(const Run& run, Payload payload, const wire::Route* route) {
   if (run.service != wire::Service::ud) return Drop::wrong_type;
-  inspect::Counters& counters = qp_.device().counters;
+  inspect::Counters& counters = qp_.engine().counters;
   if (run.qkey != qp_.attributes().qkey) {
     ++counters.qkey_violations;
     inspect::explain("QP {:#x} dropped a datagram from QP {:#x}: its Q_Key is {:#x}, not {:#x}",
@@ -120,7 +120,7 @@ void DatagramEndpoint::deliver(const Run& run, Payload payload, const wire::Rout
     wc.imm_data = run.immediate;
     wc.wc_flags |= IBV_WC_WITH_IMM;
   }
-  device.counters.note_traffic();
+  qp_.engine().counters.note_traffic();
   qp_.complete_receive(wc, run.has(Run::solicited));
 }
 

@@ -39,7 +39,7 @@ Result<void, Refusal> Executor::place(const Run& run, Payload payload) {
   in_message_ = !run.has(Run::last);
   operation_ = run.operation;
   offset_ = offset + run.length;
-  qp_.device().counters.note_traffic();
+  qp_.engine().counters.note_traffic();
   return {};
 }
 
@@ -178,11 +178,11 @@ Result<const Grant*, Refusal> Executor::check_target(const wire::Reth& target,
 }
 
 void Executor::offer_lease(const Grant& grant) {
-  if (peer_.service != wire::Service::rc || !peers_can_reach(grant.backing)) return;
+  if (peer_.direct() == nullptr || peer_.service != wire::Service::rc || !peers_can_reach(grant.backing)) return;
   const ibv_qp_attr& attributes = qp_.attributes();
   const std::uint32_t rights =
       IBV_ACCESS_REMOTE_WRITE | (attributes.max_dest_rd_atomic != 0 ? IBV_ACCESS_REMOTE_READ : 0);
-  peer_.path->offer({qp_.number(), peer_.qp, grant.key,
+  peer_.direct()->offer({qp_.number(), peer_.qp, grant.key,
                      rights & grant.rights & attributes.qp_access_flags, grant.start, grant.length,
                      grant.memory});
 }
@@ -202,7 +202,7 @@ Result<ReadSource, Refusal> Executor::check_read(const Run& run) {
   if (peer_.service == wire::Service::xrc && !in_message_) WEFT_CHECK(select_xrc_queue(run));
   WEFT_TRY(grant, check_target(run.reth, IBV_ACCESS_REMOTE_READ));
   if (grant != nullptr) offer_lease(*grant);
-  qp_.device().counters.note_traffic();
+  qp_.engine().counters.note_traffic();
   return ReadSource{run.reth.address, run.reth.length, run.reth.key, domain_};
 }
 
@@ -240,10 +240,10 @@ Result<std::uint64_t, Refusal> Executor::run_atomic(const Run& request, Payload 
   WEFT_TRY(grant,
            check_target(run.reth, store ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_ATOMIC));
   const Segment word = KeyTable::segment_of(*grant, run.reth.address, verbs::atomic_size);
-  qp_.device().counters.note_traffic();
+  qp_.engine().counters.note_traffic();
 
   const auto change = [&](std::uint64_t original) { return apply(run, original); };
-  if (const auto original = verbs::update_word(word, change)) return *original;
+  if (const auto original = verbs::update_word(word, qp_.device().locks, change)) return *original;
   return refuse(Refusal::access, "an atomic at {:#x} with rkey {:#x} met a page that is not mapped",
                 run.reth.address, run.reth.key);
 }

@@ -13,6 +13,11 @@ struct Peer {
   wire::Qpn qp;
   std::uint32_t mtu;
 
+  /// Null unless the peer is on this host.
+  DirectPath* direct() const { return path->nature().direct; }
+  bool send_brief(wire::Brief headers, std::span<const std::byte> payload) const {
+    return direct() != nullptr && direct()->send_brief(headers, payload);
+  }
   bool reliable() const { return wire::is_reliable(service); }
   std::uint32_t packets_for(std::uint32_t length) const { return wire::packets_for(length, mtu); }
 

@@ -35,7 +35,7 @@ Requester::Requester(verbs::QueuePair& qp, const Peer& peer, Timers& timers)
       seam_(qp.device().keys),
       timer_(timers, [this] { on_timer(); }),
       retry_([this] { transmit(); }) {
-  if (peer.reliable() && peer.path->lossy()) {
+  if (peer.reliable() && peer.path->nature().lossy) {
     congestion_ = std::make_unique<Congestion>(peer.mtu, timers, [this] { return on_silence(); });
   }
 }
@@ -49,16 +49,18 @@ void Requester::stop() {
   timer_.cancel();
   retry_.unlink();
   if (congestion_) congestion_->stop();
-  if (sent_ != unacknowledged_) peer_.path->withdraw(peer_.qp, unacknowledged_, sent_);
+  if (sent_ != unacknowledged_ && peer_.direct() != nullptr) peer_.direct()->withdraw(peer_.qp, unacknowledged_, sent_);
 }
 
 bool Requester::may_finish() {
-  if (waiting_for_receiver_ || rnr_retries_ != 0) return false;
+  if (rnr_streak_ != 0) return false;
   if (congestion_) return !congestion_->peer_is_silent();
-  if (!peer_.path->rouse()) return false;
+  DirectPath* const direct = peer_.direct();
+  if (direct == nullptr) return retry_.linked();
+  if (!direct->rouse()) return false;
   if (retry_.linked()) return true;
-  if (!settling_ || settling_->first != sending_) settling_ = {sending_, peer_.path->mark()};
-  return in_flight() != 0 && peer_.path->may_still_answer(settling_->second);
+  if (!settling_ || settling_->first != sending_) settling_ = {sending_, direct->mark()};
+  return in_flight() != 0 && direct->may_still_answer(settling_->second);
 }
 
 void Requester::on_response(const Run& run, Payload payload) {
@@ -110,7 +112,8 @@ void Requester::note_progress(Psn before) {
   progressed_ = true;
   answered_once_ = peer_.reliable();
   recovering_ = false;
-  retries_ = rnr_retries_ = 0;
+  retries_ = 0;
+  rnr_streak_ = 0;
   while (!questions_.empty() && questions_.front() - unacknowledged_ <= 0) questions_.pop_front();
   // After a rewind, answers to the first attempt can overtake the second.
   if (sending_ - unacknowledged_ < 0) [[unlikely]] {
@@ -162,20 +165,20 @@ void Requester::on_answer(Run run, Payload payload) {
 void Requester::on_nak(const Run& run) {
   if (!acknowledge_before(run.psn)) return on_loss(lost_responses);
   if (run.syndrome == wire::nak_sequence) {
-    ++qp_.device().counters.sequence_naks;
+    ++qp_.engine().counters.sequence_naks;
     return on_loss("the peer keeps missing its packets");
   }
   // Nothing was lost, so this is no retry.
-  if (run.syndrome == wire::nak_resend && !peer_.path->lossy()) {
+  if (run.syndrome == wire::nak_resend && peer_.direct() != nullptr) {
     progressed_ = true;
     return rewind();
   }
   const std::uint32_t peer = peer_.qp.value;
   if (run.syndrome.is_rnr()) {
     if (waiting_for_receiver_) return;
-    ++qp_.device().counters.rnr_naks;
+    ++qp_.engine().counters.rnr_naks;
     const std::uint8_t allowed = qp_.attributes().rnr_retry;
-    if (allowed != endless_rnr_retries && rnr_retries_++ >= allowed) {
+    if (rnr_streak_++ >= allowed && allowed != endless_rnr_retries) {
       return fail(IBV_WC_RNR_RETRY_EXC_ERR,
                   text("QP {:#x} had no receive posted, through rnr_retry {} retries. Post "
                        "receives sooner, or set rnr_retry to 7 to wait for ever",
@@ -186,7 +189,7 @@ void Requester::on_nak(const Run& run) {
     recovering_ = false;
     waiting_for_receiver_ = true;
     rewind();
-    return timer_.start(wire::rnr_delay_for(run.syndrome.rnr_timer()));
+    return timer_.start(rnr_pause(wire::rnr_delay_for(run.syndrome.rnr_timer())));
   }
 
   const std::string target = describe_target(queue_[queue_.oldest()]);
@@ -202,6 +205,16 @@ void Requester::on_nak(const Run& run) {
     fail(IBV_WC_REM_OP_ERR,
          text("QP {:#x} could not take {}; its receive names bad memory", peer, target));
   }
+}
+
+// The peer names only the least. An adapter retries without the processor, and we cannot, so a long
+// wait is overshot by up to an eighth.
+Duration Requester::rnr_pause(Duration least) {
+  constexpr Duration longest = 50ms;
+  if (rnr_streak_ == 1) rnr_waited_ = {};
+  const Duration pause = std::max(least, std::min(rnr_waited_ / 8, longest));
+  rnr_waited_ += pause;
+  return pause;
 }
 
 void Requester::on_loss(const char* cause) {
@@ -240,11 +253,12 @@ void Requester::on_timer() {
   if (progressed_) return start_ack_timer();
 
   const ibv_qp_attr& attributes = qp_.attributes();
-  if (!mark_) mark_ = peer_.path->mark();
-  if (peer_.path->may_still_answer(*mark_)) {
+  DirectPath* const direct = peer_.direct();
+  if (direct != nullptr && !mark_) mark_ = direct->mark();
+  if (direct != nullptr && direct->may_still_answer(*mark_)) {
     return timer_.start(std::max(wire::timeout_for(attributes.timeout) / 2, shortest_patience));
   }
-  ++qp_.device().counters.ack_timeouts;
+  ++qp_.engine().counters.ack_timeouts;
   if (retries_++ >= attributes.retry_cnt) return fail(IBV_WC_RETRY_EXC_ERR, explain_silence());
   rewind();
   transmit();

@@ -51,6 +51,7 @@ class Requester : Pinned {
   [[gnu::noinline]] void on_nak(const wire::Run& run);
   [[gnu::noinline]] void on_answer(wire::Run run, Payload payload);
   void note_progress(wire::Psn before);
+  Duration rnr_pause(Duration least);
   bool on_silence();
   [[gnu::noinline]] void on_loss(const char* cause);
   void on_timer();
@@ -91,7 +92,8 @@ class Requester : Pinned {
   bool recovering_ = false;         // a loss has been acted on, and its echoes are to be ignored
   bool waiting_for_receiver_ = false;
   std::uint8_t retries_ = 0;
-  std::uint8_t rnr_retries_ = 0;
+  std::uint64_t rnr_streak_ = 0;  // NAKs for want of a receive, since the last progress
+  Duration rnr_waited_{};
   std::optional<Mark> mark_;
   std::optional<std::pair<wire::Psn, Mark>> settling_;  // a mark, and what had been sent by then
   std::optional<wire::Psn> peer_expects_;               // from a response that fits nothing we sent

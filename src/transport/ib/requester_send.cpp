@@ -40,6 +40,10 @@ void Requester::transmit() {
     if (burst_ >= burst_bytes) [[unlikely]] {
       return peer_.path->yield(false, retry_);
     }
+    // Whatever follows a message that is likely to be turned away again would be sent in vain.
+    if (rnr_streak_ > 1 && next_ != queue_.oldest()) [[unlikely]] {
+      return;
+    }
     SendRequest& request = queue_[next_];
     if (const std::optional<Step> instead = next_ == numbered_ ? begin(request) : std::nullopt) {
       step = *instead;
@@ -65,10 +69,11 @@ std::optional<Requester::Step> Requester::begin(SendRequest& request) {
     return fail_in_turn(IBV_WC_LOC_LEN_ERR, "the message is above the limit of 1 GiB");
   }
   if (request.opcode == IBV_WR_RDMA_WRITE || request.opcode == IBV_WR_RDMA_READ) {
-    if (drained && answered_once_ && request.length != 0) {
+    const bool may_lease = answered_once_ && peer_.direct() != nullptr;
+    if (drained && may_lease && request.length != 0) {
       if (const std::optional<Step> step = try_lease(request)) return step;
-    } else if (request.length > bulk_bytes && answered_once_ &&
-               peer_.path->lease_is_worth_waiting_for(leased_access(request, 0))) {
+    } else if (request.length > bulk_bytes && may_lease &&
+               peer_.direct()->lease_is_worth_waiting_for(leased_access(request, 0))) {
       return Step::wait;
     }
   } else if (needs_answer(request) && request.length != verbs::atomic_size) {
@@ -96,17 +101,17 @@ LeasedAccess Requester::leased_access(const SendRequest& request, std::uint32_t 
 std::optional<Requester::Step> Requester::try_lease(const SendRequest& request) {
   const std::uint32_t done = std::exchange(leased_bytes_, 0);
   const LeasedAccess access = leased_access(request, done);
-  if (done == 0 && !peer_.path->prefers_lease(access)) return std::nullopt;
+  if (done == 0 && !peer_.direct()->prefers_lease(access)) return std::nullopt;
   const std::uint32_t length =
       access.length <= burst_bytes ? access.length : burst_bytes - access.address % word_size;
   Segments whole;
   Segments local;
   if ((length != access.length && !qp_.resolve(request, done, access.length, whole)) ||
-      !qp_.resolve(request, done, length, local) || !peer_.path->use_lease(access, local)) {
+      !qp_.resolve(request, done, length, local) || !peer_.direct()->use_lease(access, local)) {
     return std::nullopt;
   }
   burst_ += length;
-  inspect::Counters& counters = qp_.device().counters;
+  inspect::Counters& counters = qp_.engine().counters;
   if (request.opcode == IBV_WR_RDMA_READ) {
     counters.count_received(length, peer_.packets_for(length));
   } else {
@@ -154,7 +159,7 @@ Requester::Step Requester::send_data(const SendRequest& request) {
   if (sent.outcome == Sent::blocked) return Step::wait;
   if (sent.outcome == Sent::fault) return fail_in_turn(IBV_WC_LOC_PROT_ERR, unmapped_page);
   const std::uint32_t packets = peer_.packets_for(sent.length);
-  qp_.device().counters.count_sent(sent.length, packets);
+  qp_.engine().counters.count_sent(sent.length, packets);
   burst_ += sent.length;
   advance(request, packets);
   return Step::more;
@@ -195,7 +200,7 @@ Requester::Step Requester::send_question(const SendRequest& request) {
   if (sent.outcome == Sent::fault) return fail_in_turn(IBV_WC_LOC_PROT_ERR, unmapped_page);
   const std::uint32_t packets = peer_.packets_for(run.reth.length);
   questions_.push_back(sending_ + packets);
-  qp_.device().counters.count_sent(run.length, 1);
+  qp_.engine().counters.count_sent(run.length, 1);
   advance(request, packets);
   return Step::more;
 }

@@ -42,7 +42,7 @@ void Responder::on_request(const Run& run, Payload payload) {
 }
 
 void Responder::on_unexpected(Run run, Payload payload) {
-  inspect::Counters& counters = qp_.device().counters;
+  inspect::Counters& counters = qp_.engine().counters;
   const std::int32_t behind = expected_ - run.psn;
   if (!peer_.reliable()) {
     // UC gives up the message that it was in, and starts again with the next one.
@@ -92,7 +92,7 @@ void Responder::on_duplicate_question(const Run& run) {
   }
   if (answers_.full()) return;
   answers_.push_back(answer);
-  qp_.device().agenda.add(respond_);
+  qp_.engine().agenda.add(respond_);
 }
 
 void Responder::execute(const Run& run, Payload payload) {
@@ -139,12 +139,12 @@ Result<void, Refusal> Responder::execute_question(const Run& run, Payload payloa
   answer.msn = msn_ = (msn_ + 1) & wire::mask24;
   answers_.push_back(answer);
   acknowledgement_.reset();  // the answer acknowledges all before it
-  qp_.device().agenda.add(respond_);
+  qp_.engine().agenda.add(respond_);
   return {};
 }
 
 void Responder::on_refusal(Refusal refusal, Psn psn) {
-  if (refusal == Refusal::no_receive) ++qp_.device().counters.out_of_buffer;
+  if (refusal == Refusal::no_receive) ++qp_.engine().counters.out_of_buffer;
   if (!peer_.reliable()) {
     executor_.abandon_message();
     if (refusal == Refusal::receive_too_short || refusal == Refusal::receive_unusable) {
@@ -180,7 +180,7 @@ void Responder::on_refusal(Refusal refusal, Psn psn) {
 
 void Responder::acknowledge(wire::Syndrome syndrome, Psn psn) {
   acknowledgement_ = {syndrome, psn};
-  qp_.device().agenda.add(respond_);
+  qp_.engine().agenda.add(respond_);
 }
 
 void Responder::respond() {
@@ -194,7 +194,7 @@ void Responder::respond() {
     run.syndrome = acknowledgement_->syndrome;
     run.msn = msn_;
     if (peer_.path->send(run, Segments{}, respond_).outcome == Sent::blocked) return;
-    qp_.device().counters.count_sent(0, 1);
+    qp_.engine().counters.count_sent(0, 1);
     acknowledgement_.reset();
   }
   if (fatal_) [[unlikely]] {
@@ -226,7 +226,7 @@ bool Responder::send_answer(Answer& answer, std::uint32_t& burst) {
     return true;
   }
   const std::uint32_t packets = peer_.packets_for(sent.length);
-  qp_.device().counters.count_sent(sent.length, packets);
+  qp_.engine().counters.count_sent(sent.length, packets);
   burst += sent.length;
   answer.started = true;
   answer.psn = answer.psn + packets;

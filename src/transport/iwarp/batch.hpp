@@ -13,7 +13,7 @@
 namespace weft::transport::iwarp {
 
 /// Headers and small payloads are copied side by side. Large payloads stay where they are, so a
-/// batch is good only while the adapter's lock is held.
+/// batch is good only while the engine's lock is held.
 class Batch {
  public:
   static constexpr std::size_t most_frames = 512;

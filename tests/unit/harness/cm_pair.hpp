@@ -40,8 +40,8 @@ class CmWire final : public cm::Network {
   }
 
  private:
-  using PortClaim = link::local::PortClaim;
-  using Service = link::local::Service;
+  using PortClaim = fabric::PortClaim;
+  using Service = fabric::Service;
 
   bool has_address(const IpAddress& /*address*/) override { return true; }
   Result<IpAddress> source_for(const SocketAddress& to) override { return to.ip; }
@@ -81,7 +81,7 @@ struct CmHost {
 
   FakeWire unused_link;
   Node node;
-  cm::Channel channel{std::move(*EventTokens::create())};
+  cm::Channel channel{std::move(*EventTokens::create()), node.locks.events};
   cm::Manager manager;
   cm::Id* id = nullptr;
   int status = 0;

@@ -19,8 +19,10 @@ struct Packet {
   wire::Route route;
 };
 
-class FakeWire final : public transport::Path, public transport::Network {
+class FakeWire final : public transport::Path, public transport::Network, transport::DirectPath {
  public:
+  FakeWire() : Path({.direct = this}) {}
+
   static constexpr std::uint32_t unlimited = 1U << 16;
 
   /// A run is named as in "send 0", "write.middle 1", "response 0-3" or "nak.sequence 2".
@@ -55,9 +57,11 @@ class FakeWire final : public transport::Path, public transport::Network {
                                 const Segments& payload, Task& retry) override;
   void yield(bool /*responses*/, Task& retry) override { waiters_.add(retry); }
   std::string explain_silence(wire::Qpn /*peer*/) override { return "the wire is cut"; }
-  bool lossy() const override { return like_a_network; }
+  transport::Mark mark() override { return {}; }
   bool may_still_answer(transport::Mark& /*mark*/) override { return peer_is_slow; }
-  Result<std::shared_ptr<Path>> connect(const wire::Route& /*route*/, wire::Qpn /*peer*/) override {
+  Result<std::shared_ptr<Path>> connect(const wire::Route& /*route*/, wire::Qpn /*own*/,
+                                        wire::Qpn /*peer*/) override {
+    nature_.lossy = like_a_network;
     return std::shared_ptr<Path>(this, [](Path*) {});
   }
 

@@ -41,8 +41,8 @@ Statuses take(verbs::CompletionQueue& cq, std::uint64_t& polled, ibv_wc& last) {
 
 Node::Node(Timers& timers, transport::Network& network, std::uint8_t number)
     : address(documentation_address(number)),
-      device(*this, port_at(address), wire::Slot{number}),
-      engine(device, timers),
+      device(*this, locks, port_at(address), wire::Slot{number}),
+      engine(device, core, timers, network),
       original_(Dice(number).bytes(margin + region_size + margin)),
       memory_(original_),
       context_(device, std::move(*EventTokens::create())),
@@ -53,7 +53,7 @@ Node::Node(Timers& timers, transport::Network& network, std::uint8_t number)
           domain_, verbs::Region::Range{&memory_[margin], region_size, iova, all_rights}, nullptr)),
       key_(region_->grant().key) {
   inspect::set_quiet(true);
-  engine.connect_to(network, [](std::span<const std::byte>, const wire::Route&) {});
+  device.engines.unify();
 }
 
 void Node::create_queue_pair(ibv_qp_type type) {
@@ -63,7 +63,7 @@ void Node::create_queue_pair(ibv_qp_type type) {
                                           .domain = &domain_,
                                           .send_cq = &send_cq_,
                                           .receive_cq = &receive_cq_};
-  qp_ = std::make_unique<verbs::QueuePair>(context_, options);
+  qp_ = std::move(*verbs::QueuePair::create(context_, options));
   sends_posted_ = sends_polled_ = receives_posted_ = receives_polled_ = 0;
 }
 

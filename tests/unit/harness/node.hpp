@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness/bytes.hpp"
-#include "transport/ib/endpoint.hpp"
+#include "transport/ib/dispatcher.hpp"
 #include "verbs/region.hpp"
 
 namespace weft::test {
@@ -69,8 +69,10 @@ class Node final : verbs::Backend {
   verbs::QueuePair& qp() const { return *qp_; }
 
   IpAddress address;
+  Locks locks;
+  verbs::EngineCore core{0, locks.engines[0]};
   verbs::Device device;
-  transport::ib::Engine engine;
+  transport::ib::Dispatcher engine;
   ibv_wc last_receive{};
 
  private:
@@ -79,10 +81,9 @@ class Node final : verbs::Backend {
   Result<std::unique_ptr<verbs::Transport>> make_transport(verbs::QueuePair& qp) override {
     return engine.make_endpoint(qp);
   }
-  void revoke(std::uint32_t /*key*/) override {}
+  verbs::EngineCore& add_engine(std::uint32_t /*index*/, Mutex& /*mutex*/) override { return core; }
   Status join_group(const IpAddress& /*group*/) override { return {}; }
   void leave_group(const IpAddress& /*group*/) override {}
-  void expect_sleep() override {}
 
   Bytes original_;
   Bytes memory_;

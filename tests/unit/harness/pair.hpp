@@ -38,8 +38,8 @@ class Pair : public testing::Test {
     link.in_flight.pop_front();
   }
   void end_batch() {
-    alice.device.agenda.run_all();
-    bob.device.agenda.run_all();
+    alice.core.agenda.run_all();
+    bob.core.agenda.run_all();
   }
   void deliver_as_one_batch() {
     while (!link.in_flight.empty()) deliver_next();

@@ -12,7 +12,7 @@ namespace suite {
 constexpr std::uint32_t default_qkey = 0x1234'5678;
 constexpr std::size_t grh_size = sizeof(ibv_grh);
 
-constexpr std::array transfers{IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ};
+inline constexpr std::array transfers{IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ};
 
 /// A send request. It is signaled unless it says otherwise.
 struct Work {

@@ -6,22 +6,23 @@
 #include <vector>
 
 #include "base/ip_address.hpp"
-#include "link/local/names.hpp"
+#include "fabric/names.hpp"
+#include "base/mutex.hpp"
 
-namespace weft::link::local {
+namespace weft::fabric {
 
 /// Each process that listens or sends to a group holds a name for it. A newcomer pokes all the
 /// others, and a sender that has been poked takes a new roll call. So whoever joined before a
-/// send began gets that datagram.
+/// send began gets that datagram. Any thread may use it.
 class Groups {
  public:
   Groups(const Names& names, wire::Slot slot, const Prober& prober)
       : names_(names), slot_(slot), prober_(prober) {}
 
   Status join(const IpAddress& address);
-  void leave(const IpAddress& address) { groups_.erase(address); }
-  /// Valid until the next call. Includes other senders, which drop what they get.
-  std::span<const wire::Slot> members(const IpAddress& address);
+  void leave(const IpAddress& address);
+  /// Includes other senders, which drop what they get.
+  void list_members(const IpAddress& address, std::vector<wire::Slot>& into);
 
  private:
   struct Group {
@@ -37,7 +38,8 @@ class Groups {
   const Names& names_;
   wire::Slot slot_;
   const Prober& prober_;
+  Mutex mutex_;  // a leaf
   std::map<IpAddress, Group> groups_;
 };
 
-}  // namespace weft::link::local
+}  // namespace weft::fabric

@@ -7,7 +7,7 @@
 
 #include "base/threads.hpp"
 
-namespace weft::adapter {
+namespace weft::engine {
 
 /// Where processes outnumber cores, a progress thread that took over from every poller in the run
 /// queue would use up the time that they are waiting for.
@@ -33,4 +33,4 @@ class PollerWatch {
   bool verdict_ = false;
 };
 
-}  // namespace weft::adapter
+}  // namespace weft::engine

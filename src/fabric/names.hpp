@@ -9,7 +9,7 @@
 #include "base/random.hpp"
 #include "wire/numbers.hpp"
 
-namespace weft::link::local {
+namespace weft::fabric {
 
 /// Slot 0 holds QP 1, and the last slot holds the multicast QP number.
 inline constexpr std::uint32_t first_slot = 1;
@@ -46,7 +46,7 @@ class SlotNames {
   std::size_t stem_;
 };
 
-/// Tests for the names of datagram sockets, at about a microsecond each.
+/// Tests for the names of datagram sockets, at about a microsecond each, for any thread.
 class Prober {
  public:
   static Result<Prober> create();
@@ -59,11 +59,9 @@ class Prober {
 struct SlotClaim {
   wire::Slot slot{};
   Descriptor listener;
-  /// Kept, so that a lack of descriptors never makes a name look free.
-  Prober prober;
 };
 
 /// EADDRINUSE if another process has it.
 Result<SlotClaim> claim_slot(const Names& names, wire::Slot slot);
 
-}  // namespace weft::link::local
+}  // namespace weft::fabric

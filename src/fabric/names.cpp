@@ -1,14 +1,13 @@
-#include "link/local/names.hpp"
+#include "fabric/names.hpp"
 
 #include "base/unix_socket.hpp"
 
-namespace weft::link::local {
+namespace weft::fabric {
 
 Result<SlotClaim> claim_slot(const Names& names, wire::Slot slot) {
   WEFT_TRY(socket, unix_socket::claim(SOCK_SEQPACKET, names.of("slot", slot)));
   if (listen(socket.number(), wire::slot_count) != 0) return fail_with_errno();
-  WEFT_TRY(prober, Prober::create());
-  return SlotClaim{slot, std::move(socket), std::move(prober)};
+  return SlotClaim{slot, std::move(socket)};
 }
 
 Result<Prober> Prober::create() {
@@ -22,4 +21,4 @@ bool Prober::exists(std::string_view name) const {
   return static_cast<bool>(unix_socket::connect(socket_, name));
 }
 
-}  // namespace weft::link::local
+}  // namespace weft::fabric

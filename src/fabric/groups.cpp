@@ -1,8 +1,8 @@
-#include "link/local/groups.hpp"
+#include "fabric/groups.hpp"
 
 #include "base/unix_socket.hpp"
 
-namespace weft::link::local {
+namespace weft::fabric {
 namespace {
 
 // Each costs a descriptor, and a program can send to any number of groups.
@@ -33,20 +33,28 @@ Result<Groups::Group*> Groups::enter(const IpAddress& address) {
   return &group;
 }
 
+void Groups::leave(const IpAddress& address) {
+  const Lock held(mutex_);
+  groups_.erase(address);
+}
+
 Status Groups::join(const IpAddress& address) {
+  const Lock held(mutex_);
   WEFT_TRY(group, enter(address));
   group->joined = true;
   return {};
 }
 
-std::span<const wire::Slot> Groups::members(const IpAddress& address) {
+void Groups::list_members(const IpAddress& address, std::vector<wire::Slot>& into) {
+  const Lock held(mutex_);
+  into.clear();
   const Result<Group*> group = enter(address);
-  if (!group) return {};
+  if (!group) return;
   std::array<std::byte, 1> poke{};
   std::size_t pokes = 0;
   while (pokes < wire::slot_count && unix_socket::receive((*group)->socket, poke)) ++pokes;
   if (pokes != 0) call_roll(address, **group);
-  return (*group)->members;
+  into = (*group)->members;
 }
 
 void Groups::call_roll(const IpAddress& address, Group& group) const {
@@ -57,4 +65,4 @@ void Groups::call_roll(const IpAddress& address, Group& group) const {
   }
 }
 
-}  // namespace weft::link::local
+}  // namespace weft::fabric

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/ip_address.hpp"
-#include "link/local/names.hpp"
+#include "fabric/names.hpp"
 
-namespace weft::link::local {
+namespace weft::fabric {
 
 /// An address and port within a port space. An IPv6 wildcard takes IPv4 too unless `only_family`.
 struct Service {
@@ -39,4 +39,4 @@ class Ports {
   wire::Slot last_found_{};
 };
 
-}  // namespace weft::link::local
+}  // namespace weft::fabric

@@ -1,6 +1,6 @@
-#include "adapter/poller_watch.hpp"
+#include "engine/poller_watch.hpp"
 
-namespace weft::adapter {
+namespace weft::engine {
 
 bool PollerWatch::lacks_a_core(Instant now, bool polled) {
   using namespace std::chrono_literals;
@@ -27,4 +27,4 @@ bool PollerWatch::lacks_a_core(Instant now, bool polled) {
   return verdict_ = state && *state == 'R';
 }
 
-}  // namespace weft::adapter
+}  // namespace weft::engine

@@ -1,9 +1,9 @@
-#include "link/local/ports.hpp"
+#include "fabric/ports.hpp"
 
 #include "base/text.hpp"
 #include "base/unix_socket.hpp"
 
-namespace weft::link::local {
+namespace weft::fabric {
 namespace {
 
 // A wildcard cannot look for every specific address, so those also take one of a few markers.
@@ -87,4 +87,4 @@ std::optional<wire::Slot> Ports::find_listener(std::string_view space,
   return std::nullopt;
 }
 
-}  // namespace weft::link::local
+}  // namespace weft::fabric

@@ -5,9 +5,9 @@
 // itself. Lane 0 gets the connect requests, which name no slot; whoever reads one passes it on.
 #pragma once
 
-#include "link/local/names.hpp"
+#include "fabric/names.hpp"
 
-namespace weft::link::udp {
+namespace weft::fabric {
 
 inline constexpr std::uint32_t lane_count = 128;
 inline constexpr std::uint32_t common_lane = 0;
@@ -17,12 +17,12 @@ constexpr std::uint32_t lane_of(wire::Slot slot) {
 }
 
 /// The port belongs to the host, not to a fabric. No fabric can have this name.
-inline local::Names host_names() { return local::Names(":roce"); }
+inline Names host_names() { return Names(":roce"); }
 
 /// The datagram socket of this name is the claim on a lane, and its owner's mailbox.
-inline local::SlotNames lane_names() { return {host_names(), "lane"}; }
+inline SlotNames lane_names() { return {host_names(), "lane"}; }
 inline std::string lane_name(std::uint32_t lane) {
   return std::string(lane_names().of(wire::Slot{lane}));
 }
 
-}  // namespace weft::link::udp
+}  // namespace weft::fabric

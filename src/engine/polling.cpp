@@ -1,0 +1,55 @@
+// What a polling thread does besides taking in packets.
+#include <bit>
+
+#include "engine/engine.hpp"
+
+namespace weft::engine {
+
+void Engine::keep_up() {
+  poller_.note_poller();
+  mutex().favour_caller();
+  set_unattended(false);
+  for_each([](Engine& member) { member.local_.keep_up(); });
+}
+
+bool Engine::on_vain_polls() {
+  // A thread whose peer has a core gets its answer sooner than this.
+  constexpr std::uint32_t vain_polls_before_yield = 2 * polls_between_checks;
+  help_another();
+  if (vain_polls % polls_between_checks != 0) return false;
+  for_each([](Engine& member) { member.local_.on_idle(); });
+  return vain_polls >= vain_polls_before_yield;
+}
+
+// Its packets may be what this thread is waiting for, and waking the progress thread costs more.
+void Engine::help_another() {
+  const std::uint32_t others =
+      commons_.unattended.load(std::memory_order_relaxed) & ~(1U << index());
+  if (others == 0) return;
+  const std::uint32_t later = others & (~1U << last_helped_);
+  last_helped_ = std::countr_zero(later != 0 ? later : others);
+  Engine& other = *commons_.engines[last_helped_];
+  Mutex& mutex = other.mutex();
+  if (&other.leader() != &other || !mutex.try_lock()) return;
+  const Lock held(mutex, std::adopt_lock);
+  if (&other.mutex() != &mutex) return;
+  if (count(other.borrowed_polls_) % polls_between_checks == 0) {
+    other.for_each([](Engine& member) {
+      member.local_.keep_up();
+      member.local_.on_idle();
+    });
+  }
+  if (other.take_in(Duty::polls_that_count, link::Taker::program) != 0) note_busy();
+}
+
+void Engine::set_unattended(bool unattended) {
+  const std::uint32_t bit = 1U << index();
+  if (((commons_.unattended.load(std::memory_order_relaxed) & bit) != 0) == unattended) return;
+  if (unattended) {
+    commons_.unattended |= bit;
+  } else {
+    commons_.unattended &= ~bit;
+  }
+}
+
+}  // namespace weft::engine
