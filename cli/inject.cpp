@@ -1,8 +1,8 @@
 // weft inject
-#include "base/debug/control.hpp"
-#include "base/debug/fault_spec.hpp"
+#include "base/formats/control.hpp"
+#include "base/formats/fault_spec.hpp"
 #include "base/text.hpp"
-#include "watch/processes.hpp"
+#include "debug/processes.hpp"
 
 namespace weft::cli {
 namespace {

@@ -1,6 +1,6 @@
 // weft ps
-#include "base/debug/control.hpp"
-#include "watch/listing.hpp"
+#include "base/formats/control.hpp"
+#include "debug/listing.hpp"
 
 namespace weft::cli {
 namespace {

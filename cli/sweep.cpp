@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <set>
 
-#include "base/debug/fault_spec.hpp"
+#include "base/formats/fault_spec.hpp"
 #include "base/text.hpp"
 #include "debug/crash.hpp"
 #include "debug/report.hpp"

@@ -6,12 +6,12 @@
 #include <array>
 #include <thread>
 
-#include "base/debug/control.hpp"
-#include "base/debug/fault_spec.hpp"
+#include "base/formats/control.hpp"
+#include "base/formats/fault_spec.hpp"
 #include "base/text.hpp"
 #include "base/timers.hpp"
+#include "debug/listing.hpp"
 #include "debug/table.hpp"
-#include "watch/listing.hpp"
 
 namespace weft::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include <climits>
 #include <cstdlib>
 
-#include "base/debug/record.hpp"
+#include "base/formats/record.hpp"
 #include "base/text.hpp"
 #include "loader.hpp"
 #include "subcommand.hpp"

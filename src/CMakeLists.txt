@@ -25,6 +25,8 @@ weft_room(cm USES link)
 weft_room(engine USES link)
 weft_room(adapter USES cm engine)
 weft_room(abi USES adapter TYPE OBJECT WITHOUT "(librdmacm|preload)")
+# It lies above the calls, and defines the hooks that they declare.
+weft_room(debug USES abi TYPE OBJECT)
 # rsockets reach the adapter as any program does. From the rooms they take only headers.
 weft_room(rsocket USES wire TYPE OBJECT)
 
@@ -46,7 +48,7 @@ function(weft_drop_in target version_script)
 endfunction()
 
 add_library(ibverbs SHARED)
-target_link_libraries(ibverbs PRIVATE weft_abi)
+target_link_libraries(ibverbs PRIVATE weft_abi weft_debug)
 weft_drop_in(ibverbs ${CMAKE_CURRENT_BINARY_DIR}/libibverbs.map)
 
 add_library(rdmacm SHARED abi/librdmacm/forward.cpp abi/librdmacm/refusals.cpp)

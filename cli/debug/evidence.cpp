@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <set>
 
-#include "base/debug/fault_spec.hpp"
 #include "base/descriptor.hpp"
+#include "base/formats/fault_spec.hpp"
 #include "base/text.hpp"
 #include "variables.hpp"
 #include "witness/witness.hpp"

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "base/debug/record.hpp"
 #include "base/descriptor.hpp"
+#include "base/formats/record.hpp"
 #include "debug/run_folder.hpp"
 
 namespace weft::cli {

@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "debug/listing.hpp"
 #include "debug/report.hpp"
-#include "watch/listing.hpp"
 
 namespace weft::cli {
 namespace {

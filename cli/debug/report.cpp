@@ -6,8 +6,8 @@
 
 #include <filesystem>
 
-#include "base/debug/fault_spec.hpp"
-#include "base/debug/private_file.hpp"
+#include "base/formats/fault_spec.hpp"
+#include "base/formats/private_file.hpp"
 #include "base/no_write_signal.hpp"
 #include "base/text.hpp"
 #include "words.hpp"

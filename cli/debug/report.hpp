@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "base/debug/finding.hpp"
 #include "base/descriptor.hpp"
+#include "base/formats/finding.hpp"
 #include "subcommand.hpp"
 
 namespace weft::cli {

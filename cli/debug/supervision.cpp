@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "base/debug/capture_file.hpp"
-#include "base/debug/fault_spec.hpp"
+#include "base/formats/capture_file.hpp"
+#include "base/formats/fault_spec.hpp"
 #include "base/no_write_signal.hpp"
 #include "base/random.hpp"
 #include "base/text.hpp"

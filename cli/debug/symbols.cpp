@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/debug/fault_spec.hpp"
 #include "base/descriptor.hpp"
+#include "base/formats/fault_spec.hpp"
 #include "base/text.hpp"
 #include "process.hpp"
 #include "words.hpp"

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "base/debug/finding.hpp"
+#include "base/formats/finding.hpp"
 
 namespace weft::cli {
 

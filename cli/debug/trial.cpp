@@ -11,7 +11,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "base/debug/fault_spec.hpp"
+#include "base/formats/fault_spec.hpp"
 #include "base/text.hpp"
 #include "debug/journal_file.hpp"
 #include "process.hpp"

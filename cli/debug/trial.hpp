@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "base/debug/record.hpp"
+#include "base/formats/record.hpp"
 #include "base/result.hpp"
 #include "base/timers.hpp"
 #include "debug/evidence.hpp"

@@ -1,7 +1,7 @@
 // How a post or a poll finds its object and its lock.
 //
-// In an ordinary run it goes by the handle's shortcut, and takes only its engine's lock. Under --check
-// or a fault, and with a handle that is not live, it is a WatchedCall.
+// In an ordinary run it goes by the handle's shortcut, and takes only its engine's lock. Under
+// --check or a fault, and with a handle that is not live, it is a WatchedCall.
 #pragma once
 
 #include "abi/verbs_handles.hpp"

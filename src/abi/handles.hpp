@@ -12,7 +12,8 @@ namespace weft::abi {
 
 struct Session;
 
-/// Lies behind a structure that posts and polls come by, and takes them to its object without a lock.
+/// Lies behind a structure that posts and polls come by, and takes them to its object without a
+/// lock.
 template <class Object>
 struct Shortcut {
   const Session* session;  // null once it has been destroyed
@@ -83,7 +84,8 @@ class HandleTable {
     return static_cast<H*>(found->second.get());
   }
 
-  /// For watched posts and polls, which reach us through the structure and so have followed it already.
+  /// For watched posts and polls, which reach us through the structure and so have followed it
+  /// already.
   template <class H>
   H* find_quickly(const typename H::FaceType* face) const {
     const std::uint32_t number = face->handle;

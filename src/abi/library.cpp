@@ -79,8 +79,13 @@ Result<Session*> open_session() {
   replace_session(session.release());
   if (settings.share_pages) expect_shared_pages();
   if (settings.share_pages) expect_cut_mappings();
-  debug::on_session_opened(*library.session);
-  return library.session;
+  const Status attached = debug::on_session_opened(*library.session);
+  if (attached) return library.session;
+  Lock held(library.locks.control, std::adopt_lock);
+  close_session_if_unused(held);
+  held.release();
+  return inspect::refuse(attached.error().value, "the device cannot be opened: {}",
+                         errno_text(attached.error().value));
 }
 
 void close_session_if_unused(Lock& held) {

@@ -1,7 +1,7 @@
 // The one instance of everything, and the ways in from C.
 #pragma once
 
-#include "abi/debug/hooks.hpp"
+#include "abi/debug_hooks.hpp"
 #include "abi/handles.hpp"
 #include "adapter/adapter.hpp"
 #include "base/no_cancel.hpp"
@@ -15,7 +15,7 @@ namespace weft::abi {
 struct Session {
   std::unique_ptr<adapter::Adapter> adapter;
   HandleTable handles;
-  std::shared_ptr<debug::Control> control;
+  std::shared_ptr<debug::Attachment> attachment;
   /// The context and default domain that all rdma_cm ids share. As with librdmacm, programs keep
   /// using the context after their last id has gone, so it is never closed.
   ibv_context* cm_context = nullptr;
@@ -28,8 +28,8 @@ struct Session {
   const Session* inherited = nullptr;
 };
 
-/// Needs no construction or destruction, so that exit cannot race. It has its pages to itself, which
-/// the kernel zeroes in a forked child.
+/// Needs no construction or destruction, so that exit cannot race. It has its pages to itself,
+/// which the kernel zeroes in a forked child.
 struct alignas(4096) Library {
   /// Changing it needs the lock of the events too, and that is enough for reading it.
   Session* session = nullptr;

@@ -161,8 +161,8 @@ ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, size_t length, u
   }));
 }
 
-Status reregister(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length,
-                  int access, Lock& held) {
+Status reregister(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t length, int access,
+                  Lock& held) {
   WEFT_TRY(before, handle_of<RegionHandle>(mr));
   Region::Range range = before->object().range();
   const bool translated = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
@@ -179,7 +179,8 @@ Status reregister(ibv_mr* mr, int flags, ibv_pd* pd, void* address, std::size_t 
   }
   const bool keeps_pages = before->object().keeps_pages(range, translated);
   settle_region(before->object(), held);
-  WEFT_TRY(backing, keeps_pages ? Result<const Backing*>(nullptr) : examine(range, "ibv_rereg_mr", held));
+  WEFT_TRY(backing,
+           keeps_pages ? Result<const Backing*>(nullptr) : examine(range, "ibv_rereg_mr", held));
 
   WEFT_TRY(handle, handle_of<RegionHandle>(mr));
   Region& region = handle->object();

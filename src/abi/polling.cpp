@@ -74,10 +74,11 @@ int look_once(Call call, ibv_cq* face, std::uint32_t wanted, Destination* into) 
   return -ENOMEM;
 }
 
-// A yield can take milliseconds, and "nothing" must be fresh: programs that find no completion go on
-// to act on a disconnect.
+// A yield can take milliseconds, and "nothing" must be fresh: programs that find no completion go
+// on to act on a disconnect.
 template <class Destination>
-[[gnu::noinline]] int yield_and_look(Call call, ibv_cq* face, std::uint32_t wanted, Destination* into) {
+[[gnu::noinline]] int yield_and_look(Call call, ibv_cq* face, std::uint32_t wanted,
+                                     Destination* into) {
   sched_yield();
   const int outcome = look_once(call, face, wanted, into);
   return outcome == long_idle ? 0 : outcome;

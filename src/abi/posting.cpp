@@ -135,9 +135,12 @@ template <class Face>
 // One sound receive needs no call at all, and so saves no registers.
 [[gnu::flatten]] int post_recv(ibv_qp* face, ibv_recv_wr* requests, ibv_recv_wr** bad) noexcept {
   QueuePair* const qp = unwatched<QpHandle>(face);
-  if (qp != nullptr && requests != nullptr && requests->next == nullptr && requests->num_sge == 1) [[likely]] {
+  if (qp != nullptr && requests != nullptr && requests->next == nullptr && requests->num_sge == 1)
+      [[likely]] {
     Mutex& mutex = qp->engine().mutex();
-    if (mutex.if_favoured([&] { return &mutex == &qp->engine().mutex() && qp->try_post_receive(*requests); })) return 0;
+    if (mutex.if_favoured(
+            [&] { return &mutex == &qp->engine().mutex() && qp->try_post_receive(*requests); }))
+      return 0;
   }
   return post_receives(face, requests, bad);
 }

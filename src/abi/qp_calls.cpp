@@ -10,7 +10,8 @@ using verbs::QueuePair;
 
 // Middleware tries vendor types and optional features and falls back, so most refusals here are
 // not explained.
-Result<ibv_qp_type> check_type_and_extensions(const ibv_qp_init_attr_ex& attributes, const verbs::Dialect& dialect) {
+Result<ibv_qp_type> check_type_and_extensions(const ibv_qp_init_attr_ex& attributes,
+                                              const verbs::Dialect& dialect) {
   const std::uint32_t type = verbs::raw_value(attributes.qp_type);
   if (type == IBV_QPT_RAW_PACKET)
     return refuse(EOPNOTSUPP, "ibv_create_qp: the device has no raw packet queue pairs");

@@ -51,13 +51,16 @@ int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input
     constexpr std::uint32_t reliable = connected | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
     constexpr std::uint64_t kilohertz_of_nanoseconds = 1'000'000;
     const verbs::Port& port = handle->context.device().port;
-    const auto if_there_is = [&](ibv_qp_type type, std::uint32_t caps) { return port.dialect.has(type) ? caps : 0; };
+    const auto if_there_is = [&](ibv_qp_type type, std::uint32_t caps) {
+      return port.dialect.has(type) ? caps : 0;
+    };
     const ibv_device_attr basic = describe_device(port, library.session->adapter->settings());
     copy_out(into, size,
              ibv_device_attr_ex{
                  .orig_attr = basic,
                  .odp_caps = {IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
-                              {reliable, if_there_is(IBV_QPT_UC, connected), if_there_is(IBV_QPT_UD, datagram)}},
+                              {reliable, if_there_is(IBV_QPT_UC, connected),
+                               if_there_is(IBV_QPT_UD, datagram)}},
                  .completion_timestamp_mask = UINT64_MAX,
                  .hca_core_clock = kilohertz_of_nanoseconds,
                  .device_cap_flags_ex = basic.device_cap_flags,

@@ -30,7 +30,8 @@ class RequestBuilder {
   int complete(ibv_qp* qp);
   void finish();
 
-  Mutex building_{Mutex::Holder::program};  // held from ibv_wr_start to the end of the batch, as a provider would
+  Mutex building_{Mutex::Holder::program};  // held from ibv_wr_start to the end of the batch, as a
+                                            // provider would
   // Until complete(), sg_list and the addresses of inline data are offsets into the other two.
   std::vector<ibv_send_wr> requests_;
   std::vector<ibv_sge> sges_;

@@ -62,10 +62,13 @@ void settle(Lock& held, verbs::EngineCore* only, Concerns concerns) {
 
 }  // namespace
 
-void catch_up(const verbs::Object& object) { library.session->adapter->catch_up(object.guardian()); }
+void catch_up(const verbs::Object& object) {
+  library.session->adapter->catch_up(object.guardian());
+}
 
 void settle_queue_pair(const QueuePair& qp, Lock& held) {
-  settle(held, &qp.engine(), [&](const QueuePair& each, const SendRequest&) { return &each == &qp; });
+  settle(held, &qp.engine(),
+         [&](const QueuePair& each, const SendRequest&) { return &each == &qp; });
 }
 
 void settle_region(const verbs::Region& region, Lock& held) {

@@ -1,4 +1,5 @@
-// The kinds of verbs handle, and the calls on them that rdma_cm makes too. All need the control lock.
+// The kinds of verbs handle, and the calls on them that rdma_cm makes too. All need the control
+// lock.
 #pragma once
 
 #include "abi/library.hpp"

@@ -19,8 +19,8 @@ using preload::Loss;
 
 /// Stops the control path and every engine, except those that the caller is inside already.
 ///
-/// A hook can be reached from under any lock, through the allocator. Waiting might then be for good,
-/// so it gives up, and the program's call fails with ENOMEM and leaves the pages alone.
+/// A hook can be reached from under any lock, through the allocator. Waiting might then be for
+/// good, so it gives up, and the program's call fails with ENOMEM and leaves the pages alone.
 class HookLock : Pinned {
  public:
   HookLock() {

@@ -30,7 +30,6 @@ Result<std::unique_ptr<Adapter>> Adapter::open(Locks& locks, const Settings& set
   adapter->device_.engines.first();
   // Pages that move need every engine to stand still.
   if (settings.share_pages) adapter->device_.engines.unify();
-  WEFT_CHECK(adapter->start_capture());
   WEFT_CHECK(adapter->port_.start());
   WEFT_CHECK(adapter->progress_.start());
   return adapter;
@@ -102,27 +101,7 @@ void Adapter::divert_packets_to(transport::Sink& sink) {
   device_.engines.for_each([&](verbs::EngineCore& each) { Engine::of(each).host().sink = &sink; });
 }
 
-Status Adapter::start_capture() {
-  if (settings_.capture.empty()) return {};
-  auto file = CaptureFile::open(settings_.capture, CaptureFile::Opening::append);
-  if (!file) return inspect::refuse(EINVAL, "{}", file.error());
-  device_.engines.unify();
-  instruments_.capture = &capture_.emplace(std::move(*file));
-  if (!device_.port.dialect.has_packets) return {};
-  divert_packets_to(recorder_.emplace(*capture_, device_, distributor_));
-  router_.record_with(*recorder_);
-  return {};
-}
-
-void Adapter::use_faults(inspect::Faults& faults) {
-  instruments_.faults = &faults;
-  if (!device_.port.dialect.has_packets) return;
-  saboteur_.emplace(faults, device_, reactor_->timers(), distributor_);
-  if (recorder_) {
-    recorder_->next = &*saboteur_;
-  } else {
-    divert_packets_to(*saboteur_);
-  }
+void Adapter::end_leases() {
   settings_.rings_only = true;
   distributor_.for_each_link([](link::local::Link& link) { link.end_leases(); });
 }
@@ -146,7 +125,7 @@ const char* Adapter::name_of_path(const wire::Route& route) {
 }
 
 void Adapter::on_peer_gone(wire::Slot peer) {
-  if (saboteur_) saboteur_->on_peer_gone(peer);
+  if (before_peer_goes) before_peer_goes(peer);
   connections_.on_peer_gone(peer);
 }
 

@@ -3,7 +3,6 @@
 
 #include "adapter/distributor.hpp"
 #include "adapter/router.hpp"
-#include "adapter/saboteur.hpp"
 #include "engine/progress.hpp"
 #include "fabric/place.hpp"
 
@@ -34,9 +33,16 @@ class Adapter final : Pinned, verbs::Backend {
   /// Takes in what has arrived by now for one engine's group, or for all if that is null.
   void catch_up(verbs::EngineCore* engine);
 
-  // For faults.
-  /// Call it once, before the others.
-  void use_faults(inspect::Faults& faults);
+  // For the debug room, once it has put all engines under the control lock.
+  link::Instruments& instruments() { return instruments_; }
+  /// Where incoming packets end up.
+  transport::Sink& distributor() { return distributor_; }
+  void divert_packets_to(transport::Sink& sink);
+  void tap_with(Wiretap& tap) { router_.tap_with(tap); }
+  /// From now on no access bypasses the rings.
+  void end_leases();
+  /// Hears of a peer's end before the connection manager does.
+  std::function<void(wire::Slot)> before_peer_goes;
   void set_port_down(bool down);
   /// Of one iWARP queue pair, or of all if `qp` is zero. False if there was none.
   bool reset_connections(std::uint32_t qp);
@@ -52,8 +58,6 @@ class Adapter final : Pinned, verbs::Backend {
 
   Status on_addresses_changed();
   void on_peer_gone(wire::Slot peer);
-  Status start_capture();
-  void divert_packets_to(transport::Sink& sink);
   void send_what_is_held();
 
   Settings settings_;
@@ -62,10 +66,6 @@ class Adapter final : Pinned, verbs::Backend {
   std::vector<HostAddress> addresses_;
   fabric::Prober prober_;
   verbs::Device device_;
-  // Packets that come in pass these in turn, where they exist.
-  std::optional<inspect::Capture> capture_;
-  std::optional<Recorder> recorder_;
-  std::optional<Saboteur> saboteur_;
   Distributor distributor_;
   link::Instruments instruments_;
   link::Host host_;

@@ -36,8 +36,9 @@ Router::Router(link::Host& host, verbs::Device& device, const std::vector<HostAd
       addresses_(addresses),
       watcher_(watcher),
       links_(links),
-      streams_{host, links.farewells,
-               [](verbs::EngineCore& engine) -> link::tcp::Link& { return Engine::of(engine).tcp(); }},
+      streams_{
+          host, links.farewells,
+          [](verbs::EngineCore& engine) -> link::tcp::Link& { return Engine::of(engine).tcp(); }},
       ports_(links.switchboard.names(), device.slot, links.prober),
       outlet_host_(host),
       outlet_(outlet_host_),
@@ -117,10 +118,11 @@ Result<std::shared_ptr<transport::Path>> Router::connect(Engine& engine, const w
   if (device_.port.down)
     return {std::make_shared<Nowhere>("our port is down", engine.agenda, !uses_local_link(route))};
   WEFT_TRY(path, choose_path(engine, route, own, peer));
-  return recorder_ != nullptr ? recorder_->wrap(std::move(path), route) : std::move(path);
+  return tap_ != nullptr ? tap_->wrap(std::move(path), route) : std::move(path);
 }
 
-Result<std::shared_ptr<transport::Path>> Router::choose_path(Engine& engine, const wire::Route& route,
+Result<std::shared_ptr<transport::Path>> Router::choose_path(Engine& engine,
+                                                             const wire::Route& route,
                                                              wire::Qpn own, wire::Qpn peer) {
   if (uses_local_link(route)) return engine.local().connect(own, peer);
   const auto destination = remote(route, peer, true);
@@ -133,7 +135,7 @@ Result<std::shared_ptr<transport::Path>> Router::choose_path(Engine& engine, con
 
 Sent Router::send_datagram(Engine& engine, const wire::Route& route, const wire::Run& run,
                            const Segments& payload, Task& retry) {
-  if (recorder_ == nullptr && !device_.port.down) [[likely]] {
+  if (tap_ == nullptr && !device_.port.down) [[likely]] {
     return forward_datagram(engine, route, run, payload, retry);
   }
   return let_out(route, run, payload, [&](const wire::Run& whole, const Segments& bytes) {
@@ -142,9 +144,9 @@ Sent Router::send_datagram(Engine& engine, const wire::Route& route, const wire:
 }
 
 Sent Router::let_out(const wire::Route& route, const wire::Run& run, const Segments& payload,
-                     const Recorder::Send& send) {
+                     const Wiretap::Send& send) {
   if (device_.port.down) return {Sent::taken, run.length};
-  return recorder_ != nullptr ? recorder_->pass(route, run, payload, send) : send(run, payload);
+  return tap_ != nullptr ? tap_->pass(route, run, payload, send) : send(run, payload);
 }
 
 Sent Router::forward_datagram(Engine& engine, const wire::Route& route, const wire::Run& run,

@@ -5,7 +5,7 @@
 
 #include "adapter/address_watcher.hpp"
 #include "adapter/interfaces.hpp"
-#include "adapter/recorder.hpp"
+#include "adapter/wiretap.hpp"
 #include "cm/network.hpp"
 #include "engine/engine.hpp"
 
@@ -26,10 +26,11 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
 
   Result<std::shared_ptr<transport::Path>> connect(engine::Engine& engine, const wire::Route& route,
                                                    wire::Qpn own, wire::Qpn peer) override;
-  transport::Sent send_datagram(engine::Engine& engine, const wire::Route& route, const wire::Run& run,
-                                const Segments& payload, Task& retry) override;
+  transport::Sent send_datagram(engine::Engine& engine, const wire::Route& route,
+                                const wire::Run& run, const Segments& payload,
+                                Task& retry) override;
 
-  void record_with(Recorder& recorder) { recorder_ = &recorder; }
+  void tap_with(Wiretap& tap) { tap_ = &tap; }
 
   /// Something now exists that other hosts may send to unasked. If they cannot, that is explained,
   /// and is an error only under --wire roce.
@@ -47,7 +48,9 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
   std::optional<wire::Slot> find_listener(std::string_view space,
                                           const SocketAddress& address) override;
   Status prepare(const cm::Path& path) override;
-  void count_users(wire::Slot slot, int change) override { links_.switchboard.count_users(slot, change); }
+  void count_users(wire::Slot slot, int change) override {
+    links_.switchboard.count_users(slot, change);
+  }
   void send(const wire::CmMessage& message, const cm::Path& path) override;
   bool is_backed_up(const cm::Path& path) override;
 
@@ -70,7 +73,7 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
                                                        wire::Qpn peer);
   /// Does to a datagram what the port and a capture would, and gives the rest to `send`.
   transport::Sent let_out(const wire::Route& route, const wire::Run& run, const Segments& payload,
-                          const Recorder::Send& send);
+                          const Wiretap::Send& send);
   transport::Sent forward_datagram(engine::Engine& engine, const wire::Route& route,
                                    const wire::Run& run, const Segments& payload, Task& retry);
   transport::Sent send_mad(const OutgoingMad& mad);
@@ -83,7 +86,7 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
   Links links_;
   cm::Streams streams_;
   fabric::Ports ports_;
-  Recorder* recorder_ = nullptr;
+  Wiretap* tap_ = nullptr;
   /// Why the port is closed. Engines read it, so it changes in a Pause.
   Obstacle obstacle_{"UDP port 4791 is not open"};
   bool obstacle_explained_ = false;

@@ -102,7 +102,8 @@ Result<Mapping> Mapping::of_shared_behind_own_page(const Descriptor& memfd, std:
 }
 
 Result<Mapping> Mapping::of_own(std::size_t size) {
-  return adopt(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size);
+  return adopt(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+               size);
 }
 
 Result<Mapping> Mapping::page_at_random_address(std::uint64_t entropy) {
@@ -150,7 +151,8 @@ Status fault_in(const void* start, std::size_t length, bool writable) {
   constexpr std::size_t piece = 4 << 20;
   int error = 0;
   for (std::size_t done = 0; done < length && error == 0; done += piece)
-    error = populate(static_cast<const std::byte*>(start) + done, std::min(piece, length - done), writable);
+    error = populate(static_cast<const std::byte*>(start) + done, std::min(piece, length - done),
+                     writable);
   if (error == 0) return {};
   if (error == ENOMEM || error == EFAULT) return fail(EFAULT);
   // EINVAL means a missing right, or a kernel without the advice; a filter may refuse it too.

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <utility>
 
-#include "base/threads.hpp"
 #include "base/pinned.hpp"
+#include "base/threads.hpp"
 #include "base/timers.hpp"
 
 namespace weft {

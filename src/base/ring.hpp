@@ -8,11 +8,11 @@
 // ever touched. The laps grow when the reader falls behind.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <algorithm>
 
 namespace weft {
 
@@ -30,14 +30,17 @@ struct Ring {
     return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(cell));
   }
   std::atomic_ref<std::uint64_t> stamp(std::uint32_t position) { return stamp_in(cell(position)); }
-  /// The position is inverted, so that fresh zeroed memory holds no frame. The lowest bit ends the lap.
+  /// The position is inverted, so that fresh zeroed memory holds no frame. The lowest bit ends the
+  /// lap.
   static std::uint64_t stamp_for(std::uint32_t position, std::uint32_t size) {
     return std::uint64_t{~position} << 32 | size << 1;
   }
   static bool stamped_for(std::uint64_t stamp, std::uint32_t position) {
     return static_cast<std::uint32_t>(stamp >> 32) == ~position;
   }
-  static std::uint32_t next_lap(std::uint32_t position) { return (position | (cell_count - 1)) + 1; }
+  static std::uint32_t next_lap(std::uint32_t position) {
+    return (position | (cell_count - 1)) + 1;
+  }
   static std::uint32_t after(std::uint32_t position, std::uint32_t size, std::uint64_t stamp) {
     return (stamp & 1) != 0 ? next_lap(position) : position + cells_for(size);
   }
@@ -137,13 +140,15 @@ class RingReader {
   std::span<const std::byte> peek() const {
     std::byte* const cell = cell_;
     // Whatever is not this position's stamp comes out as a huge size.
-    const std::uint64_t size = (empty_stamp_ ^ Ring::stamp_in(cell).load(std::memory_order_acquire)) >> 1;
+    const std::uint64_t size =
+        (empty_stamp_ ^ Ring::stamp_in(cell).load(std::memory_order_acquire)) >> 1;
     if (size > Ring::largest_frame) return {};
     return {cell + Ring::stamp_size, size};
   }
 
   void pop(std::span<const std::byte> frame) {
-    position_ = Ring::after(position_, frame.size(), Ring::stamp_in(cell_).load(std::memory_order_relaxed));
+    position_ =
+        Ring::after(position_, frame.size(), Ring::stamp_in(cell_).load(std::memory_order_relaxed));
     cell_ = ring_.cell(position_);
     empty_stamp_ = Ring::stamp_for(position_, 0);
   }

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/debug/fault_spec.hpp"
+#include "base/formats/fault_spec.hpp"
 #include "base/text.hpp"
 
 namespace weft {

@@ -79,8 +79,7 @@ Status Bindings::listen(Id& id) {
   Binding& binding = find(id)->second;
   if (binding.claim.empty()) {
     const Status free = check_free(id, binding.service, false);
-    Result<fabric::PortClaim> claim =
-        free ? network_.claim(binding.service) : fail(free.error());
+    Result<fabric::PortClaim> claim = free ? network_.claim(binding.service) : fail(free.error());
     if (!claim) {
       return inspect::refuse(claim.error().value, "rdma_listen on {}: {}",
                              binding.service.address.to_string(), errno_text(claim.error().value));

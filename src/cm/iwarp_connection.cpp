@@ -77,8 +77,8 @@ Status IwarpConnection::start_endpoint(Descriptor socket, const iwarp::Terms& te
 
 std::shared_ptr<link::tcp::Transcript> IwarpConnection::begin_transcript(
     const SocketAddress& local, const SocketAddress& remote) const {
-  if (streams_.control.instruments.capture == nullptr) return nullptr;
-  return std::make_shared<link::tcp::Transcript>(*streams_.control.instruments.capture, local, remote);
+  const auto& begin = streams_.control.instruments.begin_transcript;
+  return begin ? begin(local, remote) : nullptr;
 }
 
 const char* IwarpConnection::phase() const {
@@ -87,7 +87,8 @@ const char* IwarpConnection::phase() const {
 }
 
 bool IwarpConnection::reset(std::uint32_t qp) {
-  return (qp == 0 || qp == qp_number_) && with_endpoint([this](iwarp::Endpoint&) { tap_->reset(); });
+  return (qp == 0 || qp == qp_number_) &&
+         with_endpoint([this](iwarp::Endpoint&) { tap_->reset(); });
 }
 
 bool IwarpConnection::with_endpoint(const std::function<void(iwarp::Endpoint&)>& act) {
@@ -125,7 +126,8 @@ void IwarpConnection::note_closed() {
 
 void IwarpConnection::leave_word(void (IwarpConnection::*action)()) noexcept try {
   streams_.control.reactor.defer([&manager = id_.manager(), number = id_.number(), action] {
-    if (Id* const id = manager.find(number)) (static_cast<IwarpConnection&>(id->connection()).*action)();
+    if (Id* const id = manager.find(number))
+      (static_cast<IwarpConnection&>(id->connection()).*action)();
   });
 } catch (const std::bad_alloc&) {
   // The queue pair's completions still tell the program.

@@ -66,7 +66,7 @@ class IwarpConnection final : public Connection, transport::iwarp::Endpoint::Own
   wire::MpaFrame request_;
   std::uint32_t qp_number_ = 0;
   transport::iwarp::Depths own_depths_;
-  verbs::EngineCore* engine_ = nullptr;  // whose lock guards the next two
+  verbs::EngineCore* engine_ = nullptr;                // whose lock guards the next two
   transport::iwarp::Endpoint* endpoint_ = nullptr;     // the queue pair's, until it has closed
   link::tcp::Tap* tap_ = nullptr;                      // the endpoint's
   std::shared_ptr<link::tcp::Transcript> transcript_;  // under --capture

@@ -82,7 +82,7 @@ void IwarpConnection::on_reply(Greeting::Outcome outcome) {
   if (!terms) {
     if (const auto code = terms.error().code) {
       streams_.farewells.add(std::move(socket),
-                            wire::encode_frame({*code}, request_.crc || reply.crc));
+                             wire::encode_frame({*code}, request_.crc || reply.crc));
     }
     return on_failed_call({EPROTO, terms.error().cause});
   }

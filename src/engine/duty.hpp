@@ -37,7 +37,8 @@ class Duty {
 
   /// How late a program that stops polling is noticed. It is the finest step of epoll's timeout.
   static constexpr Duration tick = std::chrono::milliseconds{1};
-  /// For a poller that lacks a core. A look takes one from the others, where they are short already.
+  /// For a poller that lacks a core. A look takes one from the others, where they are short
+  /// already.
   static constexpr Duration longest_tick = 32 * tick;
   /// Fewer than this in a tick are those that go with waiting for events.
   static constexpr std::uint32_t polls_that_count = 16;

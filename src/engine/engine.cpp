@@ -1,4 +1,5 @@
 #include "engine/engine.hpp"
+
 #include "engine/progress.hpp"
 
 namespace weft::engine {

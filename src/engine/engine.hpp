@@ -17,7 +17,8 @@ struct Commons {
   /// Chooses the link for each peer. It needs the engine's lock, and to connect, the control lock.
   class Router {
    public:
-    virtual Result<std::shared_ptr<transport::Path>> connect(Engine& engine, const wire::Route& route,
+    virtual Result<std::shared_ptr<transport::Path>> connect(Engine& engine,
+                                                             const wire::Route& route,
                                                              wire::Qpn own, wire::Qpn peer) = 0;
     virtual transport::Sent send_datagram(Engine& engine, const wire::Route& route,
                                           const wire::Run& run, const Segments& payload,
@@ -92,7 +93,8 @@ class alignas(128) Engine final : public verbs::EngineCore, transport::Network {
   static constexpr std::uint32_t polls_between_checks = 64;
   static constexpr std::uint32_t vain_polls_between_helping = 8;
   /// By thread, since one that is busy on another engine is not idle.
-  [[gnu::tls_model("initial-exec")]] static constinit inline thread_local std::uint32_t vain_polls = 0;
+  [[gnu::tls_model("initial-exec")]] static constinit inline thread_local std::uint32_t vain_polls =
+      0;
 
   // Not an atomic increment: a count lost between two pollers does no harm.
   static std::uint32_t count(std::atomic<std::uint32_t>& counter, std::uint32_t weight = 1) {

@@ -5,10 +5,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/own_thread.hpp"
-#include "base/race_detector.hpp"
 #include <cstring>
 #include <thread>
+
+#include "base/own_thread.hpp"
+#include "base/race_detector.hpp"
 
 namespace weft::engine {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/ip_address.hpp"
-#include "fabric/names.hpp"
 #include "base/mutex.hpp"
+#include "fabric/names.hpp"
 
 namespace weft::fabric {
 

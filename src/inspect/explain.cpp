@@ -7,9 +7,9 @@
 #include <array>
 #include <chrono>
 
+#include "base/mutex.hpp"
 #include "base/no_cancel.hpp"
 #include "base/no_write_signal.hpp"
-#include "base/mutex.hpp"
 
 namespace weft::inspect {
 namespace {

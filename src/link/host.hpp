@@ -8,11 +8,6 @@
 #include "inspect/counters.hpp"
 #include "transport/link.hpp"
 
-namespace weft::inspect {
-class Capture;
-class Faults;
-}
-
 namespace weft::link {
 
 /// Who is looking at an engine's incoming traffic.
@@ -29,12 +24,19 @@ enum class Taker { program, progress_thread };
 /// What a link reports for a look in which it moved so much that the look took long.
 inline constexpr std::size_t long_look = 1024;
 
-/// Both are null in an ordinary run. They are set only once all engines are under the control lock.
-struct Instruments {
-  inspect::Capture* capture = nullptr;
-  inspect::Faults* faults = nullptr;
+namespace tcp {
+class Transcript;
+}
 
-  bool see_packets() const { return capture != nullptr || faults != nullptr; }
+/// The debug room's hooks into the links. It sets them only once all engines are under the control
+/// lock.
+struct Instruments {
+  /// Whether a sink wants each payload in plain memory.
+  bool see_packets = false;
+  std::function<std::shared_ptr<tcp::Transcript>(const SocketAddress& local,
+                                                 const SocketAddress& remote)>
+      begin_transcript;
+  std::function<std::optional<Duration>(std::uint32_t qp)> delay_for_write;
 };
 
 struct Host {

@@ -65,7 +65,9 @@ class DirectPath {
   /// Whether it is so much better that the access should wait for the requests before it.
   virtual bool lease_is_worth_waiting_for(const LeasedAccess& /*access*/) { return false; }
   /// Does the first part of the access, which `local` covers. False if it must go by packets.
-  virtual bool use_lease(const LeasedAccess& /*access*/, const Segments& /*local*/) { return false; }
+  virtual bool use_lease(const LeasedAccess& /*access*/, const Segments& /*local*/) {
+    return false;
+  }
   /// Returns once the peer cannot reach memory through these grants of our QP `owner`.
   virtual void recall(wire::Qpn /*owner*/, Recall /*what*/) {}
 

@@ -9,9 +9,9 @@
 #include "base/segments.hpp"
 #include "base/task.hpp"
 #include "base/timers.hpp"
+#include "transport/direct_path.hpp"
 #include "transport/payload.hpp"
 #include "wire/run.hpp"
-#include "transport/direct_path.hpp"
 
 namespace weft::transport {
 
@@ -74,7 +74,8 @@ class Path : Pinned {
 /// Chooses the link for each peer of one engine.
 class Network {
  public:
-  virtual Result<std::shared_ptr<Path>> connect(const wire::Route& route, wire::Qpn own, wire::Qpn peer) = 0;
+  virtual Result<std::shared_ptr<Path>> connect(const wire::Route& route, wire::Qpn own,
+                                                wire::Qpn peer) = 0;
   virtual Sent send_datagram(const wire::Route& route, const wire::Run& run,
                              const Segments& payload, Task& retry) = 0;
 

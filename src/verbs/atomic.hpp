@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "base/segments.hpp"
 #include "base/locks.hpp"
+#include "base/segments.hpp"
 
 namespace weft::verbs {
 

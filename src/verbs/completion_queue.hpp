@@ -105,7 +105,6 @@ class CompletionQueue : public Object {
   /// Whether one of the newest completions is a message that `qp` has received.
   bool holds_message_for(wire::Qpn qp) const;
 
-
   /// The queue must not be empty. The result is valid until the next push.
   const Completion& pop() {
     const Completion& completion = entries_[oldest_];

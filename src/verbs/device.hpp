@@ -11,8 +11,8 @@
 #include "verbs/domains.hpp"
 #include "verbs/keys.hpp"
 #include "verbs/port.hpp"
-#include "verbs/transport.hpp"
 #include "verbs/queue_pair_table.hpp"
+#include "verbs/transport.hpp"
 
 namespace weft::verbs {
 
@@ -69,7 +69,7 @@ struct Device : Pinned {
 
   Backend& backend;
   Locks& locks;
-  Port port;  // changes only in a Pause
+  Port port;              // changes only in a Pause
   const wire::Slot slot;  // the first, by which the connection manager is known
   Random random;
   Engines engines{backend, locks};

@@ -1,8 +1,8 @@
 // An engine, as the objects that it owns see it.
 //
-// CQs that queue pairs or SRQs join form a group, and each group has an engine. Threads on different
-// engines share nothing. Groups can merge, and their engines then have one lock and one leader, but
-// each keeps its queue pairs and its rings, so that nothing in flight is disturbed.
+// CQs that queue pairs or SRQs join form a group, and each group has an engine. Threads on
+// different engines share nothing. Groups can merge, and their engines then have one lock and one
+// leader, but each keeps its queue pairs and its rings, so that nothing in flight is disturbed.
 #pragma once
 
 #include "base/mutex.hpp"
@@ -45,7 +45,8 @@ class EngineCore : Pinned {
   /// Visits the engines of the group that this one leads.
   template <class Visitor>
   void for_each_member(Visitor visit) {
-    for (EngineCore* member = this; member != nullptr; member = member->next_member_) visit(*member);
+    for (EngineCore* member = this; member != nullptr; member = member->next_member_)
+      visit(*member);
   }
   /// Visits the queue pairs that have sends outstanding, however many others there are.
   void for_each_sender(const std::function<void(QueuePair&)>& visit);

@@ -9,7 +9,8 @@
 
 namespace weft::verbs {
 
-/// There are few, and further groups share them, so that descriptors and rings do not grow with CQs.
+/// There are few, and further groups share them, so that descriptors and rings do not grow with
+/// CQs.
 class Engines : Pinned {
  public:
   Engines(Backend& backend, Locks& locks) : backend_(backend), locks_(locks) {}
@@ -19,7 +20,8 @@ class Engines : Pinned {
   /// Puts the members that are not null into one group, which is that of `anchor` if there is one.
   EngineCore& join(std::initializer_list<Member*> members, EngineCore* anchor);
   void merge(EngineCore& one, EngineCore& other);
-  /// From now on there is one group, under the control lock, for features that need one view of all.
+  /// From now on there is one group, under the control lock, for features that need one view of
+  /// all.
   void unify();
   bool unified() const { return unified_; }
 

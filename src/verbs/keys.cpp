@@ -43,8 +43,7 @@ void KeyTable::add(Grant& grant) {
   // Programs use 0 and -1 to mean "no key".
   do {
     grant.key = random_.next();
-  } while (grant.key >> 8 == 0 || grant.key >> 8 == wire::mask24 ||
-           place_of(grant.key) != nullptr);
+  } while (grant.key >> 8 == 0 || grant.key >> 8 == wire::mask24 || place_of(grant.key) != nullptr);
   place_of(grant.key) = &grant;
   ++count_;
 }
@@ -63,7 +62,10 @@ std::string KeyTable::describe(const Access& want) const {
   const bool local = (want.rights & remote_rights) == 0;
   const std::string key = text("{} {:#x}", local ? "lkey" : "rkey", want.key);
   const Result<const Grant*, Fault> outcome = check(want);
-  if (outcome) return text("{} covers a page near {:#x} that is not mapped, or lies beyond the end of its file", key, want.address);
+  if (outcome)
+    return text(
+        "{} covers a page near {:#x} that is not mapped, or lies beyond the end of its file", key,
+        want.address);
   const Grant* const grant = find_by_index(want.key);
   switch (outcome.error()) {
     case Fault::unknown_key:

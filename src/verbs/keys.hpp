@@ -3,7 +3,9 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <functional>
+#include <list>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,8 +14,6 @@
 #include "base/result.hpp"
 #include "base/segments.hpp"
 #include "wire/numbers.hpp"
-#include <atomic>
-#include <list>
 
 namespace weft::verbs {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/debug/fault_spec.hpp"
+#include "base/formats/fault_spec.hpp"
 #include "base/text.hpp"
 
 namespace weft::verbs {

@@ -16,7 +16,8 @@ std::optional<std::uint32_t> Port::index_of(const IpAddress& gid) const {
 }
 
 Result<wire::Route> Port::route_for(const ibv_ah_attr& address, const char* call) const {
-  if (!dialect.has(IBV_QPT_UD)) return refuse(EOPNOTSUPP, "{}: an {} adapter has no address handles", call, dialect.name);
+  if (!dialect.has(IBV_QPT_UD))
+    return refuse(EOPNOTSUPP, "{}: an {} adapter has no address handles", call, dialect.name);
   if (address.port_num != port_number) {
     return refuse(EINVAL, "{}: the address has port_num {}, but weft0 has only port 1", call,
                   address.port_num);

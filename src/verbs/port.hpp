@@ -8,9 +8,9 @@
 #include <string>
 
 #include "base/result.hpp"
+#include "verbs/dialect.hpp"
 #include "verbs/limits.hpp"
 #include "wire/run.hpp"
-#include "verbs/dialect.hpp"
 
 namespace weft::verbs {
 

@@ -20,7 +20,8 @@ void QueuePairTable::add_slot(wire::Slot slot) {
 }
 
 QueuePairTable::Block& QueuePairTable::assign(wire::Block number, EngineCore& engine) {
-  Block& block = *in_use_.emplace_back(std::make_unique<Block>(Block{&engine, number, random_.next()}));
+  Block& block =
+      *in_use_.emplace_back(std::make_unique<Block>(Block{&engine, number, random_.next()}));
   std::erase(unused_, number);
   std::atomic_ref(by_number_[static_cast<std::uint32_t>(number)])
       .store(&block, std::memory_order_release);

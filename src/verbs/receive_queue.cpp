@@ -85,7 +85,8 @@ SharedReceiveQueue::~SharedReceiveQueue() {
   if (!xrc_) return;
   // XRC queue pairs do not keep an SRQ alive, though one may be half way through a message.
   device().queue_pairs.for_each([this](QueuePair& qp) {
- if (qp.xrc_domain() != nullptr) qp.receiver().forget(*this); });
+    if (qp.xrc_domain() != nullptr) qp.receiver().forget(*this);
+  });
   cq_->purge([this](const Completion& entry) { return entry.queue == &queue_.occupancy(); });
 }
 

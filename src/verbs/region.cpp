@@ -1,8 +1,9 @@
 #include "verbs/region.hpp"
 
+#include <sys/mman.h>
+
 #include "inspect/explain.hpp"
 #include "verbs/device.hpp"
-#include <sys/mman.h>
 #include "verbs/window.hpp"
 
 namespace weft::verbs {
@@ -130,7 +131,8 @@ bool Region::keeps_pages(const Range& range, bool translated) const {
          (pin_->protection() & PROT_WRITE) >= (protection_for(range) & PROT_WRITE);
 }
 
-Status Region::reregister(Domain& domain, const Range& range, const Backing* backing, bool translated) {
+Status Region::reregister(Domain& domain, const Range& range, const Backing* backing,
+                          bool translated) {
   WEFT_CHECK(check_access(range.access, "ibv_rereg_mr"));
   const bool keeps_pin = keeps_pages(range, translated);
   std::unique_ptr<pin::Pin> fresh = keeps_pin ? nullptr : make_pin(range, backing);
@@ -170,9 +172,9 @@ std::unique_ptr<pin::Pin> Region::make_pin(const Range& range, const Backing* ba
   if (device_memory_ || backing == no_memory || backing == on_demand_memory) return nullptr;
   // Under --check the kernel does the copies, so that even an unmapping which no hook has heard of
   // is a finding, and no crash.
-  return std::make_unique<pin::Pin>(pin::table(),
-                                    pin::pages_of(pin::Span::of(range.memory, range.length)),
-                                    protection_for(range), local_grant_ ? on_demand_memory : backing);
+  return std::make_unique<pin::Pin>(
+      pin::table(), pin::pages_of(pin::Span::of(range.memory, range.length)), protection_for(range),
+      local_grant_ ? on_demand_memory : backing);
 }
 
 void Region::on_backing_changed(const Backing* backing) {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/mapping.hpp"
+#include "pin/pin.hpp"
 #include "verbs/domains.hpp"
 #include "verbs/keys.hpp"
-#include "pin/pin.hpp"
 
 namespace weft::verbs {
 

@@ -44,7 +44,8 @@ std::uint32_t SendQueue::opcodes_of(ibv_qp_type type, const Dialect& dialect) {
   return type == IBV_QPT_XRC_RECV ? 0 : reliable & dialect.opcodes;
 }
 
-SendQueue::SendQueue(ibv_qp_type type, const ibv_qp_cap& sizes, bool signal_all, const Dialect& dialect)
+SendQueue::SendQueue(ibv_qp_type type, const ibv_qp_cap& sizes, bool signal_all,
+                     const Dialect& dialect)
     : capacity_(sizes.max_send_wr == 0 ? 0 : std::bit_ceil(sizes.max_send_wr)),
       max_sges_(std::max(sizes.max_send_sge, 1U)),
       max_inline_(std::max<std::uint32_t>((sizes.max_inline_data + 15) / 16 * 16,
@@ -88,7 +89,8 @@ Status SendQueue::copy_operands(const ibv_send_wr& request, SendRequest& entry) 
     entry.atomic = {request.wr.atomic.compare_add, request.wr.atomic.swap};
   } else if (request.opcode == IBV_WR_BIND_MW) {
     return copy_binding(request, entry);
-  } else if (request.opcode == IBV_WR_RDMA_READ && request.num_sge > 1 && static_cast<std::uint32_t>(request.num_sge) > dialect_.read_sges) {
+  } else if (request.opcode == IBV_WR_RDMA_READ && request.num_sge > 1 &&
+             static_cast<std::uint32_t>(request.num_sge) > dialect_.read_sges) {
     return refuse(EINVAL, "ibv_post_send: a READ has {} SGEs, and on {} max_sge_rd is {}",
                   request.num_sge, dialect_.name, dialect_.read_sges);
   }
@@ -122,7 +124,8 @@ Status SendQueue::refuse_inline(std::uint64_t length, wire::Qpn owner) const {
 Status SendQueue::refuse_post(const ibv_send_wr& request, wire::Qpn owner) const {
   const std::uint32_t opcode = raw_value(request.opcode);
   if (opcode >= 32 || (opcodes_ >> opcode & 1) == 0) {
-    if (opcode < 32 && (dialect_.opcodes >> opcode & 1) == 0) return refuse(EINVAL, "ibv_post_send: {} has no {}", dialect_.name, name_of_opcode(opcode));
+    if (opcode < 32 && (dialect_.opcodes >> opcode & 1) == 0)
+      return refuse(EINVAL, "ibv_post_send: {} has no {}", dialect_.name, name_of_opcode(opcode));
     return refuse(EINVAL, "ibv_post_send: QP {:#x} is of a type that cannot do {}", owner.value,
                   name_of_opcode(opcode));
   }

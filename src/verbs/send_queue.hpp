@@ -4,9 +4,9 @@
 #include <span>
 
 #include "verbs/completion_queue.hpp"
+#include "verbs/dialect.hpp"
 #include "verbs/window.hpp"
 #include "wire/run.hpp"
-#include "verbs/dialect.hpp"
 
 namespace weft::verbs {
 

@@ -4,10 +4,10 @@
 #include <memory>
 
 #include "base/ip_address.hpp"
+#include "base/mutex.hpp"
 #include "base/pinned.hpp"
 #include "base/result.hpp"
 #include "base/timers.hpp"
-#include "base/mutex.hpp"
 #include "wire/numbers.hpp"
 
 namespace weft::verbs {

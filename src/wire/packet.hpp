@@ -5,8 +5,8 @@
 #include <span>
 
 #include "base/result.hpp"
-#include "wire/run.hpp"
 #include "wire/field.hpp"
+#include "wire/run.hpp"
 
 namespace weft::wire {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/reserve.hpp"
-#include "inspect/modules.hpp"
+#include "debug/modules.hpp"
 
 namespace weft {
 namespace {
@@ -37,10 +37,10 @@ TEST(Reserve, KnowsWhatIsNotItsOwn) {
 
 TEST(Modules, NameAnExportedFunctionFromAnyAddressInIt) {
   const auto inside = [](auto* function) { return reinterpret_cast<std::uintptr_t>(function) + 1; };
-  EXPECT_EQ(inspect::function_at(inside(&std::terminate)), "std::terminate()");
-  EXPECT_EQ(inspect::function_at(inside(&std::abort)), "abort");
-  EXPECT_EQ(inspect::function_at(1), "");
-  EXPECT_STREQ(inspect::module_at(inside(&inspect::module_at)).name, "");
+  EXPECT_EQ(debug::function_at(inside(&std::terminate)), "std::terminate()");
+  EXPECT_EQ(debug::function_at(inside(&std::abort)), "abort");
+  EXPECT_EQ(debug::function_at(1), "");
+  EXPECT_STREQ(debug::module_at(inside(&debug::module_at)).name, "");
 }
 
 }  // namespace

@@ -4,8 +4,8 @@
 #include <future>
 #include <thread>
 
-#include "engine/poller_watch.hpp"
 #include "base/mutex.hpp"
+#include "engine/poller_watch.hpp"
 
 namespace weft::test {
 namespace {

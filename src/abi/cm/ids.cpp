@@ -103,7 +103,8 @@ Status refresh(IdHandle& id) {
   if (id.id->stage() < cm::Id::Stage::address_resolved) return {};
   id.id->remote().store(addresses.dst_storage);
   addresses.addr.ibaddr.dgid = id.path.dgid;
-  if (id.id->stage() < cm::Id::Stage::route_resolved || !id.id->manager().device().port.dialect.has_packets)
+  if (id.id->stage() < cm::Id::Stage::route_resolved ||
+      !id.id->manager().device().port.dialect.has_packets)
     return {};
   face.route.path_rec = &id.path;
   face.route.num_paths = 1;

@@ -85,7 +85,8 @@ std::string rate_of(const ibv_port_attr& port) {
 }
 
 void add_gids(const Folder& port, const Facts& facts) {
-  const bool roce = facts.port.link_layer == IBV_LINK_LAYER_ETHERNET && facts.node_type == IBV_NODE_CA;
+  const bool roce =
+      facts.port.link_layer == IBV_LINK_LAYER_ETHERNET && facts.node_type == IBV_NODE_CA;
   for (std::size_t index = 0; index < facts.gids.size(); ++index) {
     const GidFacts& entry = facts.gids[index];
     const bool used = entry.gid.global.subnet_prefix != 0 || entry.gid.global.interface_id != 0;

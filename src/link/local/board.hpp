@@ -1,4 +1,5 @@
-// Where senders flag the channels that an engine is not reading, so that a poll need not look at them.
+// Where senders flag the channels that an engine is not reading, so that a poll need not look at
+// them.
 //
 // A process has one board, which it shares with peers of its own user only, since whoever has it
 // can delay the others. The rest ring, and the progress thread flags their channels for them.

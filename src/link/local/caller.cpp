@@ -85,7 +85,8 @@ void Caller::open(const Message& message, std::span<const Descriptor> parts) {
   try {
     if (pages) {
       const auto place = channels_.try_emplace(message.ends, Opened{link, nullptr}).first;
-      place->second.inbox = link->open(std::make_unique<Inbox>(link->host(), message.ends, socket_, std::move(*pages)));
+      place->second.inbox = link->open(
+          std::make_unique<Inbox>(link->host(), message.ends, socket_, std::move(*pages)));
       if (place->second.inbox != nullptr) return;
     }
   } catch (const std::bad_alloc&) {

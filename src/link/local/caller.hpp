@@ -1,4 +1,5 @@
-// The answering end of a line. It needs the control lock, and takes an engine's to change a channel.
+// The answering end of a line. It needs the control lock, and takes an engine's to change a
+// channel.
 #pragma once
 
 #include <map>

@@ -7,11 +7,11 @@
 #include <csignal>
 
 #include "base/no_cancel.hpp"
+#include "base/random.hpp"
 #include "base/text.hpp"
 #include "base/threads.hpp"
 #include "base/unix_socket.hpp"
 #include "link/local/channel.hpp"
-#include "base/random.hpp"
 
 namespace weft::link::local {
 namespace {
@@ -43,9 +43,11 @@ Result<std::unique_ptr<Grantor>> Grantor::grant(Line& line, Ends ends, Sharing& 
   WEFT_TRY(page, Mapping::of_shared(memfd, sizeof(DirectPage)));
   WEFT_TRY(canary, Mapping::page_at_random_address(Random().next64()));
   const Message message{.kind = Message::grant,
-.ends = ends, .pid = getpid(), .word = reinterpret_cast<std::uintptr_t>(canary.data())};
-  auto grantor =
-      std::make_unique<Grantor>(line, ends, sharing, holder.pid, std::move(page), std::move(canary));
+                        .ends = ends,
+                        .pid = getpid(),
+                        .word = reinterpret_cast<std::uintptr_t>(canary.data())};
+  auto grantor = std::make_unique<Grantor>(line, ends, sharing, holder.pid, std::move(page),
+                                           std::move(canary));
 
   WEFT_CHECK(line.post(message, std::array{memfd.number()}));
   return grantor;
@@ -53,7 +55,8 @@ Result<std::unique_ptr<Grantor>> Grantor::grant(Line& line, Ends ends, Sharing& 
 
 Grantor::Grantor(Line& line, Ends ends, Sharing& sharing, pid_t holder, Mapping page,
                  Mapping canary)
-    : line_(line), ends_(ends),
+    : line_(line),
+      ends_(ends),
       sharing_(sharing),
       holder_(holder),
       mapping_(std::move(page)),
@@ -95,8 +98,7 @@ void Grantor::publish_shares_under(const transport::Lease& lease) {
     published.length = pages->length();
     published.seal.store(seal);
     const Message message{.kind = Message::share, .ends = ends_, .number = place, .word = serial};
-    if (!line_.post(message,
-                           std::array{pages->memfd().number()})) {
+    if (!line_.post(message, std::array{pages->memfd().number()})) {
       published.seal.store(0);
     }
   }
@@ -165,7 +167,8 @@ std::optional<std::size_t> Grantor::clear_gate() {
   const auto thread = static_cast<pid_t>(occupant);
   const Instant give_up = Clock::now() + longest_copy;
   while (page_.gate.occupant.load() == occupant && occupant != given_up_on_ &&
-         activity_of(holder_, thread) == Activity::running && !unix_socket::is_hung_up(line_.socket())) {
+         activity_of(holder_, thread) == Activity::running &&
+         !unix_socket::is_hung_up(line_.socket())) {
     if (Clock::now() >= give_up) given_up_on_ = occupant;
     sched_yield();
   }

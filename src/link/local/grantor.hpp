@@ -8,15 +8,16 @@
 #include "base/random.hpp"
 #include "link/local/direct_page.hpp"
 #include "link/local/frame.hpp"
-#include "link/local/sharing.hpp"
 #include "link/local/line.hpp"
+#include "link/local/sharing.hpp"
 
 namespace weft::link::local {
 
 class Grantor : Pinned {
  public:
-  /// Sends the grant for the channel between `ends`. Fails unless its other end is a process of this user that we
-  /// can watch, since revocation depends on that. The line must outlive the grantor.
+  /// Sends the grant for the channel between `ends`. Fails unless its other end is a process of
+  /// this user that we can watch, since revocation depends on that. The line must outlive the
+  /// grantor.
   static Result<std::unique_ptr<Grantor>> grant(Line& line, Ends ends, Sharing& sharing);
   Grantor(Line& line, Ends ends, Sharing& sharing, pid_t holder, Mapping page, Mapping canary);
   ~Grantor();

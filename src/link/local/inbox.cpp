@@ -1,8 +1,8 @@
 #include "link/local/inbox.hpp"
 
 #include "base/unix_socket.hpp"
-#include "inspect/explain.hpp"
 #include "fabric/names.hpp"
+#include "inspect/explain.hpp"
 
 namespace weft::link::local {
 namespace {
@@ -79,8 +79,7 @@ std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
 // A reader that keeps up with a stream acknowledges nearly every message, and handling each ACK
 // would cost the sender more than its posts do. Captures and faults must see them all.
 bool Inbox::can_skip(std::span<const std::byte> response) {
-  if (host_.instruments.see_packets() ||
-      !ack_is_outdone(response, responses_.peek())) {
+  if (host_.instruments.see_packets || !ack_is_outdone(response, responses_.peek())) {
     return false;
   }
   host_.counters.count_received(0, 1);
@@ -89,7 +88,8 @@ bool Inbox::can_skip(std::span<const std::byte> response) {
 
 void Inbox::announce_room() {
   channel_->wants_room.store(0, std::memory_order_relaxed);
-  (void)unix_socket::send(socket_, unix_socket::bytes_of(Message{.kind = Message::room, .ends = ends_}));
+  (void)unix_socket::send(socket_,
+                          unix_socket::bytes_of(Message{.kind = Message::room, .ends = ends_}));
 }
 
 void Inbox::drain(Taker taker) {

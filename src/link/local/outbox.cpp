@@ -39,7 +39,8 @@ void claim_line_ahead(const std::byte* frame_end) {
 
 }  // namespace
 
-Result<std::unique_ptr<Outbox>> Outbox::open(std::shared_ptr<Line> line, Ends ends, List<Outbox>& watched) {
+Result<std::unique_ptr<Outbox>> Outbox::open(std::shared_ptr<Line> line, Ends ends,
+                                             List<Outbox>& watched) {
   WEFT_TRY(parts, make_sealed_parts("weft-channel", sizeof(Channel)));
   WEFT_TRY(mapping, Mapping::of_shared_parts(parts, sizeof(Channel)));
   std::vector<int> numbers(parts.size());
@@ -151,7 +152,8 @@ void Outbox::announce_request(const Run& run) {
 
 void Outbox::alert(bool urgent) {
   const std::uint32_t flag = channel_.flag.load(std::memory_order_relaxed);
-  if (Board* const board = line_->board(); board != nullptr && flag != 0 && attention() == Attention::cold) {
+  if (Board* const board = line_->board();
+      board != nullptr && flag != 0 && attention() == Attention::cold) {
     const Attention reader = board->flag(flag - 1).attention;
     if (reader == Attention::serving || (reader == Attention::polling && !urgent)) return;
   }

@@ -12,7 +12,8 @@ namespace weft::link::local {
 class Outbox : public ListNode {
  public:
   /// Frames can be written at once; the receiver finds them when it has opened the channel.
-  static Result<std::unique_ptr<Outbox>> open(std::shared_ptr<Line> line, Ends ends, List<Outbox>& watched);
+  static Result<std::unique_ptr<Outbox>> open(std::shared_ptr<Line> line, Ends ends,
+                                              List<Outbox>& watched);
   Outbox(std::shared_ptr<Line> line, Ends ends, Mapping mapping, List<Outbox>& watched);
   ~Outbox();
 
@@ -53,7 +54,8 @@ class Outbox : public ListNode {
   transport::Sent send_reference(const wire::Run& run, const Segment& payload);
   void announce_request(const wire::Run& run);
   Attention attention() const { return channel_.attention.load(std::memory_order_relaxed); }
-  /// For a channel that is cold, or a receiver that is asleep, or with `urgent` one that only polls.
+  /// For a channel that is cold, or a receiver that is asleep, or with `urgent` one that only
+  /// polls.
   [[gnu::noinline]] void alert(bool urgent);
   void ring();
 

@@ -1,4 +1,5 @@
-// Which of an engine's inboxes a poll reads, so that its cost follows the traffic and not the peers.
+// Which of an engine's inboxes a poll reads, so that its cost follows the traffic and not the
+// peers.
 #pragma once
 
 #include <memory>

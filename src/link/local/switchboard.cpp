@@ -195,7 +195,8 @@ void Switchboard::hear_line(wire::Slot slot, std::uint32_t events) {
   if (!line) return;
   if ((events & EPOLLOUT) != 0) line->flush();
   Message message;
-  const auto received = unix_socket::receive(line->socket(), unix_socket::writable_bytes_of(message));
+  const auto received =
+      unix_socket::receive(line->socket(), unix_socket::writable_bytes_of(message));
   if (!received && (received.error().value == EAGAIN || received.error().value == EMFILE)) return;
   if (!received || received->size == 0) {
     dead_lines_.emplace_back(slot, line);
@@ -228,8 +229,9 @@ void Switchboard::on_unused(wire::Slot slot) {
   if (review_is_near_.exchange(true)) return;
   try {
     host_.reactor.defer([this] {
- wait_for_readers_ = {};
- review_.start(1ms); });
+      wait_for_readers_ = {};
+      review_.start(1ms);
+    });
   } catch (const std::bad_alloc&) {
     review_is_near_ = false;
   }
@@ -258,7 +260,8 @@ void Switchboard::retire_unused() {
   // The next line must not overtake this one, nor fill a stopped peer's backlog.
   wait_for_readers_ =
       retirement.awaits_reader ? std::clamp<Duration>(2 * wait_for_readers_, 1ms, 5s) : Duration{};
-  if (retirement.awaits_reader) retirement.again = std::min(retirement.again, now + wait_for_readers_);
+  if (retirement.awaits_reader)
+    retirement.again = std::min(retirement.again, now + wait_for_readers_);
   if (retirement.again != Instant::max()) review_.start(retirement.again - now);
 }
 

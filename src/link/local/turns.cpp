@@ -18,7 +18,8 @@ void Turns::wait(bool responses, Task& retry, Outbox* outbox) {
 }
 
 void Turns::serve(const std::unique_ptr<Outbox>& outbox) {
-  for (requester_waits_ = false; !requesters_.empty() && !requester_waits_;) requesters_.run_first();
+  for (requester_waits_ = false; !requesters_.empty() && !requester_waits_;)
+    requesters_.run_first();
   for (responder_waits_ = false; !responders_.empty() && !responder_waits_;) {
     turn_start_ = frames_position(outbox.get());
     responders_.run_first();

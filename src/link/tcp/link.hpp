@@ -3,10 +3,10 @@
 
 #include <unordered_set>
 
+#include "link/host.hpp"
 #include "link/tcp/bursts.hpp"
 #include "link/tcp/farewells.hpp"
 #include "transport/iwarp/endpoint.hpp"
-#include "link/host.hpp"
 
 namespace weft::link::tcp {
 
@@ -25,7 +25,6 @@ class Link : Pinned {
   /// Takes a socket that is past its MPA frames.
   Result<std::unique_ptr<transport::iwarp::Stream>> adopt(Descriptor socket);
   transport::iwarp::Workspace& workspace() { return *workspace_; }
-
 
   /// Gives the number of connections on which something happened, or `long_look`.
   std::size_t take_in(Taker taker) { return connections_.empty() ? 0 : take_in_now(taker); }

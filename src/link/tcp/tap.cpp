@@ -1,7 +1,6 @@
 #include "link/tcp/tap.hpp"
 
 #include "base/no_cancel.hpp"
-#include "inspect/faults.hpp"
 
 namespace weft::link::tcp {
 
@@ -34,17 +33,17 @@ void Tap::serve(User& user) {
 Result<std::size_t> Tap::read(std::span<const iovec> pieces) {
   const Result<std::size_t> count = stream_->read(pieces);
   if (transcript_) [[unlikely]] {
-    if (count && *count != 0) transcript_->add_bytes(Transcript::Way::in, pieces, *count);
+    if (count && *count != 0) transcript_->add_bytes(Transcript::Way::in, pieces, *count, true);
     if (!count) transcript_->add_end(Transcript::Way::in, count.error() != end_of_stream);
   }
   return count;
 }
 
 Result<std::size_t> Tap::write(std::span<const iovec> pieces) {
-  if (host_.instruments.faults != nullptr && !delay_served_) [[unlikely]] {
+  if (host_.instruments.delay_for_write && !delay_served_) [[unlikely]] {
     if (delay_.running()) return std::size_t{0};
-    if (const FaultSpec* const fault = host_.instruments.faults->strike_packet(qp_)) {
-      delay_.start(fault->span);
+    if (const std::optional<Duration> delay = host_.instruments.delay_for_write(qp_)) {
+      delay_.start(*delay);
       return std::size_t{0};
     }
   }

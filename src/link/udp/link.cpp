@@ -9,7 +9,8 @@ using transport::Sent;
 
 class Link::Path final : public transport::Path {
  public:
-  Path(Link& link, const Destination& to) : transport::Path({.lossy = true}), link_(link), to_(to) {}
+  Path(Link& link, const Destination& to)
+      : transport::Path({.lossy = true}), link_(link), to_(to) {}
 
   Sent send(const wire::Run& run, const Segments& payload, Task& retry) override {
     return link_.send(to_, run, payload, retry);

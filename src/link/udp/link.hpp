@@ -46,7 +46,9 @@ class Link final : Pinned {
   void set_hot(bool hot);
   void adjust();
 
-  bool has_arrivals() const { return parcels_taken_ < parcels_.size() || (receiver_ && !receiver_->empty()); }
+  bool has_arrivals() const {
+    return parcels_taken_ < parcels_.size() || (receiver_ && !receiver_->empty());
+  }
   Receiver::Arrival next_arrival();
   bool fetch_arrivals(bool patiently);
   /// Null unless the packet is another engine's.

@@ -50,7 +50,8 @@ std::size_t Link::take_in_now(std::size_t budget, Taker taker) {
     return count;
   }
   set_hot(true);
-  for (std::size_t spent = 0; spent < budget * partial_packets_per_unit && has_arrivals(); ++count) {
+  for (std::size_t spent = 0; spent < budget * partial_packets_per_unit && has_arrivals();
+       ++count) {
     const std::optional<wire::Run> run = on_arrival(next_arrival());
     const bool request = run && !wire::is_response(run->operation);
     if (by_thread && request && run->operation != wire::Operation::send) host_.neglected = true;

@@ -43,7 +43,8 @@ void Mailbox::resend() {
   std::bitset<fabric::lane_count> full;
   std::erase_if(waiting_, [&](const Letter& letter) {
     if (!full[letter.lane]) {
-      const Status sent = unix_socket::send_to(socket_, fabric::lane_name(letter.lane), letter.bytes);
+      const Status sent =
+          unix_socket::send_to(socket_, fabric::lane_name(letter.lane), letter.bytes);
       full[letter.lane] = !sent && sent.error().value == EAGAIN;
     }
     return !full[letter.lane] || letter.expiry < now;

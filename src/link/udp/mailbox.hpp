@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "link/host.hpp"
 #include "fabric/lanes.hpp"
+#include "link/host.hpp"
 
 namespace weft::link::udp {
 

@@ -23,9 +23,10 @@ Port::Port(Host& host, wire::Slot slot, const fabric::Prober& prober, Descriptor
 Result<void, Port::Obstacle> Port::open(Link& reader) {
   if (shared_) return {};
   if (!mailbox_) {
-    return fail(Obstacle{text("{} processes on this host had the device open before this one, "
-                              "and no more can share UDP port 4791",
-                              fabric::lane_count - 1)});
+    return fail(
+        Obstacle{text("{} processes on this host had the device open before this one, "
+                      "and no more can share UDP port 4791",
+                      fabric::lane_count - 1)});
   }
   // Finding out who is in the way is slow, and a program may ask thousands of times.
   if (obstacle_ && Clock::now() < next_attempt_) return fail(*obstacle_);
@@ -106,7 +107,8 @@ void Port::read_all(const Descriptor& socket) {
   for (int count = 0; count < batch && receiver_->read(socket); ++count) {
     while (!receiver_->empty()) {
       const Receiver::Arrival arrival = receiver_->next();
-      if (wire::parse_packet(arrival.packet) && checker_.accepts(arrival.envelope, arrival.packet)) {
+      if (wire::parse_packet(arrival.packet) &&
+          checker_.accepts(arrival.envelope, arrival.packet)) {
         on_checked(route_of(arrival.envelope), arrival.packet);
       } else {
         ++host_.counters.malformed;
@@ -143,9 +145,11 @@ bool Port::pass_on(const wire::Packet& packet, const wire::Route& route,
         {addresses->destination, static_cast<std::uint16_t>(message->service_id)});
     return listener && forward(fabric::lane_of(*listener));
   }
-  if (message->receiver_id != 0) return forward(fabric::lane_of(wire::slot_of_id(message->receiver_id)));
+  if (message->receiver_id != 0)
+    return forward(fabric::lane_of(wire::slot_of_id(message->receiver_id)));
   // A requester that gives up before it has an answer does not know whom it was asking.
-  for (std::uint32_t lane = 1; message->kind == wire::CmKind::reject && lane < fabric::lane_count; ++lane)
+  for (std::uint32_t lane = 1; message->kind == wire::CmKind::reject && lane < fabric::lane_count;
+       ++lane)
     forward(lane);
   return false;
 }

@@ -62,7 +62,8 @@ void Receiver::open_next_datagram() {
 }
 
 Receiver::Arrival Receiver::next() {
-  const Arrival arrival{cursor_.envelope, cursor_.rest.first(std::min(cursor_.segment_size, cursor_.rest.size()))};
+  const Arrival arrival{cursor_.envelope,
+                        cursor_.rest.first(std::min(cursor_.segment_size, cursor_.rest.size()))};
   cursor_.rest = cursor_.rest.subspan(arrival.packet.size());
   ++cursor_.envelope.identification;
   open_next_datagram();

@@ -65,7 +65,8 @@ Result<SharedPort> take_share(Descriptor keeper, std::uint32_t lane) {
   if (lanes.size() != fabric::lane_count || fstat(lanes[lane].number(), &status) != 0 ||
       status.st_uid != geteuid())
     return fail(EPERM);
-  return SharedPort{std::move(keeper), std::move(lanes[lane]), std::move(lanes[fabric::common_lane])};
+  return SharedPort{std::move(keeper), std::move(lanes[lane]),
+                    std::move(lanes[fabric::common_lane])};
 }
 
 }  // namespace

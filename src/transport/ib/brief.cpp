@@ -11,8 +11,8 @@ namespace weft::transport::ib {
 bool Requester::send_brief() {
   using wire::Run;
   verbs::SendRequest& request = queue_[next_];
-  const bool alone_in_line = next_ == numbered_ && next_ + 1 == queue_.end() &&
-                             rnr_streak_ == 0 && !retry_.linked() &&
+  const bool alone_in_line = next_ == numbered_ && next_ + 1 == queue_.end() && rnr_streak_ == 0 &&
+                             !retry_.linked() &&
                              unassigned_ - unacknowledged_ < most_packets_before_a_request;
   if (!alone_in_line || peer_.service != wire::Service::rc || congestion_ ||
       (request.opcode != IBV_WR_SEND && request.opcode != IBV_WR_SEND_WITH_IMM) ||
@@ -23,9 +23,9 @@ bool Requester::send_brief() {
                              (request.has(IBV_SEND_SOLICITED) ? Run::solicited : 0) |
                              (request.opcode == IBV_WR_SEND_WITH_IMM ? Run::with_immediate : 0);
   const std::byte* const payload = qp_.plain_payload(request);
-  if (payload == nullptr || !peer_.send_brief(peer_.brief(wire::Operation::send, flags,
-                                                                sending_, request.immediate),
-                                                    {payload, request.length})) [[unlikely]] {
+  if (payload == nullptr ||
+      !peer_.send_brief(peer_.brief(wire::Operation::send, flags, sending_, request.immediate),
+                        {payload, request.length})) [[unlikely]] {
     return false;
   }
   request.first_psn = sending_;
@@ -71,8 +71,8 @@ bool Responder::acknowledge_briefly() {
   if (!answers_.empty() || !acknowledgement_ || !acknowledgement_->syndrome.is_ack() || fatal_ ||
       peer_.service != wire::Service::rc ||
       !peer_.send_brief(peer_.brief(wire::Operation::acknowledge, Run::first | Run::last,
-                                          acknowledgement_->psn, msn_),
-                              {})) [[unlikely]] {
+                                    acknowledgement_->psn, msn_),
+                        {})) [[unlikely]] {
     return false;
   }
   qp_.engine().counters.count_sent(0, 1);

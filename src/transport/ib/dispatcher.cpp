@@ -27,7 +27,8 @@ Result<std::unique_ptr<verbs::Transport>> Dispatcher::make_endpoint(verbs::Queue
 }
 
 void reroute(verbs::QueuePair& qp) {
-  if (qp.type() != IBV_QPT_UD && qp.accepts_packets()) static_cast<Connection*>(qp.transport())->reroute();
+  if (qp.type() != IBV_QPT_UD && qp.accepts_packets())
+    static_cast<Connection*>(qp.transport())->reroute();
 }
 
 Drop Dispatcher::receive(const wire::Run& run, Payload payload, const wire::Route* route) {
@@ -48,7 +49,8 @@ Drop Dispatcher::receive_any(const wire::Run& run, Payload payload, const wire::
   if (qp != nullptr) [[likely]] {
     return deliver(*qp, run, payload, route);
   }
-  if (run.service == wire::Service::ud && run.dest_qp == wire::multicast_qpn && engine_.index() == 0) {
+  if (run.service == wire::Service::ud && run.dest_qp == wire::multicast_qpn &&
+      engine_.index() == 0) {
     receive_multicast(run, payload, *route);
     return Drop::none;
   }
@@ -56,7 +58,8 @@ Drop Dispatcher::receive_any(const wire::Run& run, Payload payload, const wire::
   return Drop::no_such_qp;
 }
 
-void Dispatcher::receive_multicast(const wire::Run& run, Payload payload, const wire::Route& route) {
+void Dispatcher::receive_multicast(const wire::Run& run, Payload payload,
+                                   const wire::Route& route) {
   const auto group = device_.groups.find(route.destination);
   if (group == device_.groups.end()) return;
   const bool ours = device_.port.index_of(route.source).has_value();

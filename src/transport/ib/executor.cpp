@@ -178,13 +178,15 @@ Result<const Grant*, Refusal> Executor::check_target(const wire::Reth& target,
 }
 
 void Executor::offer_lease(const Grant& grant) {
-  if (peer_.direct() == nullptr || peer_.service != wire::Service::rc || !peers_can_reach(grant.backing)) return;
+  if (peer_.direct() == nullptr || peer_.service != wire::Service::rc ||
+      !peers_can_reach(grant.backing))
+    return;
   const ibv_qp_attr& attributes = qp_.attributes();
   const std::uint32_t rights =
       IBV_ACCESS_REMOTE_WRITE | (attributes.max_dest_rd_atomic != 0 ? IBV_ACCESS_REMOTE_READ : 0);
   peer_.direct()->offer({qp_.number(), peer_.qp, grant.key,
-                     rights & grant.rights & attributes.qp_access_flags, grant.start, grant.length,
-                     grant.memory});
+                         rights & grant.rights & attributes.qp_access_flags, grant.start,
+                         grant.length, grant.memory});
 }
 
 Result<void, Refusal> Executor::check_depth(std::uint32_t outstanding) {

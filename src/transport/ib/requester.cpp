@@ -49,7 +49,8 @@ void Requester::stop() {
   timer_.cancel();
   retry_.unlink();
   if (congestion_) congestion_->stop();
-  if (sent_ != unacknowledged_ && peer_.direct() != nullptr) peer_.direct()->withdraw(peer_.qp, unacknowledged_, sent_);
+  if (sent_ != unacknowledged_ && peer_.direct() != nullptr)
+    peer_.direct()->withdraw(peer_.qp, unacknowledged_, sent_);
 }
 
 bool Requester::may_finish() {

@@ -104,9 +104,9 @@ void Placer::finish_atomic_request() {
                            verbs::atomic_size, qp_.protection(),         qp_.number()};
   const verbs::Grant* const grant = check_access(want, "atomic");
   if (grant == nullptr) return;
-  const std::optional<std::uint64_t> original =
-      verbs::update_word(verbs::KeyTable::segment_of(*grant, want.address, verbs::atomic_size), qp_.device().locks,
- [&](std::uint64_t value) { return request.apply(value); });
+  const std::optional<std::uint64_t> original = verbs::update_word(
+      verbs::KeyTable::segment_of(*grant, want.address, verbs::atomic_size), qp_.device().locks,
+      [&](std::uint64_t value) { return request.apply(value); });
   if (!original) {
     refuse(refused_access(keys_, want, "atomic"));
     return;

@@ -1,0 +1,34 @@
+// Finds the processes that have the device open, in this network namespace, and asks them things.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "base/descriptor.hpp"
+#include "base/formats/record.hpp"
+#include "subcommand.hpp"
+
+namespace weft::cli {
+
+struct Contact {
+  pid_t pid;
+  Descriptor socket;
+};
+
+struct Answer {
+  pid_t pid;
+  std::vector<Record> records;  // none if it is stopped, or too busy
+
+  bool responded() const { return !records.empty(); }
+  const Record& summary() const { return records.front(); }
+};
+
+/// This user's, or for root everyone's, by PID. An operand picks one process, or its descendants
+/// if it does not use RDMA itself, and --fabric picks a fabric.
+Result<std::vector<Contact>, std::string> find_processes(const Invocation& invocation);
+
+/// Asks all at once. A process that ends meanwhile is left out.
+std::vector<Answer> ask(const std::vector<Contact>& contacts, const Record& request);
+
+}  // namespace weft::cli

@@ -1,0 +1,88 @@
+// Where the calls meet the debug room, which defines all of these. Most do nothing in an ordinary
+// run.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "base/formats/calls.hpp"
+#include "base/pinned.hpp"
+#include "base/result.hpp"
+
+struct ibv_recv_wr;
+
+namespace weft::verbs {
+class CompletionQueue;
+class Context;
+class Object;
+class QueuePair;
+class Region;
+struct Completion;
+}  // namespace weft::verbs
+
+namespace weft::abi {
+struct HandleBase;
+struct Session;
+}  // namespace weft::abi
+
+namespace weft::debug {
+
+using abi::HandleBase;
+using abi::Session;
+
+class Attachment;
+class Debugger;
+
+/// Null in an ordinary run. Once set, under the lock, it stays for the life of the process.
+extern constinit std::atomic<Debugger*> debugger;
+inline bool watching() { return debugger.load(std::memory_order_relaxed) != nullptr; }
+
+/// Names the call that this thread is in.
+class CallScope : Pinned {
+ public:
+  explicit CallScope(Call call);
+  ~CallScope();
+
+  /// Null on the progress thread.
+  static const Call* current();
+  /// Fails if a fault says that the call does. Takes the lock.
+  Status admit() const;
+
+ private:
+  Call call_;
+  const CallScope* outer_;
+};
+
+// The rest need the lock.
+
+Status on_session_opened(Session& session);
+void on_session_closing();
+/// For a forked child, which counts and checks for itself.
+void start_afresh();
+void on_exit();
+
+bool checking();
+bool device_removed();
+void on_created(const void* face, HandleBase& handle);
+void on_destroyed(const void* face, std::unique_ptr<HandleBase> handle);
+void on_deregistering(const verbs::Region& region);
+void on_closing(const verbs::Context& context);
+// These three say whether they made a finding, which then stands in for the usual explanation.
+bool on_bad_handle(const void* face, const char* kind);
+bool on_still_in_use(const void* face);
+bool on_blocked(const void* face);
+
+/// Enforces the locked-memory limit on a range that would take the place of `replaced`.
+Status admit_pinning(const void* start, std::uint64_t length, const verbs::Region* replaced);
+
+void on_created_qp(verbs::QueuePair& qp);
+void on_reset(verbs::QueuePair& qp);
+
+// The data path calls these only while watching().
+
+/// The requests from `first` on are queued, and no transport has seen them.
+void on_sends_queued(verbs::QueuePair& qp, std::uint32_t first, int refusal);
+void on_receive_queued(verbs::Object& owner, const ibv_recv_wr& request);
+void on_polled(verbs::CompletionQueue& cq, verbs::Completion& completion);
+
+}  // namespace weft::debug

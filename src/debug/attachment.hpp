@@ -1,0 +1,28 @@
+// What the debugger has plugged into one opening of the device.
+#pragma once
+
+#include "debug/control.hpp"
+#include "debug/recorder.hpp"
+#include "debug/saboteur.hpp"
+
+namespace weft::debug {
+
+/// Packets that come in pass the recorder and then the saboteur, where those exist.
+class Attachment : Pinned {
+ public:
+  explicit Attachment(Session& session) : adapter_(*session.adapter), control_(session) {}
+
+  /// Does nothing unless the settings ask for one.
+  Status start_capture();
+  /// Call it once.
+  void use_faults(Faults& faults);
+
+ private:
+  adapter::Adapter& adapter_;
+  Control control_;
+  std::optional<Capture> capture_;
+  std::optional<Recorder> recorder_;
+  std::optional<Saboteur> saboteur_;
+};
+
+}  // namespace weft::debug

@@ -1,0 +1,44 @@
+// A process's checks and faults. They outlast any one opening of the device.
+#pragma once
+
+#include "debug/completions.hpp"
+#include "debug/events.hpp"
+#include "debug/faults.hpp"
+#include "debug/sends.hpp"
+
+namespace weft::debug {
+
+struct Checks : Pinned {
+  Checks(Stacks& stacks, const Journal& journal) : ledger(stacks, journal) {}
+
+  Ledger ledger;
+  ReceiveChecks receives{ledger};
+  SendChecks sends{ledger, receives};
+  CompletionChecks completions{ledger, receives};
+};
+
+/// Needs the lock.
+class Debugger : Pinned {
+ public:
+  Debugger(const Settings& settings, const Debugger* inherited);
+
+  Status admit(Call call);
+  Status admit_pinning(const void* start, std::uint64_t length, const verbs::Region* replaced);
+
+  Journal journal;
+  Stacks stacks;
+  Faults faults;
+  Events events{faults};
+  std::optional<Checks> checks;
+
+ private:
+  Trace trace_of(Call call);
+
+  /// The parent's, after a fork. Like its session, it is never destroyed.
+  [[maybe_unused]] const Debugger* inherited_;
+};
+
+/// The process's debugger, which is made if there is none yet.
+Debugger& start_debugger(const Settings& settings);
+
+}  // namespace weft::debug

@@ -1,0 +1,29 @@
+// Where a process's findings go: to the `weft` that supervises the run, or else to stderr.
+#pragma once
+
+#include "base/formats/finding.hpp"
+#include "base/settings.hpp"
+
+namespace weft::debug {
+
+/// Holds no descriptor, which the program might close. Needs the adapter's lock.
+class Journal {
+ public:
+  explicit Journal(const Settings& settings);
+
+  /// Processes count from 1, in the order of their first call. Without a supervisor each is 1.
+  std::uint64_t process_number() const { return process_number_; }
+  bool takes_census() const { return takes_census_; }
+
+  /// False if no supervisor will see it.
+  bool write(Record record) const;
+  void publish(Finding finding) const;
+
+ private:
+  std::string path_;
+  std::uint64_t process_number_ = 1;
+  bool takes_census_ = false;
+  Suppressions suppressions_;
+};
+
+}  // namespace weft::debug
