@@ -28,7 +28,7 @@ Duration patience_for(const Awaited& awaited) {
   return outstanding ? qp->transport()->patience() : Duration{};
 }
 
-/// `only` is the one engine that matters, or null.
+/// `only` is the one engine whose requests matter, or null. Their responders may be on any other.
 template <class Concerns>
 void settle(Lock& held, verbs::EngineCore* only, Concerns concerns) {
   std::vector<Awaited> all;
@@ -44,7 +44,7 @@ void settle(Lock& held, verbs::EngineCore* only, Concerns concerns) {
     engine.for_each_sender(note);
   });
   for (const Instant start = Clock::now(); library.session == session;) {
-    session->adapter->catch_up(only);
+    session->adapter->catch_up(nullptr);
     const Duration waited = Clock::now() - start;
     std::erase_if(all, [&](const Awaited& each) { return patience_for(each) <= waited; });
     if (all.empty()) return;

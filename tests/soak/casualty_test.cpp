@@ -22,8 +22,12 @@ class Crew {
   explicit Crew(unsigned seed) : dice_(seed) {
     recruit(0);
     recruit(1);
+    recruit(2);
+    // Two links at once, since each has an engine with descriptors of its own.
     connect(0, 1);
+    connect(0, 2);
     members_[1].reset();
+    members_[2].reset();
     hang_up(0);
     kept_for_good_ = member(0)([](Links&) { return descriptors_at_rest(); }) - inherited_[0];
     recruit(1);

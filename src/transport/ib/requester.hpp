@@ -91,6 +91,7 @@ class Requester : Pinned {
   bool progressed_ = false;         // since the timer started
   bool recovering_ = false;         // a loss has been acted on, and its echoes are to be ignored
   bool waiting_for_receiver_ = false;
+  bool cut_short_ = false;  // the link left out the packet that asks for an ACK
   std::uint8_t retries_ = 0;
   std::uint64_t rnr_streak_ = 0;  // NAKs for want of a receive, since the last progress
   Duration rnr_waited_{};

@@ -150,7 +150,8 @@ Requester::Step Requester::send_data(const SendRequest& request) {
     return fail_in_turn(IBV_WC_LOC_PROT_ERR, qp_.device().keys.describe(resolved.error()));
   }
   if (congestion_) {
-    const std::uint32_t packets = congestion_->admit_run(in_flight(), run.packets());
+    const std::uint32_t packets =
+        std::max(congestion_->admit_run(in_flight(), run.packets()), cut_short_ ? 1U : 0U);
     if (packets == 0) return Step::wait;
     run.shorten_to(std::min(run.length, packets * peer_.mtu));
     run.flags |= Run::ack_request | (in_flight() >= deep_flight ? Run::deep_in_flight : 0);
@@ -158,6 +159,7 @@ Requester::Step Requester::send_data(const SendRequest& request) {
   const Sent sent = peer_.path->send(run, payload, retry_);
   if (sent.outcome == Sent::blocked) return Step::wait;
   if (sent.outcome == Sent::fault) return fail_in_turn(IBV_WC_LOC_PROT_ERR, unmapped_page);
+  cut_short_ = sent.length != run.length;
   const std::uint32_t packets = peer_.packets_for(sent.length);
   qp_.engine().counters.count_sent(sent.length, packets);
   burst_ += sent.length;

@@ -177,8 +177,9 @@ void Placer::blame_memory() {
 bool Placer::end() {
   ++frames_;
   qp_.engine().counters.count_received(header_.length, 1);
-  // An empty frame can end a message too.
-  if (header_.last && target_ != Target::fields && !seam_.close()) blame_memory();
+  // An empty frame can end a message too. One that is refused leaves its last word unwritten.
+  if (header_.last && target_ != Target::fields && target_ != Target::none && !seam_.close())
+    blame_memory();
   if (target_ == Target::receive) send_offset_ += header_.length;
   if (target_ == Target::question) response_offset_ += header_.length;
   if (target_ == Target::region) write_offset_ += header_.length;
