@@ -1,5 +1,6 @@
 #include "adapter/adapter.hpp"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/no_cancel.hpp"
@@ -28,6 +29,10 @@ Result<std::unique_ptr<Adapter>> Adapter::open(Locks& locks, const Settings& set
   WEFT_CHECK(adapter->watcher_.start());
   WEFT_CHECK(adapter->switchboard_.listen(std::move(place->slot)));
   adapter->device_.engines.first();
+  // Each stream is a descriptor and so is each engine, and 1,000 streams must fit the usual limit.
+  if (rlimit files{};
+      !adapter->device_.port.dialect.has_packets && getrlimit(RLIMIT_NOFILE, &files) == 0)
+    adapter->device_.engines.limit_to(files.rlim_cur / 256);
   // Pages that move need every engine to stand still.
   if (settings.share_pages) adapter->device_.engines.unify();
   WEFT_CHECK(adapter->port_.start());

@@ -16,7 +16,7 @@ EngineCore& Engines::least_loaded() {
   for_each([&](EngineCore& engine) {
     if (loads[engine.leader().index()] < loads[best->index()]) best = &engine.leader();
   });
-  return loads[best->index()] == 0 || unified_ || count_ == most_engines ? *best : add();
+  return loads[best->index()] == 0 || unified_ || count_ >= most_ ? *best : add();
 }
 
 EngineCore& Engines::join(std::initializer_list<Member*> members, EngineCore* anchor) {

@@ -23,6 +23,8 @@ class Engines : Pinned {
   /// From now on there is one group, under the control lock, for features that need one view of
   /// all.
   void unify();
+  /// No further ones are made beyond `count`.
+  void limit_to(std::size_t count) { most_ = std::clamp<std::size_t>(count, 1, most_engines); }
   bool unified() const { return unified_; }
 
   /// Needs no lock, and takes none.
@@ -43,6 +45,7 @@ class Engines : Pinned {
   Locks& locks_;
   std::array<EngineCore*, most_engines> all_{};
   std::atomic<std::uint32_t> count_{0};
+  std::size_t most_ = most_engines;
   bool unified_ = false;
 };
 

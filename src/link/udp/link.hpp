@@ -35,9 +35,16 @@ class Link final : Pinned {
 
  private:
   class Path;
-  struct Parcel {
-    wire::Envelope envelope;
-    std::vector<std::byte> packet;
+  /// Packets that another engine has read. It keeps its memory, so a steady stream allocates
+  /// nothing.
+  struct Mail {
+    struct Parcel {
+      wire::Envelope envelope;
+      std::size_t offset;
+      std::size_t size;
+    };
+    std::vector<Parcel> parcels;
+    std::vector<std::byte> bytes;
   };
 
   [[gnu::noinline]] std::size_t take_in_now(std::size_t budget, Taker taker);
@@ -47,7 +54,7 @@ class Link final : Pinned {
   void adjust();
 
   bool has_arrivals() const {
-    return parcels_taken_ < parcels_.size() || (receiver_ && !receiver_->empty());
+    return parcels_taken_ < opened_.parcels.size() || (receiver_ && !receiver_->empty());
   }
   Receiver::Arrival next_arrival();
   bool fetch_arrivals(bool patiently);
@@ -68,12 +75,12 @@ class Link final : Pinned {
   wire::IcrcChecker checker_;
   std::optional<Receiver> receiver_;
   bool shares_arrivals_ = false;  // some in the receiver may have been handed over
-  std::vector<Parcel> parcels_;
+  Mail opened_;
   std::size_t parcels_taken_ = 0;
 
   std::atomic<bool> spins_{false};
   Mutex mail_mutex_;  // a leaf
-  std::vector<Parcel> mail_;
+  Mail mail_;
   std::atomic<bool> has_mail_{false};
 };
 

@@ -90,17 +90,18 @@ bool Link::fetch_arrivals(bool patiently) {
   }
   if (!has_mail_) return false;
   const Lock held(mail_mutex_);
-  parcels_.clear();
-  parcels_.swap(mail_);
+  opened_.parcels.clear();
+  opened_.bytes.clear();
+  std::swap(opened_, mail_);
   parcels_taken_ = 0;
   has_mail_ = false;
   return true;
 }
 
 Receiver::Arrival Link::next_arrival() {
-  if (parcels_taken_ == parcels_.size()) return receiver_->next();
-  const Parcel& parcel = parcels_[parcels_taken_++];
-  return {parcel.envelope, parcel.packet};
+  if (parcels_taken_ == opened_.parcels.size()) return receiver_->next();
+  const Mail::Parcel& parcel = opened_.parcels[parcels_taken_++];
+  return {parcel.envelope, std::span(opened_.bytes).subspan(parcel.offset, parcel.size)};
 }
 
 Link* Link::other_owner(std::span<const std::byte> packet) const {
@@ -112,8 +113,10 @@ Link* Link::other_owner(std::span<const std::byte> packet) const {
 void Link::hand_over(const Receiver::Arrival& arrival) try {
   {
     const Lock held(mail_mutex_);
-    if (mail_.size() == most_packets) return;
-    mail_.push_back({arrival.envelope, {arrival.packet.begin(), arrival.packet.end()}});
+    if (mail_.parcels.size() == most_packets) return;
+    const std::size_t offset = mail_.bytes.size();
+    mail_.bytes.insert(mail_.bytes.end(), arrival.packet.begin(), arrival.packet.end());
+    mail_.parcels.push_back({arrival.envelope, offset, arrival.packet.size()});
     has_mail_ = true;
   }
   summon();
