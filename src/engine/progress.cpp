@@ -102,6 +102,13 @@ Instant Progress::step(const Reactor::Ready& ready) {
     if (rung || (ready.callers >> engine.index() & 1) != 0) engine.note_call();
   });
   Instant next = attend_to_engines();
+  // Under a stream of small packets, asking the kernel after each look would cost more than the
+  // look.
+  for (const Instant until = Clock::now() + 20us; ready.count == 0 && next < until;) {
+    const Instant now = Clock::now();
+    if (now < next || now >= until) break;
+    next = attend_to_engines();
+  }
   if (ready.count != 0 || reactor_.has_errands() || Clock::now() >= reactor_.timers().due()) {
     const bool attended = attend_to_control(ready);
     if (!attended && ready.count != 0) for_each_engine([](Engine& engine) { engine.note_call(); });

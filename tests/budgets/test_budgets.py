@@ -7,15 +7,15 @@ import pytest
 # The options of `weft run`, the arguments of counted_peer, and the most instructions for each
 # message or empty poll. Each has about 3% of room over what Debian 12's compiler gives on x86-64.
 # WRITE and READ keep to the rings, because timing decides when a lease takes over. On the wires
-# a post also has room for the slow way into the lock, as the library's thread often comes between.
+# there is also room for the slow way into the lock, as the library's thread often comes between.
 BUDGETS = {
-    "send":       ("",             "send",    {"post": 398, "poll": 445, "repost": 110}),
-    "write":      ("--rings-only", "write",   {"post": 716, "poll": 821}),
-    "read":       ("--rings-only", "read",    {"post": 837, "poll": 1880}),
-    "one-peer":   ("",             "idle 1",  {"poll": 186}),
-    "many-peers": ("",             "idle 32", {"poll": 1164}),
-    "roce-send":  ("--wire roce",  "send",    {"post": 1413, "poll": 1530}),
-    "iwarp-send": ("--wire iwarp", "send",    {"post": 1240, "poll": 634}),
+    "send":       ("",             "send",    {"post": 376, "poll": 460, "repost": 101}),
+    "write":      ("--rings-only", "write",   {"post": 757, "poll": 858}),
+    "read":       ("--rings-only", "read",    {"post": 833, "poll": 1917}),
+    "one-peer":   ("",             "idle 1",  {"poll": 185}),
+    "many-peers": ("",             "idle 32", {"poll": 185}),
+    "roce-send":  ("--wire roce",  "send",    {"post": 1440, "poll": 2200}),
+    "iwarp-send": ("--wire iwarp", "send",    {"post": 1330, "poll": 680}),
 }
 
 

@@ -61,7 +61,7 @@ SCENARIO(Engines, MergeWhileThreadsMakePostPollAndDestroy) {
   let_traffic_flow();
 }
 
-SCENARIO(Engines, ShareOneRegionThatChangesItsRightsMeanwhile) {
+SCENARIO(Engines, OfThreeThreadsShareARegionThatChangesItsRightsMeanwhile) {
   constexpr unsigned thread_count = 3;
   std::vector<ibv_qp*> qps;
   for (unsigned index = 0; index < thread_count; ++index) {
