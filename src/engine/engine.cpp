@@ -60,7 +60,7 @@ void Engine::observe(Instant now) {
   signs.polls = polls_.load(std::memory_order_relaxed);
   signs.borrowed_polls = borrowed_polls_.load(std::memory_order_relaxed);
   duty_.observe(now, signs, [this, now] {
-    const std::uint32_t polls = polls_.load(std::memory_order_relaxed);
+    const std::uint32_t polls = polls_ + borrowed_polls_;
     return poller_.lacks_a_core(now, std::exchange(polls_at_last_look_, polls) != polls);
   });
   set_unattended(duty_.needs_help());

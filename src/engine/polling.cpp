@@ -33,13 +33,17 @@ void Engine::help_another() {
   if (&other.leader() != &other || !mutex.try_lock()) return;
   const Lock held(mutex, std::adopt_lock);
   if (&other.mutex() != &mutex) return;
-  if (count(other.borrowed_polls_) % polls_between_checks == 0) {
+  if (count(other.borrowed_polls_, vain_polls_between_helping) % polls_between_checks == 0) {
+    other.poller_.note_poller();
     other.for_each([](Engine& member) {
       member.local_.keep_up();
       member.local_.on_idle();
     });
   }
-  if (other.take_in(Duty::polls_that_count, link::Taker::program) != 0) note_busy();
+  const std::size_t packets = other.take_in(Duty::polls_that_count, link::Taker::program);
+  if (packets >= link::long_look) count(other.borrowed_polls_, polls_between_checks);
+  // More is likely to come, so the next empty poll helps again.
+  if (packets != 0) vain_polls = vain_polls_between_helping - 1;
 }
 
 void Engine::set_unattended(bool unattended) {

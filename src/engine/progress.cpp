@@ -101,18 +101,17 @@ Instant Progress::step(const Reactor::Ready& ready) {
     const bool rung = ready.count != 0 && !Engine::of(engine.leader()).is_left_to_program();
     if (rung || (ready.callers >> engine.index() & 1) != 0) engine.note_call();
   });
-  Instant next = attend_to_engines();
+  Instant now = Clock::now();
+  const Instant until = now + 20us;
+  Instant next = attend_to_engines(now);
   // Under a stream of small packets, asking the kernel after each look would cost more than the
   // look.
-  for (const Instant until = Clock::now() + 20us; ready.count == 0 && next < until;) {
-    const Instant now = Clock::now();
-    if (now < next || now >= until) break;
-    next = attend_to_engines();
-  }
+  while (ready.count == 0 && next < until && (now = Clock::now()) >= next && now < until)
+    next = attend_to_engines(now);
   if (ready.count != 0 || reactor_.has_errands() || Clock::now() >= reactor_.timers().due()) {
     const bool attended = attend_to_control(ready);
     if (!attended && ready.count != 0) for_each_engine([](Engine& engine) { engine.note_call(); });
-    next = attend_to_engines();
+    next = attend_to_engines(Clock::now());
     if (!attended) next = Instant::min();
   }
   Instant alarm = reactor_.has_errands() ? Instant::min() : reactor_.timers().due();
@@ -125,9 +124,9 @@ Instant Progress::step(const Reactor::Ready& ready) {
   return next;
 }
 
-Instant Progress::attend_to_engines() {
+Instant Progress::attend_to_engines(Instant now) {
   Instant next = Instant::max();
-  for_each_engine([&](Engine& engine) { next = std::min(next, engine.attend(Clock::now())); });
+  for_each_engine([&](Engine& engine) { next = std::min(next, engine.attend(now)); });
   return next;
 }
 

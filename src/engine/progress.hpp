@@ -25,7 +25,7 @@ class Progress : Pinned {
   void run();
   /// Returns when to look again.
   Instant step(const Reactor::Ready& ready);
-  Instant attend_to_engines();
+  Instant attend_to_engines(Instant now);
   /// False if the lock was not to be had.
   bool attend_to_control(const Reactor::Ready& ready);
   template <class Visitor>
