@@ -29,10 +29,12 @@ QueuePairTable::Block& QueuePairTable::assign(wire::Block number, EngineCore& en
 }
 
 QueuePairTable::Block* QueuePairTable::block_with_room(const EngineCore* engine) const {
-  const auto found = std::ranges::find_if(in_use_, [&](const std::unique_ptr<Block>& block) {
-    return block->count < wire::qps_per_block && (engine == nullptr || block->engine == engine);
-  });
-  return found != in_use_.end() ? found->get() : nullptr;
+  // The newest is the likeliest.
+  const auto found =
+      std::find_if(in_use_.rbegin(), in_use_.rend(), [&](const std::unique_ptr<Block>& block) {
+        return block->count < wire::qps_per_block && (engine == nullptr || block->engine == engine);
+      });
+  return found != in_use_.rend() ? found->get() : nullptr;
 }
 
 EngineCore* QueuePairTable::engine_for(wire::Block block) {

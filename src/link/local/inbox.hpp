@@ -9,7 +9,8 @@
 
 namespace weft::link::local {
 
-class Inbox : Pinned {
+/// Aligned, because one thread makes the inboxes of all engines.
+class alignas(128) Inbox : Pinned {
  public:
   /// The roster's notes.
   struct Standing : ListNode {

@@ -9,7 +9,7 @@
 namespace weft::link::local {
 
 /// As a node, it is on its link's list while a WRITE, READ or atomic may lie unread in it.
-class Outbox : public ListNode {
+class alignas(128) Outbox : public ListNode {
  public:
   /// Frames can be written at once; the receiver finds them when it has opened the channel.
   static Result<std::unique_ptr<Outbox>> open(std::shared_ptr<Line> line, Ends ends,

@@ -19,7 +19,9 @@ struct Retirement {
 };
 
 /// As a node, it is on its link's list while senders wait for room.
-class Peer final : public ListNode, public transport::Path, public transport::DirectPath {
+class alignas(128) Peer final : public ListNode,
+                                public transport::Path,
+                                public transport::DirectPath {
  public:
   /// What the peers of one link have in common.
   struct Surroundings {

@@ -92,6 +92,10 @@ void Roster::keep_up() {
     Inbox* const oldest = std::ranges::max(std::span(hot_).first(hot_count_), {}, age);
     if (age(oldest) > stale) make_cold(*oldest);
   }
+  finish_cooling();
+}
+
+void Roster::finish_cooling() {
   if (cooling_.empty()) return;
   const Instant now = Clock::now();
   cooling_.for_each([&](Inbox::Standing& standing) {
@@ -104,6 +108,7 @@ void Roster::keep_up() {
 }
 
 void Roster::drain() {
+  finish_cooling();
   if (tray_.any()) collect_flagged();
   const auto drain = [](Inbox::Standing& standing) { standing.inbox.drain(Taker::program); };
   for (Inbox* const inbox : std::span(hot_).first(hot_count_)) drain(inbox->standing);

@@ -52,6 +52,7 @@ class Roster : Pinned {
   [[gnu::noinline]] std::size_t take_in_ready(std::size_t budget, Taker taker);
   void collect_flagged();
   void review(Inbox& inbox);
+  void finish_cooling();
   void make_cold(Inbox& inbox);
 
   Tray& tray_;
