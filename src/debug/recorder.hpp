@@ -1,4 +1,4 @@
-// Under --capture: stands between the InfiniBand engine and the links, and records both ways.
+// Under --capture: stands between the transport and the links, and records both ways.
 #pragma once
 
 #include <map>

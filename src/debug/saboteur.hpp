@@ -1,4 +1,4 @@
-// Under --fault: drops, doubles, reorders and delays the packets that reach the InfiniBand engine.
+// Under --fault: drops, doubles, reorders and delays the packets that reach the transport.
 #pragma once
 
 #include <map>

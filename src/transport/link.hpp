@@ -1,4 +1,4 @@
-// What the InfiniBand engine needs from a link, and what a link hands to the engine.
+// What the InfiniBand transport needs from a link, and what a link hands to it.
 #pragma once
 
 #include <memory>
