@@ -24,7 +24,7 @@ bool Engine::on_vain_polls() {
 // Its packets may be what this thread is waiting for, and waking the progress thread costs more.
 void Engine::help_another() {
   const std::uint32_t others =
-      commons_.unattended.load(std::memory_order_relaxed) & ~(1U << index());
+      commons_.unattended.load(std::memory_order_acquire) & ~(1U << index());
   if (others == 0) return;
   const std::uint32_t later = others & (~1U << last_helped_);
   last_helped_ = std::countr_zero(later != 0 ? later : others);

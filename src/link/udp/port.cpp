@@ -77,7 +77,7 @@ Status Port::join_group(const IpAddress& group, std::uint32_t interface_index) {
   return joined.watch.start(joined.socket);
 }
 
-void Port::on_readable() const { last_reader_.load(std::memory_order_relaxed)->summon(); }
+void Port::on_readable() const { last_reader_.load(std::memory_order_acquire)->summon(); }
 
 bool Port::count_spinners(int change) {
   const Lock held(watching_);

@@ -45,7 +45,7 @@ class Port final : Pinned, Mailbox::Owner {
   Link* link_for(wire::Qpn number) const { return link_for_(number); }
   bool has_several_readers() const { return links_ > 1; }
   void add_link() { ++links_; }
-  void note_reader(Link& link) { last_reader_.store(&link, std::memory_order_relaxed); }
+  void note_reader(Link& link) { last_reader_.store(&link, std::memory_order_release); }
   /// The socket has woken the progress thread.
   void on_readable() const;
   /// A watched socket costs each sender a wake-up, so it is not watched while an engine spins on
