@@ -165,7 +165,10 @@ Result<std::unique_ptr<verbs::Transport>> Adapter::make_transport(verbs::QueuePa
   Engine& engine = Engine::of(qp.engine());
   if (qp.type() == IBV_QPT_UD) {
     WEFT_CHECK(router_.open_to_other_hosts());
-    if (port_.is_open()) engine.udp().prepare_to_read();
+    if (port_.is_open()) {
+      engine.udp().prepare_to_read();
+      link::udp::report_ip_headers(port_.socket());
+    }
   }
   return engine.dispatcher().make_endpoint(qp);
 }

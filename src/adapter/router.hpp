@@ -5,6 +5,7 @@
 
 #include "adapter/address_watcher.hpp"
 #include "adapter/interfaces.hpp"
+#include "adapter/kernel_routes.hpp"
 #include "adapter/wiretap.hpp"
 #include "cm/network.hpp"
 #include "engine/engine.hpp"

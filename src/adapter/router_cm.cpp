@@ -40,8 +40,8 @@ Result<IpAddress> Router::source_for(const SocketAddress& destination) {
                   opened.error().description);
   }
   if (ours) return destination.ip;
-  const Result<link::udp::KernelRoute> route = link::udp::look_up_route(destination);
-  if (route) return route->source;
+  const Result<KernelRoute> route = look_up_route({any_address(destination.family())}, destination);
+  if (route) return route->source.ip;
   return refuse(route.error().value, "rdma_resolve_addr: {} cannot be reached: {}", name,
                 errno_text(route.error().value));
 }
@@ -64,7 +64,8 @@ cm::Path Router::path_between(const IpAddress& source, const IpAddress& destinat
   if (settings_.may_use_roce() && find_address(path.route.destination) == nullptr) {
     const HostAddress* const own = find_address(source);
     if (const auto route =
-            link::udp::look_up_route({destination, 0, own != nullptr ? own->interface_index : 0})) {
+            look_up_route({any_address(SocketAddress{destination}.family())},
+                          {destination, 0, own != nullptr ? own->interface_index : 0})) {
       path.mtu = path_mtu_within(route->mtu);
     }
   }

@@ -9,12 +9,15 @@
 
 namespace weft::wire {
 
-/// The fields of the IP and UDP headers that the ICRC covers and that differ between packets.
+/// The fields of the IP and UDP headers that differ between packets.
 struct Envelope {
   IpAddress source;
   IpAddress destination;
   std::uint16_t source_port;
   std::uint16_t identification = 0;  // IPv4 only; the DF flag is taken as set
+  // Routers change these, so the ICRC leaves them out. Zero where they are not known.
+  std::uint8_t traffic_class = 0;
+  std::uint8_t hop_limit = 0;
 };
 
 /// Fills in the last four bytes of `packet`, which has at least a BTH before them.

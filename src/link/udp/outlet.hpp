@@ -33,6 +33,8 @@ class Outlet : Pinned {
   bool resume();
   void flush();
 
+  /// The family must have been prepared.
+  const Descriptor& socket_for(const IpAddress& address) { return sender_for(address)->socket(); }
   int refusal_for(const IpAddress& address) { return sender_for(address)->refusal_for(address); }
 
  private:

@@ -96,7 +96,8 @@ class Port final : Pinned, Mailbox::Owner {
 inline wire::Route route_of(const wire::Envelope& envelope) {
   return {.source = envelope.source,
           .destination = envelope.destination,
-          .hop_limit = usual_hop_limit,
+          .traffic_class = envelope.traffic_class,
+          .hop_limit = envelope.hop_limit != 0 ? envelope.hop_limit : usual_hop_limit,
           .global = 1};
 }
 

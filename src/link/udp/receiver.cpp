@@ -56,6 +56,12 @@ void Receiver::open_next_datagram() {
       } else if (is(IPPROTO_IP, IP_PKTINFO)) {
         const in_addr address = value_of<in_pktinfo>(control).ipi_addr;
         cursor_.envelope.destination = IpAddress::from_v4(&address);
+      } else if (is(IPPROTO_IP, IP_TOS)) {
+        cursor_.envelope.traffic_class = value_of<std::uint8_t>(control);
+      } else if (is(IPPROTO_IPV6, IPV6_TCLASS)) {
+        cursor_.envelope.traffic_class = value_of<int>(control);
+      } else if (is(IPPROTO_IP, IP_TTL) || is(IPPROTO_IPV6, IPV6_HOPLIMIT)) {
+        cursor_.envelope.hop_limit = value_of<int>(control);
       }
     }
   }

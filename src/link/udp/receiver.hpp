@@ -42,7 +42,7 @@ class Receiver : Pinned {
   struct Slot {
     sockaddr_in6 source;
     iovec data;
-    alignas(cmsghdr) std::array<std::byte, 96> control;
+    alignas(cmsghdr) std::array<std::byte, 128> control;
   };
 
   void open_next_datagram();

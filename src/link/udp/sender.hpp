@@ -30,6 +30,7 @@ class Sender : Pinned {
   /// False if the socket is full and packets are left.
   bool flush() { return count_ == 0 || send_batches(); }
   bool empty() const { return count_ == 0; }
+  const Descriptor& socket() const { return socket_.socket; }
 
   /// Why the kernel last refused a packet for `address`, or 0.
   int refusal_for(const IpAddress& address) const {

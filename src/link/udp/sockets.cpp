@@ -97,9 +97,18 @@ Result<std::vector<Descriptor>> open_lanes() {
   return lanes;
 }
 
+// A socket for both families takes all four.
+void report_ip_headers(const Descriptor& socket) {
+  set(socket, IPPROTO_IP, IP_RECVTOS, 1);
+  set(socket, IPPROTO_IP, IP_RECVTTL, 1);
+  set(socket, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
+  set(socket, IPPROTO_IPV6, IPV6_RECVHOPLIMIT, 1);
+}
+
 Result<Descriptor> open_group_socket(const IpAddress& group, std::uint32_t interface_index) {
   const SocketAddress address{group, wire::roce_port, interface_index};
   WEFT_TRY(socket, open_receiver(address, true));
+  report_ip_headers(socket);
   group_req request{.gr_interface = interface_index};
   address.store(request.gr_group);
   if (!set(socket, group.is_v4() ? IPPROTO_IP : IPPROTO_IPV6, MCAST_JOIN_GROUP, request))
@@ -123,15 +132,6 @@ Result<SendingSocket> open_sending_socket(int family, bool loop_multicast) {
   WEFT_CHECK(ip_socket::bind(socket, {any_address(family)}));
   WEFT_TRY(bound, local_address(socket));
   return SendingSocket{std::move(socket), bound.port, segments};
-}
-
-Result<KernelRoute> look_up_route(const SocketAddress& destination) {
-  WEFT_TRY(socket, open_udp(destination.family()));
-  WEFT_CHECK(ip_socket::connect(socket, {destination.ip, wire::roce_port, destination.scope}));
-  const bool v4 = destination.ip.is_v4();
-  WEFT_TRY(mtu, ip_socket::get(socket, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MTU : IPV6_MTU));
-  WEFT_TRY(source, local_address(socket));
-  return KernelRoute{source.ip, static_cast<std::uint32_t>(mtu)};
 }
 
 }  // namespace weft::link::udp

@@ -11,6 +11,10 @@ namespace weft::link::udp {
 /// All the lanes, in order. EADDRINUSE if any socket has the port.
 Result<std::vector<Descriptor>> open_lanes();
 
+/// From now on each packet comes with its traffic class and hop limit. Only a datagram's GRH shows
+/// them, and they lengthen every read.
+void report_ip_headers(const Descriptor& socket);
+
 /// Receives one multicast group on one interface.
 Result<Descriptor> open_group_socket(const IpAddress& group, std::uint32_t interface_index);
 
@@ -21,12 +25,5 @@ struct SendingSocket {
 };
 /// With `loop_multicast`, this host's own members get our multicast from the network stack.
 Result<SendingSocket> open_sending_socket(int family, bool loop_multicast);
-
-struct KernelRoute {
-  IpAddress source;
-  std::uint32_t mtu;
-};
-/// Asks the routing table, and sends nothing.
-Result<KernelRoute> look_up_route(const SocketAddress& destination);
 
 }  // namespace weft::link::udp

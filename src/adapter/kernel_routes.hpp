@@ -1,0 +1,29 @@
+// What the kernel's routing and neighbour tables say. None of it takes a privilege.
+#pragma once
+
+#include <optional>
+
+#include "base/ip_address.hpp"
+#include "base/result.hpp"
+
+namespace weft::adapter {
+
+struct KernelRoute {
+  /// With port 0, and with their scopes.
+  SocketAddress source;
+  SocketAddress destination;
+  std::uint32_t mtu = 0;
+  std::uint8_t hop_limit = 0;
+  /// The router or the destination itself, with its interface as the scope. Empty if the route
+  /// stays within the host, or if a sandbox hides it.
+  std::optional<SocketAddress> next_hop;
+};
+
+/// Sends nothing. Unless `source` is the wildcard, rules that choose by source apply.
+Result<KernelRoute> look_up_route(const SocketAddress& source, const SocketAddress& destination);
+
+/// Whether the next hop has yet to answer ARP or neighbour discovery. Has the kernel ask, if it is
+/// not asking already. False where that cannot be known, so that sending gets its chance.
+bool awaits_neighbour(const KernelRoute& route);
+
+}  // namespace weft::adapter
