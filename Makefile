@@ -84,6 +84,7 @@ soak: soak-release soak-asan soak-tsan
 
 soak-release: build-tests
 	$(call CTEST,build) $(FULL_SOAK)
+	$(PYTHON) -m pytest -m full $(PYTEST_FLAGS)
 
 soak-asan soak-tsan: soak-%: needs-test
 	cmake --preset $*

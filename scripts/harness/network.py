@@ -81,6 +81,12 @@ class Network:
         """A veth carries a batch from UDP_SEGMENT as one packet. This makes it act as a wire."""
         self.configure(host, f"ip link set {host.interface} gso_max_segs 1")
 
+    def shape(self, host: Host, rate: str) -> None:
+        """Its link carries `rate`, such as 100mbit, each way, and drops what 256 KiB cannot hold."""
+        bucket = f"root tbf rate {rate} burst 128k limit 256k"
+        self.configure(host, f"tc qdisc add dev {host.interface} {bucket}")
+        self._configure(self._switch, f"tc qdisc add dev {self._ports[host]} {bucket}")
+
     def unplug(self, host: Host) -> None:
         """Nothing reaches it or leaves it any more, and no host is told."""
         self._configure(self._switch, f"ip link set {self._ports[host]} nomaster")

@@ -11,7 +11,8 @@ Engine::Engine(std::uint32_t index, Mutex& mutex, Commons& commons)
     : EngineCore(index, mutex),
       commons_(commons),
       timers_(commons.control.reactor),
-      dispatcher_(commons.device, *this, timers_, *this),
+      turns_(commons.windows, agenda, [this] { udp_.summon(); }),
+      dispatcher_(commons.device, *this, timers_, *this, turns_),
       host_{.settings = commons.control.settings,
             .instruments = commons.control.instruments,
             .reactor = commons.control.reactor,
@@ -25,7 +26,7 @@ Engine::Engine(std::uint32_t index, Mutex& mutex, Commons& commons)
                 },
             .call = [this] { call(); }},
       local_(host_, *this, commons.switchboard),
-      udp_(host_, *this, commons.port),
+      udp_(host_, *this, commons.port, turns_),
       tcp_(host_, commons.farewells, index) {
   local_.announce(Attention::asleep);
 }

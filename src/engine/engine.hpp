@@ -35,6 +35,7 @@ struct Commons {
   link::tcp::Farewells& farewells;
   Router& router;
 
+  transport::SharedWindows windows{};
   std::array<std::atomic<Engine*>, most_engines> engines{};
   /// A bit for each leader whose own threads do not poll.
   alignas(128) std::atomic<std::uint32_t> unattended{0};
@@ -144,6 +145,7 @@ class alignas(128) Engine final : public verbs::EngineCore, transport::Network {
   std::uint32_t last_helped_ = 0;
   Commons& commons_;
   WakingTimers timers_;
+  transport::Turns turns_;
   transport::ib::Dispatcher dispatcher_;
   link::Host host_;
   link::local::Link local_;

@@ -1,6 +1,7 @@
 #include "verbs/transitions.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "inspect/explain.hpp"
 #include "verbs/keys.hpp"
@@ -153,6 +154,9 @@ ibv_qp_attr merge(ibv_qp_attr next, const ibv_qp_attr& wanted, int mask) {
   // The kernel masks these without complaint.
   next.rq_psn &= wire::mask24;
   next.sq_psn &= wire::mask24;
+  // mlx5 and rxe keep a depth as its logarithm, so a peer that was told 3 may ask for 4.
+  for (std::uint8_t* const depth : {&next.max_rd_atomic, &next.max_dest_rd_atomic})
+    *depth = *depth == 0 ? 0 : std::bit_ceil(*depth);
   return next;
 }
 

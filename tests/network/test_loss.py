@@ -1,25 +1,12 @@
 """A network that loses some packets, or all of them."""
 
 import re
-from contextlib import contextmanager
 
 import pytest
 
+from harness.loss import dropping
+
 PORT = 7471
-
-
-@contextmanager
-def dropping(network, hosts, condition=""):
-    """Each host drops the RoCE packets that arrive and meet an nftables condition."""
-    for host in hosts:
-        network.configure(
-            host, "nft add table inet loss",
-            "nft 'add chain inet loss in { type filter hook input priority 0; }'",
-            f"nft 'add rule inet loss in udp dport 4791 {condition} counter drop'")
-    yield
-    for host in hosts:
-        rules = network.configure(host, "nft list table inet loss", "nft delete table inet loss")
-        assert re.search(r"counter packets [1-9]", rules), "nothing was dropped"
 
 
 @pytest.mark.parametrize("percent, rounds, family, mtu, whole_batches", [

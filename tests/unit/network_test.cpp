@@ -117,13 +117,14 @@ TEST_F(OverANetwork, ALargeWriteWaitsForItsWindow) {
 
 TEST_F(OverANetwork, ALargeReadIsAskedForInPiecesThatALossDoesNotMove) {
   link.packets_per_run = 50;
-  link.drop("response.middle 50-99");
+  link.drop("response.last 50-59");
   alice.post({IBV_WR_RDMA_READ, large});
+  EXPECT_EQ(link.trace(), "read 0, read 60");
   settle();
   EXPECT_EQ(link.trace(),
-            "read 0, response.first 0-49, response.middle 50-99, response.last 100-119, read 120, "
-            "read 50, response 120-149, response.first 50-99, response.last 100-119, read 120, "
-            "response 120-149");
+            "response.first 0-49, response.last 50-59, response.first 60-109, response.last "
+            "110-119, read 120, read 50, read 60, response 120-149, response 50-59, response.first "
+            "60-109, response.last 110-119, read 120, response 120-149");
   EXPECT_EQ(alice.sent(), successes(1));
   EXPECT_TRUE(agree_on(large));
 }
@@ -143,6 +144,50 @@ TEST_F(OverANetwork, QuickResendsDoNotBringTheFailureForward) {
   EXPECT_EQ(alice.sent(), successes(0));
   run_for(2ms);
   EXPECT_EQ(alice.sent(), Statuses{IBV_WC_RETRY_EXC_ERR});
+}
+
+TEST_F(OverANetwork, ALossThatThePeerReportsUsesNoRetry) {
+  connect({.retry_cnt = 0});
+  link.drop("write 0");
+  alice.post({IBV_WR_RDMA_WRITE});
+  alice.post({IBV_WR_RDMA_WRITE});
+  settle();
+  EXPECT_EQ(alice.sent(), successes(2));
+}
+
+TEST_F(OverANetwork, AShortTimeoutIsRoundedUpToTheAckDelayThatTheDeviceReports) {
+  connect({.timeout = 1, .retry_cnt = 0});
+  link.cut = true;
+  alice.post({IBV_WR_RDMA_WRITE});
+  run_for(wire::timeout_for(verbs::limits::ack_delay) - 1ms);
+  EXPECT_EQ(alice.sent(), successes(0));
+  run_for(2ms);
+  EXPECT_EQ(alice.sent(), Statuses{IBV_WC_RETRY_EXC_ERR});
+}
+
+TEST_F(OverANetwork, TimeInOurOwnQueueUsesNoRetry) {
+  connect({.retry_cnt = 0});
+  link.drop("write 0");
+  alice.post({IBV_WR_RDMA_WRITE});
+  // Another connection takes the whole window, and keeps getting answers.
+  transport::Share other(alice.turns, mtu, [] {});
+  const auto window = alice.windows.find(bob.address);
+  for (int count = 0; count < 100; ++count) {
+    window->on_progress(other, 100'000, {});
+    run_for(100ms);
+  }
+  EXPECT_EQ(link.trace(), "write 0");
+  window->hold(other, 0);
+  settle();
+  EXPECT_EQ(alice.sent(), successes(1));
+}
+
+TEST_F(OverANetwork, AReadDepthIsRoundedUpToAPowerOfTwo) {
+  connect({.read_depth = 4}, {.read_depth = 3});
+  for (int count = 0; count < 4; ++count) alice.post({IBV_WR_RDMA_READ});
+  deliver_as_one_batch();
+  settle();
+  EXPECT_EQ(alice.sent(), successes(4));
 }
 
 TEST_F(OverANetwork, APacketFromAnotherAddressIsDropped) {

@@ -37,8 +37,8 @@ class Link::Path final : public transport::Path {
   Destination to_;
 };
 
-Link::Link(Host& host, verbs::EngineCore& engine, Port& port)
-    : host_(host), engine_(engine), port_(port), outlet_(host) {
+Link::Link(Host& host, verbs::EngineCore& engine, Port& port, transport::Turns& turns)
+    : host_(host), engine_(engine), port_(port), turns_(turns), outlet_(host) {
   port_.add_link();
 }
 

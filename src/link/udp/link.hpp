@@ -3,6 +3,7 @@
 
 #include "link/udp/outlet.hpp"
 #include "link/udp/port.hpp"
+#include "transport/shared_window.hpp"
 #include "verbs/engine_core.hpp"
 
 namespace weft::link::udp {
@@ -11,7 +12,7 @@ namespace weft::link::udp {
 /// other engines their packets. It needs the engine's lock, unless it says otherwise.
 class Link final : Pinned {
  public:
-  Link(Host& host, verbs::EngineCore& engine, Port& port);
+  Link(Host& host, verbs::EngineCore& engine, Port& port, transport::Turns& turns);
 
   /// Takes the engine's lock. Throws std::bad_alloc.
   void prepare_to_read();
@@ -71,6 +72,7 @@ class Link final : Pinned {
   Host& host_;
   verbs::EngineCore& engine_;
   Port& port_;
+  transport::Turns& turns_;
   Outlet outlet_;
   wire::IcrcChecker checker_;
   std::optional<Receiver> receiver_;

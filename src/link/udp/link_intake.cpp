@@ -45,7 +45,14 @@ std::size_t Link::take_in_now(std::size_t budget, Taker taker) {
   if (by_thread && outlet_.holds_requests()) host_.neglected = true;
   // The rest of a datagram that has been read may well lead to the post that an ACK waits for.
   std::size_t count = !has_arrivals() && outlet_.holds_anything() && outlet_.resume() ? 1 : 0;
-  if (!has_arrivals() && !fetch_arrivals(by_thread || budget == most_packets)) {
+  const bool arrivals = has_arrivals() || fetch_arrivals(by_thread || budget == most_packets);
+  // Only now, since fetching forgets a summons.
+  if (turns_.collect()) {
+    host_.agenda.run_all();
+    if (by_thread) outlet_.flush();
+    ++count;
+  }
+  if (!arrivals) {
     if (!by_thread && ++empty_reads_ == empty_reads_until_cold) set_hot(false);
     return count;
   }

@@ -4,91 +4,203 @@
 #include <utility>
 
 namespace weft::transport::ib {
-namespace {
 
-using namespace std::chrono_literals;
+Congestion::Congestion(Sender& sender, Turns& turns, const IpAddress& destination,
+                       std::uint32_t mtu, Timers& timers)
+    : sender_(sender),
+      timers_(timers),
+      destination_(destination),
+      window_(turns.windows().find(destination)),
+      share_(turns, mtu, [this] { on_turn(); }),
+      timer_(timers, [this] { on_timer(); }) {}
 
-constexpr std::uint32_t kibibyte = 1024;
-constexpr std::uint32_t smallest_window = 4;
-// A peer may hold an ACK for about this long.
-constexpr Duration shortest_probe = 2ms;
-constexpr Duration longest_probe = 1s;
-constexpr int largest_backoff = 9;
-
-}  // namespace
-
-// A run is what one segmented datagram holds. The first window fits a default socket buffer of
-// 208 KiB, and the quick growth ends where the largest that an ordinary user can ask for does.
-Congestion::Congestion(std::uint32_t mtu, Timers& timers, std::function<bool()> on_silence)
-    : timers_(timers),
-      on_silence_(std::move(on_silence)),
-      longest_run_(std::min(60 * kibibyte / mtu, 60U)),
-      read_piece_(2 * longest_run_),
-      largest_window_(2048 * kibibyte / mtu),
-      window_(2 * longest_run_),
-      threshold_(4 * longest_run_),
-      probe_(timers, [this] { on_probe(); }) {}
-
-std::uint32_t Congestion::admit_run(std::uint32_t in_flight, std::uint32_t wanted) {
-  // Two runs to a window keep the path busy, and a run is worth waiting for whole.
-  const std::uint32_t run = std::min({wanted, longest_run_, window_ / 2});
-  if (in_flight + run <= window_) return run;
-  limited_ = true;
-  return 0;
+std::uint32_t Congestion::admit(std::uint32_t wanted, std::uint32_t behind) {
+  if (probes_ != 0) wanted = 1;
+  return has_turn(1, wanted, behind) ? std::min(wanted, credit_) : 0;
 }
 
-bool Congestion::admit_read(std::uint32_t in_flight, std::uint32_t packets) {
-  if (in_flight == 0 || in_flight + packets <= window_) return true;
-  limited_ = true;
-  return false;
+std::uint32_t Congestion::admit_question(wire::Psn start, std::uint32_t wanted,
+                                         std::uint32_t behind) {
+  for (std::uint32_t index = 0; index < pieces_.size(); ++index) {
+    if (const std::int32_t piece = pieces_[index] - start; piece > 0)
+      return has_turn(piece, piece, behind) ? piece : 0;
+  }
+  return pieces_.full() ? 0 : admit(std::min(wanted, 2 * share_.longest_run()), behind);
 }
 
-void Congestion::on_sent(wire::Psn end, bool first_time) {
-  if (first_time && !sample_) sample_ = {end, timers_.now()};
-  if (!probe_.running()) start_probe();
+// Requests of one packet share a turn. A longer one does not begin in what is left of a turn.
+bool Congestion::has_turn(std::uint32_t least, std::uint32_t wanted, std::uint32_t behind) {
+  if (probes_ != 0 && in_flight_ != 0) return false;
+  if (pledged_ || credit_ >= wanted) return true;
+  if (queued_) return false;
+  constexpr int doubtful_from = 2;
+  const std::uint32_t most = wanted == 1 && probes_ == 0 ? 1 + behind : wanted;
+  credit_ =
+      window_->ask(share_, in_flight_, {least, most, probes_ >= doubtful_from}, timers_.now());
+  pledged_ = credit_ != 0;
+  queued_ = !pledged_;
+  watch_queue();
+  return pledged_;
 }
 
-void Congestion::on_progress(wire::Psn unacknowledged, std::uint32_t packets) {
+void Congestion::on_turn() {
+  leave_queue();
+  credit_ = window_->claim(share_);
+  pledged_ = true;
+  sender_.transmit();
+}
+
+void Congestion::leave_queue() {
+  queued_ = false;
+  if (stalled_since_) stalled_ += timers_.now() - *std::exchange(stalled_since_, std::nullopt);
+}
+
+void Congestion::on_sent(wire::Psn end, std::uint32_t packets, bool whole) {
+  in_flight_ += packets;
+  pledged_ = !whole;
+  if (packets <= credit_) {
+    credit_ -= packets;
+  } else {
+    // It went back while it stood in the queue, to a larger piece of a READ.
+    credit_ = 0;
+    window_->hold(share_, in_flight_);
+  }
+  if (watch_ != Watch::answer) watch(Watch::answer, window_->patience());
+  const std::int32_t fresh = highest_ ? end - *highest_ : static_cast<std::int32_t>(packets);
+  if (fresh != static_cast<std::int32_t>(packets)) sample_is_ambiguous_ = true;
+  if (fresh <= 0) return;
+  highest_ = end;
+  if (sample_) return;
+  sample_ = {end, timers_.now()};
+  sample_is_ambiguous_ = false;
+}
+
+void Congestion::on_asked(wire::Psn end, std::uint32_t packets) {
+  if (pieces_.empty() || end - pieces_.back() > 0) pieces_.push_back(end);
+  on_sent(end, packets, true);
+}
+
+void Congestion::end_turn() {
+  pledged_ = false;
+  if (std::exchange(credit_, 0) != 0) window_->hold(share_, held());
+}
+
+void Congestion::on_progress(wire::Psn unacknowledged, std::uint32_t packets, bool overtaken) {
   progressed_ = true;
+  while (!pieces_.empty() && pieces_.front() - unacknowledged <= 0) pieces_.pop_front();
+  if (highest_ == unacknowledged) highest_.reset();
+  SharedWindow::Progress progress{.packets = packets};
+  progress.belies_silence = std::exchange(probes_, 0) != 0 && overtaken;
   if (sample_ && unacknowledged - sample_->end >= 0) {
-    const Duration measured = timers_.now() - sample_->sent;
-    round_trip_ = round_trip_ == Duration{} ? measured : (7 * round_trip_ + measured) / 8;
+    if (!sample_is_ambiguous_ || progress.belies_silence)
+      progress.round_trip = timers_.now() - sample_->sent;
     sample_.reset();
   }
-  // Until there is a measurement, the longer wait is all that is known of the path.
-  if (round_trip_ != Duration{}) backoff_ = 0;
-  if (!limited_) return;
-  growth_ += packets;
-  if (window_ < threshold_) {
-    window_ = std::min(window_ + std::exchange(growth_, 0), threshold_);
-    limited_ = false;
-  } else if (growth_ >= window_) {
-    window_ = std::min(window_ + 1, largest_window_);
-    growth_ = 0;
-    limited_ = false;
-  }
+  in_flight_ -= std::min(in_flight_, packets);
+  if (watch_ == Watch::rest) watch(Watch::answer, window_->patience());
+  window_->on_progress(share_, held(), progress);
+  watch_queue();
 }
 
 void Congestion::on_loss() {
-  threshold_ = window_ = std::max(window_ / 2, smallest_window);
-  growth_ = 0;
+  probes_ = 0;
+  window_->on_sign_of_life();
+  window_->on_loss(SharedWindow::Loss::reported, timers_.now());
 }
 
-void Congestion::start_probe() {
+void Congestion::on_receiver_not_ready() {
+  probes_ = 0;
+  window_->on_sign_of_life();
+}
+
+void Congestion::on_rewind() {
+  in_flight_ = 0;
+  watch_ = Watch::nothing;
+  timer_.cancel();
+  window_->hold(share_, held());
+  watch_queue();
+}
+
+void Congestion::stop() {
+  window_->withdraw(share_);
+  queued_ = pledged_ = false;
+  credit_ = 0;
+  on_rewind();
+}
+
+// Five probes in a row take at least 60 ms.
+bool Congestion::peer_is_silent() const {
+  return probes_ >= 5 || ((probes_ != 0 || queued_) && window_->is_silent(timers_.now()));
+}
+
+Duration Congestion::take_time_queued() {
+  if (stalled_since_) {
+    const Instant now = timers_.now();
+    stalled_ += now - *std::exchange(stalled_since_, now);
+  }
+  return std::exchange(stalled_, {});
+}
+
+// Adapters round a short timeout up too. Ours is what we tell peers to allow for an ACK.
+Duration Congestion::honour(Duration timeout) const {
+  return std::max(
+      {timeout, wire::timeout_for(verbs::limits::ack_delay), window_->usual_patience()});
+}
+
+Instant Congestion::deadline_in(Duration delay) const {
+  return std::chrono::ceil<std::chrono::milliseconds>(timers_.now() + delay);
+}
+
+// The timer is not stopped by ACKs, so silence is noticed after one to two periods.
+void Congestion::watch(Watch what, Duration delay) {
+  watch_ = what;
   progressed_ = false;
-  probe_.start(
-      std::min(std::max(4 * round_trip_, shortest_probe) * (1 << backoff_), longest_probe));
+  timer_.start_at(deadline_in(delay));
 }
 
-void Congestion::on_probe() {
-  if (progressed_) return start_probe();
-  // Silence is often just a peer that was not running, so the window grows back quickly.
-  const std::uint32_t window = window_;
-  const int backoff = std::exchange(backoff_, std::min(backoff_ + 1, largest_backoff));
-  window_ = std::max(window_ / 2, smallest_window);
-  if (on_silence_()) return;
-  window_ = window;
-  backoff_ = backoff;
+void Congestion::watch_queue() {
+  if (!queued_ || in_flight_ != 0) return;
+  if (!stalled_since_) stalled_since_ = timers_.now();
+  if (watch_ != Watch::host) watch(Watch::host, SharedWindow::longest_silence);
+}
+
+void Congestion::on_timer() {
+  switch (std::exchange(watch_, Watch::nothing)) {
+    case Watch::nothing:
+      return;
+    case Watch::answer:
+      if (in_flight_ == 0) return;
+      if (progressed_ || sender_.is_held_up()) return watch(Watch::answer, window_->patience());
+      return on_silence();
+    case Watch::rest:
+      sender_.rewind();
+      return sender_.transmit();
+    case Watch::host:
+      if (!queued_) return;
+      if (!window_->is_silent(timers_.now()))
+        return watch(Watch::host, SharedWindow::longest_silence);
+      window_->withdraw(share_);
+      leave_queue();
+      return sender_.transmit();
+  }
+}
+
+// That one peer stays silent says nothing more about the path.
+void Congestion::on_silence() {
+  if (queued_) {
+    window_->withdraw(share_);
+    leave_queue();
+  }
+  constexpr int most_doublings = 9;
+  const int earlier = std::exchange(probes_, std::min(probes_ + 1, most_doublings));
+  if (earlier == 0) {
+    window_->on_loss(SharedWindow::Loss::presumed, timers_.now());
+    sender_.rewind();
+    return sender_.transmit();
+  }
+  const Duration waited = window_->patience();
+  watch(Watch::rest, std::min(waited * (1 << earlier), SharedWindow::longest_patience) - waited);
+  window_->hold(share_, held());
 }
 
 }  // namespace weft::transport::ib

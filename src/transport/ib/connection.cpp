@@ -10,10 +10,12 @@ wire::Service service_of(ibv_qp_type type) {
 
 }  // namespace
 
-Connection::Connection(verbs::QueuePair& qp, Timers& timers, Network& network,
+Connection::Connection(verbs::QueuePair& qp, Timers& timers, Network& network, Turns& turns,
                        std::shared_ptr<Path> path)
     : qp_(qp),
+      timers_(timers),
       network_(network),
+      turns_(turns),
       peer_{std::move(path),
             service_of(qp.type()),
             qp.number(),
@@ -21,6 +23,7 @@ Connection::Connection(verbs::QueuePair& qp, Timers& timers, Network& network,
             wire::mtu_bytes(qp.attributes().path_mtu)},
       requester_(qp, peer_, timers),
       responder_(qp, peer_) {
+  requester_.follow_path(turns, timers);
   peer_.path->count_users(1);
 }
 
@@ -43,6 +46,7 @@ void Connection::reroute() {
   if (auto path = network_.connect(qp_.route(), qp_.number(), peer_.qp)) {
     (*path)->count_users(1);
     std::exchange(peer_.path, std::move(*path))->count_users(-1);
+    requester_.follow_path(turns_, timers_);
   }
 }
 

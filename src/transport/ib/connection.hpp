@@ -9,7 +9,8 @@ namespace weft::transport::ib {
 
 class Connection final : public Endpoint {
  public:
-  Connection(verbs::QueuePair& qp, Timers& timers, Network& network, std::shared_ptr<Path> path);
+  Connection(verbs::QueuePair& qp, Timers& timers, Network& network, Turns& turns,
+             std::shared_ptr<Path> path);
 
   void on_modified(int mask) override;
   [[gnu::flatten]] void transmit() override {
@@ -30,7 +31,9 @@ class Connection final : public Endpoint {
   Drop deliver(const wire::Run& run, Payload payload);
 
   verbs::QueuePair& qp_;
+  Timers& timers_;
   Network& network_;
+  Turns& turns_;
   Peer peer_;
   Requester requester_;
   Responder responder_;

@@ -23,7 +23,7 @@ Drop deliver(verbs::QueuePair& qp, const wire::Run& run, Payload payload,
 Result<std::unique_ptr<verbs::Transport>> Dispatcher::make_endpoint(verbs::QueuePair& qp) {
   if (qp.type() == IBV_QPT_UD) return {std::make_unique<DatagramEndpoint>(qp, network_)};
   WEFT_TRY(path, network_.connect(qp.route(), qp.number(), {qp.attributes().dest_qp_num}));
-  return {std::make_unique<Connection>(qp, timers_, network_, std::move(path))};
+  return {std::make_unique<Connection>(qp, timers_, network_, turns_, std::move(path))};
 }
 
 void reroute(verbs::QueuePair& qp) {

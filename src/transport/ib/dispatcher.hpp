@@ -2,6 +2,7 @@
 #pragma once
 
 #include "transport/ib/endpoint.hpp"
+#include "transport/shared_window.hpp"
 #include "verbs/device.hpp"
 
 namespace weft::transport::ib {
@@ -9,8 +10,9 @@ namespace weft::transport::ib {
 /// Makes the endpoints of one engine, and hands each incoming run to its own.
 class Dispatcher final : public Sink {
  public:
-  Dispatcher(verbs::Device& device, verbs::EngineCore& engine, Timers& timers, Network& network)
-      : device_(device), engine_(engine), timers_(timers), network_(network) {}
+  Dispatcher(verbs::Device& device, verbs::EngineCore& engine, Timers& timers, Network& network,
+             Turns& turns)
+      : device_(device), engine_(engine), timers_(timers), network_(network), turns_(turns) {}
 
   Result<std::unique_ptr<verbs::Transport>> make_endpoint(verbs::QueuePair& qp);
   /// Multicast is for the first engine's.
@@ -26,6 +28,7 @@ class Dispatcher final : public Sink {
   verbs::EngineCore& engine_;
   Timers& timers_;
   Network& network_;
+  Turns& turns_;
 };
 
 /// The network has changed, so a connection needs a new path.

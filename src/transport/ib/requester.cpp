@@ -34,10 +34,16 @@ Requester::Requester(verbs::QueuePair& qp, const Peer& peer, Timers& timers)
       peer_(peer),
       seam_(qp.device().keys),
       timer_(timers, [this] { on_timer(); }),
-      retry_([this] { transmit(); }) {
-  if (peer.reliable() && peer.path->nature().lossy) {
-    congestion_ = std::make_unique<Congestion>(peer.mtu, timers, [this] { return on_silence(); });
-  }
+      retry_([this] { transmit(); }) {}
+
+// With requests under way it stays in its window, which knows where its READs were cut.
+void Requester::follow_path(Turns& turns, Timers& timers) {
+  const IpAddress& destination = qp_.route().destination;
+  if (!peer_.reliable() || busy()) return;
+  if (!peer_.path->nature().lossy) return congestion_.reset();
+  if (congestion_ && congestion_->destination() == destination) return;
+  congestion_ = std::make_unique<Congestion>(static_cast<Congestion::Sender&>(*this), turns,
+                                             destination, peer_.mtu, timers);
 }
 
 void Requester::start_at(Psn psn) {
@@ -109,7 +115,8 @@ bool Requester::acknowledge_before(Psn end) {
 }
 
 void Requester::note_progress(Psn before) {
-  if (congestion_) congestion_->on_progress(unacknowledged_, unacknowledged_ - before);
+  const bool overtaken = sending_ - unacknowledged_ < 0;
+  if (congestion_) congestion_->on_progress(unacknowledged_, unacknowledged_ - before, overtaken);
   progressed_ = true;
   answered_once_ = peer_.reliable();
   recovering_ = false;
@@ -117,7 +124,7 @@ void Requester::note_progress(Psn before) {
   rnr_streak_ = 0;
   while (!questions_.empty() && questions_.front() - unacknowledged_ <= 0) questions_.pop_front();
   // After a rewind, answers to the first attempt can overtake the second.
-  if (sending_ - unacknowledged_ < 0) [[unlikely]] {
+  if (overtaken) [[unlikely]] {
     rewind();
   }
   if (qp_.state() == IBV_QPS_SQD) [[unlikely]] {
@@ -189,6 +196,7 @@ void Requester::on_nak(const Run& run) {
     retries_ = 0;
     recovering_ = false;
     waiting_for_receiver_ = true;
+    if (congestion_) congestion_->on_receiver_not_ready();
     rewind();
     return timer_.start(rnr_pause(wire::rnr_delay_for(run.syndrome.rnr_timer())));
   }
@@ -220,17 +228,14 @@ Duration Requester::rnr_pause(Duration least) {
 
 void Requester::on_loss(const char* cause) {
   if (waiting_for_receiver_ || std::exchange(recovering_, true)) return;
-  if (retries_++ >= qp_.attributes().retry_cnt) return fail(IBV_WC_RETRY_EXC_ERR, cause);
+  if (congestion_) {
+    // A window finds its size by losing packets, which the program must not pay for.
+    congestion_->on_loss();
+  } else if (retries_++ >= qp_.attributes().retry_cnt) {
+    return fail(IBV_WC_RETRY_EXC_ERR, cause);
+  }
   progressed_ = true;  // the new attempt gets a full period
-  if (congestion_) congestion_->on_loss();
   rewind();
-}
-
-bool Requester::on_silence() {
-  if (in_flight() == 0) return false;
-  rewind();
-  transmit();
-  return true;
 }
 
 void Requester::rewind() {
@@ -245,13 +250,22 @@ void Requester::start_ack_timer() {
   progressed_ = false;
   mark_.reset();
   const std::uint8_t timeout = qp_.attributes().timeout;
-  if (timeout != 0) timer_.start(wire::timeout_for(timeout));
+  if (timeout == 0) return;
+  if (!congestion_) return timer_.start(wire::timeout_for(timeout));
+  congestion_->take_time_queued();
+  timer_.start_at(congestion_->deadline_in(congestion_->honour(wire::timeout_for(timeout))));
 }
 
 void Requester::on_timer() {
   if (std::exchange(waiting_for_receiver_, false)) return transmit();
-  if (in_flight() == 0) return;
+  const bool queued_to_resend = congestion_ && congestion_->is_queued() && sent_ != unacknowledged_;
+  if (in_flight() == 0 && !queued_to_resend) return;
   if (progressed_) return start_ack_timer();
+  // The peer cannot answer what stands in our own queue.
+  if (const Duration queued = congestion_ ? congestion_->take_time_queued() : Duration{};
+      queued != Duration{}) {
+    return timer_.start_at(congestion_->deadline_in(std::max(queued, shortest_patience)));
+  }
 
   const ibv_qp_attr& attributes = qp_.attributes();
   DirectPath* const direct = peer_.direct();

@@ -12,10 +12,12 @@
 
 namespace weft::transport::ib {
 
-class Requester : Pinned {
+class Requester final : Pinned, Congestion::Sender {
  public:
   Requester(verbs::QueuePair& qp, const Peer& peer, Timers& timers);
 
+  /// Takes a share in the window of the path's destination, if the path needs one.
+  void follow_path(Turns& turns, Timers& timers);
   void start_at(wire::Psn psn);
   /// Forgets the requests that a flush has taken away.
   void restart() { start_at(sent_); }
@@ -24,7 +26,7 @@ class Requester : Pinned {
 
   /// Whether more requests will end without a timer's help.
   bool may_finish();
-  [[gnu::noinline]] void transmit();
+  [[gnu::noinline]] void transmit() override;
   [[gnu::flatten, gnu::noinline]] void on_response(const wire::Run& run, Payload payload);
 
   // In brief.cpp.
@@ -37,6 +39,7 @@ class Requester : Pinned {
   static constexpr std::int32_t most_packets_before_a_request = 1 << 21;
 
   // Sending, in requester_send.cpp.
+  void send_what_may_go();
   std::optional<Step> begin(verbs::SendRequest& request);
   std::optional<Step> try_lease(const verbs::SendRequest& request);
   LeasedAccess leased_access(const verbs::SendRequest& request, std::uint32_t done) const;
@@ -52,11 +55,11 @@ class Requester : Pinned {
   [[gnu::noinline]] void on_answer(wire::Run run, Payload payload);
   void note_progress(wire::Psn before);
   Duration rnr_pause(Duration least);
-  bool on_silence();
   [[gnu::noinline]] void on_loss(const char* cause);
   void on_timer();
   [[gnu::noinline]] void start_ack_timer();
-  [[gnu::noinline]] void rewind();
+  [[gnu::noinline]] void rewind() override;
+  bool is_held_up() const override { return retry_.linked(); }
   std::string explain_silence() const;
   void fail(ibv_wc_status status, std::string_view cause) { qp_.fail_send(status, cause); }
 
@@ -65,6 +68,7 @@ class Requester : Pinned {
     return verbs::fetches(request.opcode) || request.opcode == IBV_WR_ATOMIC_WRITE;
   }
   std::uint32_t in_flight() const { return sending_ - unacknowledged_; }
+  std::uint32_t requests_behind() const { return queue_.end() - next_ - 1; }
   std::uint32_t offset_of(wire::Psn psn, const verbs::SendRequest& request) const {
     return (psn - request.first_psn) * peer_.mtu;
   }
@@ -91,7 +95,6 @@ class Requester : Pinned {
   bool progressed_ = false;         // since the timer started
   bool recovering_ = false;         // a loss has been acted on, and its echoes are to be ignored
   bool waiting_for_receiver_ = false;
-  bool cut_short_ = false;  // the link left out the packet that asks for an ACK
   std::uint8_t retries_ = 0;
   std::uint64_t rnr_streak_ = 0;  // NAKs for want of a receive, since the last progress
   Duration rnr_waited_{};

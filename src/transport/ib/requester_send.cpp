@@ -34,7 +34,11 @@ constexpr auto shapes = [] {
 }  // namespace
 
 void Requester::transmit() {
-  if (waiting_for_receiver_ || retry_.linked()) return;
+  if (!waiting_for_receiver_ && !retry_.linked()) send_what_may_go();
+  if (congestion_ && !retry_.linked()) congestion_->end_turn();
+}
+
+inline void Requester::send_what_may_go() {
   burst_ = 0;
   for (Step step = Step::more; step == Step::more && next_ != queue_.end();) {
     if (burst_ >= burst_bytes) [[unlikely]] {
@@ -150,8 +154,7 @@ Requester::Step Requester::send_data(const SendRequest& request) {
     return fail_in_turn(IBV_WC_LOC_PROT_ERR, qp_.device().keys.describe(resolved.error()));
   }
   if (congestion_) {
-    const std::uint32_t packets =
-        std::max(congestion_->admit_run(in_flight(), run.packets()), cut_short_ ? 1U : 0U);
+    const std::uint32_t packets = congestion_->admit(run.packets(), requests_behind());
     if (packets == 0) return Step::wait;
     run.shorten_to(std::min(run.length, packets * peer_.mtu));
     run.flags |= Run::ack_request | (in_flight() >= deep_flight ? Run::deep_in_flight : 0);
@@ -159,8 +162,8 @@ Requester::Step Requester::send_data(const SendRequest& request) {
   const Sent sent = peer_.path->send(run, payload, retry_);
   if (sent.outcome == Sent::blocked) return Step::wait;
   if (sent.outcome == Sent::fault) return fail_in_turn(IBV_WC_LOC_PROT_ERR, unmapped_page);
-  cut_short_ = sent.length != run.length;
   const std::uint32_t packets = peer_.packets_for(sent.length);
+  if (congestion_) congestion_->on_sent(sending_ + packets, packets, sent.length == run.length);
   qp_.engine().counters.count_sent(sent.length, packets);
   burst_ += sent.length;
   advance(request, packets);
@@ -183,10 +186,10 @@ Requester::Step Requester::send_question(const SendRequest& request) {
   run.reth.address += offset;
   run.reth.length -= offset;
   if (congestion_) {
-    const std::uint32_t piece = congestion_->read_piece() * peer_.mtu;
-    run.reth.length = std::min(run.reth.length, piece - offset % piece);
-    if (!congestion_->admit_read(in_flight(), peer_.packets_for(run.reth.length)))
-      return Step::wait;
+    const std::uint32_t piece = congestion_->admit_question(
+        sending_, peer_.packets_for(run.reth.length), requests_behind());
+    if (piece == 0) return Step::wait;
+    run.reth.length = std::min(run.reth.length, piece * peer_.mtu);
     if (in_flight() >= deep_flight && request.length <= peer_.mtu) run.flags |= Run::deep_in_flight;
   }
   if (request.opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
@@ -202,6 +205,7 @@ Requester::Step Requester::send_question(const SendRequest& request) {
   if (sent.outcome == Sent::fault) return fail_in_turn(IBV_WC_LOC_PROT_ERR, unmapped_page);
   const std::uint32_t packets = peer_.packets_for(run.reth.length);
   questions_.push_back(sending_ + packets);
+  if (congestion_) congestion_->on_asked(sending_ + packets, packets);
   qp_.engine().counters.count_sent(run.length, 1);
   advance(request, packets);
   return Step::more;
@@ -209,9 +213,7 @@ Requester::Step Requester::send_question(const SendRequest& request) {
 
 void Requester::advance(const SendRequest& request, std::uint32_t packets) {
   sending_ = sending_ + packets;
-  const bool first_time = sending_ - sent_ > 0;
-  if (first_time) sent_ = sending_;
-  if (congestion_) congestion_->on_sent(sending_, first_time);
+  if (sending_ - sent_ > 0) sent_ = sending_;
   if (sending_ == request.first_psn + request.packets) ++next_;
   if (!peer_.reliable()) {
     acknowledge_before(sending_);

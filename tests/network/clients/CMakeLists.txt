@@ -3,7 +3,9 @@
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/helpers)
 
-foreach(name address_watch refusals request_log stream_client stream_server)
+foreach(name address_watch crowd refusals request_log stream_client stream_server)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE -lrdmacm -libverbs)
 endforeach()
+# It stands in for setsockopt.
+set_target_properties(crowd PROPERTIES ENABLE_EXPORTS ON)

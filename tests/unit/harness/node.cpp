@@ -42,7 +42,7 @@ Statuses take(verbs::CompletionQueue& cq, std::uint64_t& polled, ibv_wc& last) {
 Node::Node(Timers& timers, transport::Network& network, std::uint8_t number)
     : address(documentation_address(number)),
       device(*this, locks, port_at(address), wire::Slot{number}),
-      engine(device, core, timers, network),
+      engine(device, core, timers, network, turns),
       original_(Dice(number).bytes(margin + region_size + margin)),
       memory_(original_),
       context_(device, std::move(*EventTokens::create())),

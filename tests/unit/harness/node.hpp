@@ -72,6 +72,8 @@ class Node final : verbs::Backend {
   Locks locks;
   verbs::EngineCore core{0, locks.engines[0]};
   verbs::Device device;
+  transport::SharedWindows windows;
+  transport::Turns turns{windows, core.agenda, [] {}};
   transport::ib::Dispatcher engine;
   ibv_wc last_receive{};
 
