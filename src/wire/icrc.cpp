@@ -1,10 +1,12 @@
 #include "wire/icrc.hpp"
 
 #include <endian.h>
-#include <libdeflate.h>
+#include <netinet/in.h>
 
+#include <algorithm>
 #include <cstring>
 
+#include "wire/crc32.hpp"
 #include "wire/field.hpp"
 #include "wire/grh.hpp"
 #include "wire/packet.hpp"
@@ -12,61 +14,47 @@
 namespace weft::wire {
 namespace {
 
-constexpr std::size_t absent_lrh_size = 8;
+// The ICRC covers eight bytes of ones in place of an LRH, the IP and UDP headers, and the packet.
+// What routers may change counts as ones too. The first four bytes cancel the CRC's initial value.
+constexpr std::size_t bth_at = sizeof(crc32::Head) - bth_size;
+constexpr std::size_t udp_at = bth_at - udp_header_size;
 constexpr std::size_t identification_offset = 4;
 
+constexpr crc32::Head head_with(std::size_t ip_size, std::initializer_list<std::uint8_t> fixed) {
+  crc32::Head head{};
+  std::byte* const ip = &head[udp_at - ip_size];
+  std::fill(ip - 4, &head[bth_at], std::byte{0xFF});
+  std::ranges::transform(fixed, ip, [](std::uint8_t value) { return std::byte{value}; });
+  head[udp_at + 2] = std::byte{roce_port >> 8};
+  head[udp_at + 3] = std::byte{roce_port & 0xFF};
+  return head;
+}
+constexpr std::uint8_t dont_fragment = 0x40;
+constexpr crc32::Head ipv4_head =
+    head_with(ipv4_header_size, {0x45, 0xFF, 0, 0, 0, 0, dont_fragment, 0, 0xFF, IPPROTO_UDP});
+constexpr crc32::Head ipv6_head =
+    head_with(ipv6_header_size, {0x6F, 0xFF, 0xFF, 0xFF, 0, 0, IPPROTO_UDP});
+
 std::uint32_t icrc_of(const Envelope& envelope, std::span<const std::byte> packet) {
-  // What routers may change counts as all ones. A short packet is checked in one piece.
-  constexpr std::size_t short_packet = 64;
-  std::array<std::byte, absent_lrh_size + ipv6_header_size + udp_header_size + short_packet> head;
-  std::memset(head.data(), 0xFF, absent_lrh_size);
-  const Route masked{.source = envelope.source,
-                     .destination = envelope.destination,
-                     .flow_label = 0xF'FFFF,
-                     .traffic_class = 0xFF,
-                     .hop_limit = 0xFF};
-  std::byte* const ip = &head[absent_lrh_size];
+  const bool v4 = envelope.destination.is_v4();
   const std::size_t udp_length = udp_header_size + packet.size();
-  std::byte* const udp = ip + write_ip_header(ip, masked, udp_length, envelope.identification);
-  if (envelope.destination.is_v4()) FieldAt<10, 16>::set(ip, 0xFFFF);
-  std::memset(udp, 0xFF, udp_header_size);
+  crc32::Head head = v4 ? ipv4_head : ipv6_head;
+  std::byte* const udp = &head[udp_at];
+  if (v4) {
+    FieldAt<2, 16>::set(udp - ipv4_header_size, ipv4_header_size + udp_length);
+    FieldAt<identification_offset, 16>::set(udp - ipv4_header_size, envelope.identification);
+    std::memcpy(udp - 8, envelope.source.v4_bytes(), 4);
+    std::memcpy(udp - 4, envelope.destination.v4_bytes(), 4);
+  } else {
+    FieldAt<4, 16>::set(udp - ipv6_header_size, udp_length);
+    std::memcpy(udp - 32, envelope.source.bytes.data(), 16);
+    std::memcpy(udp - 16, envelope.destination.bytes.data(), 16);
+  }
   FieldAt<0, 16>::set(udp, envelope.source_port);
-  FieldAt<2, 16>::set(udp, roce_port);
   FieldAt<4, 16>::set(udp, udp_length);
-
-  const std::size_t covered = packet.size() - icrc_size;
-  const std::size_t copied = covered <= short_packet ? covered : bth_size;
-  std::byte* const bth = udp + udp_header_size;
-  std::memcpy(bth, packet.data(), copied);
-  bth[4] = std::byte{0xFF};
-  const std::uint32_t crc = libdeflate_crc32(0, head.data(), bth + copied - head.data());
-  return copied == covered ? crc : libdeflate_crc32(crc, &packet[copied], covered - copied);
-}
-
-// Polynomials modulo CRC-32's, with x^0 in the highest bit.
-constexpr std::uint32_t polynomial = 0xEDB8'8320;
-constexpr std::uint32_t one = 1U << 31;
-constexpr std::uint32_t inverse_of_x = polynomial << 1 | 1;
-
-constexpr std::uint32_t multiply(std::uint32_t a, std::uint32_t b) {
-  std::uint32_t product = 0;
-  for (; a != 0; a <<= 1) {
-    product ^= b & -(a >> 31);
-    b = (b >> 1) ^ (polynomial & -(b & 1));
-  }
-  return product;
-}
-static_assert(multiply(one >> 1, inverse_of_x) == one);
-
-/// The factor that undoes what `bytes` further bytes do to a difference in the CRC's register.
-std::uint32_t rewind_by(std::size_t bytes) {
-  std::uint32_t factor = one;
-  std::uint32_t square = inverse_of_x;
-  for (std::size_t bits = 8 * bytes; bits != 0; bits >>= 1) {
-    if ((bits & 1) != 0) factor = multiply(factor, square);
-    square = multiply(square, square);
-  }
-  return factor;
+  std::memcpy(&head[bth_at], packet.data(), bth_size);
+  head[bth_at + 4] = std::byte{0xFF};
+  return crc32::of(head, packet.subspan(bth_size, packet.size() - bth_size - icrc_size));
 }
 
 }  // namespace
@@ -77,7 +65,7 @@ void seal(const Envelope& envelope, std::span<std::byte> packet) {
 }
 
 bool IcrcChecker::accepts(const Envelope& envelope, std::span<const std::byte> packet) {
-  if (packet.size() < bth_size + icrc_size) return false;
+  if (packet.size() < bth_size + icrc_size || packet.size() % 4 != 0) return false;
   std::uint32_t stored = 0;
   std::memcpy(&stored, packet.last(icrc_size).data(), icrc_size);
   const std::uint32_t difference = le32toh(stored) ^ icrc_of(envelope, packet);
@@ -87,8 +75,9 @@ bool IcrcChecker::accepts(const Envelope& envelope, std::span<const std::byte> p
   const std::size_t distance =
       ipv4_header_size - identification_offset + udp_header_size + packet.size() - icrc_size;
   Rewind& rewind = rewinds_[distance / 4 % rewinds_.size()];
-  if (rewind.distance != distance) rewind = {distance, rewind_by(distance)};
-  return multiply(difference, rewind.factor) >> 16 == 0;
+  if (rewind.distance != distance)
+    rewind = {distance, crc32::x_to_the(-8 * static_cast<std::int32_t>(distance))};
+  return crc32::multiply(difference, rewind.factor) >> 16 == 0;
 }
 
 }  // namespace weft::wire

@@ -20,7 +20,7 @@ struct Envelope {
   std::uint8_t hop_limit = 0;
 };
 
-/// Fills in the last four bytes of `packet`, which has at least a BTH before them.
+/// Fills in the last four bytes of `packet`, which has whole words and at least a BTH before them.
 void seal(const Envelope& envelope, std::span<std::byte> packet);
 
 /// A UDP socket does not show the IPv4 identification. A CRC is linear, so the checker solves for
@@ -32,6 +32,7 @@ class IcrcChecker {
   bool accepts(const Envelope& envelope, std::span<const std::byte> packet);
 
  private:
+  /// The factor that undoes what `distance` further bytes do to a difference in the register.
   struct Rewind {
     std::size_t distance = 0;
     std::uint32_t factor = 0;

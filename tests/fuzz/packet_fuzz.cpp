@@ -1,6 +1,6 @@
 // Any bytes may arrive on UDP 4791. What parses must lie within them, and survive writing and
 // parsing again. The ICRC check must take any bytes too, and accept whatever was sealed.
-// Links: src/wire/packet.cpp src/wire/icrc.cpp src/wire/grh.cpp
+// Links: src/wire/packet.cpp src/wire/crc32.cpp src/wire/icrc.cpp src/wire/grh.cpp
 // Links: src/base/ip_address.cpp src/base/text.cpp
 #include <algorithm>
 #include <cassert>
@@ -39,7 +39,7 @@ void check_icrc(std::span<const std::byte> bytes, int family) {
   static IcrcChecker checker;  // kept, so that its cache meets every length
   const Envelope seen{loopback_address(family), loopback_address(family), roce_port};
   const bool accepted = checker.accepts(seen, bytes);
-  if (bytes.size() < bth_size + icrc_size) {
+  if (bytes.size() < bth_size + icrc_size || bytes.size() % 4 != 0) {
     assert(!accepted);
     return;
   }

@@ -1,5 +1,6 @@
 // What only a network needs: packets as bytes, the ICRC, and a requester that paces itself.
 #include "harness/pair.hpp"
+#include "wire/crc32.hpp"
 #include "wire/icrc.hpp"
 #include "wire/packet.hpp"
 
@@ -21,6 +22,17 @@ TEST(Icrc, MatchesKnownVectors) {
   EXPECT_EQ(hex(std::span(packet).last(4)), "007f8cf1");
   wire::seal(envelope_with(1), packet);
   EXPECT_EQ(hex(std::span(packet).last(4)), "a97405bf");
+}
+
+TEST(Icrc, IsTheSameOnEveryProcessorAtEveryLength) {
+  Dice dice(2);
+  for (std::uint32_t length = 0; length <= 4200; length += 4) {
+    wire::crc32::Head head;
+    std::ranges::copy(dice.bytes(head.size()), head.begin());
+    const Bytes bytes = dice.bytes(length + dice.below(64));
+    const auto body = std::span(bytes).last(length);
+    ASSERT_EQ(wire::crc32::of(head, body), wire::crc32::portably_of(head, body)) << length;
+  }
 }
 
 TEST(Icrc, AcceptsAnyIdentificationAndRejectsCorruption) {
