@@ -26,11 +26,31 @@ void deliver(ibv_cq_ex* cq, std::uint32_t /*index*/, const Completion& completio
 /// Besides a count or a negated errno, a look can say that it is time to yield the core.
 constexpr int long_idle = INT_MIN;
 
+/// Takes in packets. Returns how many completions that has put straight into `into`.
+template <bool watched, class Destination>
+std::uint32_t take_in(CompletionQueue& cq, std::uint32_t wanted, Destination* into, bool& idle) {
+  std::span<ibv_wc> places;
+  if constexpr (!watched && std::is_same_v<Destination, ibv_wc>) {
+    if (CompletionQueue::Bypass::is_possible(cq)) places = {into, wanted};
+  }
+  const CompletionQueue::Bypass bypass(cq, places);
+  try {
+    // Taking in more than was asked for would use up receives that the program has yet to replace.
+    idle = leader_of(cq).poll(wanted - cq.size());
+  } catch (const std::bad_alloc&) {
+    if (bypass.count() == 0) throw;
+  }
+  return bypass.count();
+}
+
 /// Needs the engine's lock.
 template <bool watched, class Destination>
 int look(CompletionQueue& cq, std::uint32_t wanted, Destination* into) {
-  // Taking in more than was asked for would use up receives that the program has yet to replace.
-  const bool idle = cq.size() < wanted && leader_of(cq).poll(wanted - cq.size());
+  bool idle = false;
+  if (cq.size() < wanted) {
+    if (const std::uint32_t count = take_in<watched>(cq, wanted, into, idle); count != 0)
+      return static_cast<int>(count);
+  }
   const std::uint32_t count = std::min(cq.size(), wanted);
   for (std::uint32_t index = 0; index < count; ++index) {
     if constexpr (watched) {

@@ -12,6 +12,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 
 namespace weft {
@@ -35,6 +36,8 @@ struct Ring {
   static std::uint64_t stamp_for(std::uint32_t position, std::uint32_t size) {
     return std::uint64_t{~position} << 32 | size << 1;
   }
+  /// A bit that the reader may add to the stamp of a frame that it has popped.
+  static constexpr std::uint64_t declined = 1U << 31;
   static bool stamped_for(std::uint64_t stamp, std::uint32_t position) {
     return static_cast<std::uint32_t>(stamp >> 32) == ~position;
   }
@@ -49,7 +52,7 @@ struct Ring {
   template <class Visit>
   std::uint32_t for_each_from(std::uint32_t position, Visit visit) {
     for (const std::uint32_t start = position; position - start < cell_count;) {
-      const std::uint64_t found = stamp(position).load(std::memory_order_acquire);
+      const std::uint64_t found = stamp(position).load(std::memory_order_acquire) & ~declined;
       const std::uint64_t size = (stamp_for(position, 0) ^ found) >> 1;
       if (size == 0 || size > largest_frame) break;
       visit(std::span(cell(position) + stamp_size, size));
@@ -58,25 +61,26 @@ struct Ring {
     return position;
   }
 
-  alignas(128) std::atomic<std::uint32_t> consumed;
+  /// The reader's position, and above it a count of the frames that it has declined.
+  alignas(128) std::atomic<std::uint64_t> consumed;
   // A frame that starts near the end runs on into the spare cells, so it is always contiguous.
   alignas(128) std::byte cells[cell_count * cell_size + largest_frame + cell_size];
 };
 
 class RingWriter {
  public:
-  explicit RingWriter(Ring& ring) : ring_(ring) {}
+  /// Hears of a range of positions with declined frames, while is_declined() can still tell which.
+  using OnDeclined = std::function<void(std::uint32_t from, std::uint32_t to)>;
+
+  explicit RingWriter(Ring& ring, OnDeclined on_declined = {})
+      : ring_(ring), on_declined_(std::move(on_declined)) {}
 
   /// Room for a frame of `size` bytes, at most Ring::largest_frame, or null if the ring is full.
   std::byte* reserve(std::uint32_t size) {
     // One cell stays free, for publish() to clear.
     const std::uint32_t needed = Ring::cells_for(size) + 1;
-    if (free_cells() < needed) [[unlikely]] {
-      refresh();
-      if (free_cells() < needed) {
-        lengthen_lap();
-        return nullptr;
-      }
+    if (free_cells() < needed && !finds_room(needed)) [[unlikely]] {
+      return nullptr;
     }
     return ring_.cell(position_) + Ring::stamp_size;
   }
@@ -95,6 +99,7 @@ class RingWriter {
     // Pairs with the acquire load in RingReader::peek.
     ring_.stamp(position_).store(stamp, std::memory_order_release);
     position_ = next;
+    claim_line(ring_.cell(next) + lines_claimed_ahead * Ring::cell_size);
   }
 
   /// Where the next frame will start.
@@ -102,9 +107,20 @@ class RingWriter {
 
   /// How far the reader says it has come. A claim outside what was written is ignored.
   std::uint32_t refresh() {
-    const std::uint32_t claimed = ring_.consumed.load(std::memory_order_acquire);
-    if (claimed - consumed_ <= position_ - consumed_) consumed_ = claimed;
-    return consumed_;
+    const std::uint64_t word = ring_.consumed.load(std::memory_order_acquire);
+    const auto claimed = static_cast<std::uint32_t>(word);
+    if (claimed - consumed_ > position_ - consumed_) [[unlikely]] {
+      return consumed_;
+    }
+    if (word >> 32 != declines_) [[unlikely]] {
+      note_declines(word >> 32, claimed);
+    }
+    return consumed_ = claimed;
+  }
+  /// The same, as of the last look.
+  std::uint32_t consumed() const { return consumed_; }
+  bool is_declined(std::uint32_t position) const {
+    return (ring_.stamp(position).load(std::memory_order_relaxed) & Ring::declined) != 0;
   }
 
   /// Whether the reader is done with every frame before `position`.
@@ -114,7 +130,28 @@ class RingWriter {
   }
 
  private:
+  static constexpr std::uint32_t lines_claimed_ahead = 8;
+
+  // The reader still has the ring's lines from the last lap. Taking one back only when it is
+  // written would stall the next post for as long as a line takes to cross between cores.
+  static void claim_line(const std::byte* line) {
+#if defined(__x86_64__)
+    asm volatile("prefetchw %0" : : "m"(*line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+  }
   std::uint32_t free_cells() const { return Ring::cell_count - (position_ - consumed_); }
+  [[gnu::noinline]] bool finds_room(std::uint32_t cells) {
+    refresh();
+    if (free_cells() >= cells) return true;
+    lengthen_lap();
+    return false;
+  }
+  [[gnu::noinline]] void note_declines(std::uint32_t declines, std::uint32_t claimed) {
+    declines_ = declines;
+    if (on_declined_) on_declined_(consumed_, claimed);
+  }
   void lengthen_lap() { lap_cells_ = std::min(2 * lap_cells_, Ring::cell_count); }
   /// The start of the ring must be free, with room for a few more frames like this one.
   [[gnu::noinline]] bool may_end_lap(std::uint32_t size) {
@@ -130,6 +167,8 @@ class RingWriter {
   std::uint32_t position_ = 0;
   std::uint32_t consumed_ = 0;
   std::uint32_t lap_cells_ = 64;
+  std::uint32_t declines_ = 0;
+  OnDeclined on_declined_;
 };
 
 class RingReader {
@@ -162,12 +201,22 @@ class RingReader {
     return static_cast<std::int32_t>(end - position_) > 0 && !peek().empty();
   }
 
+  /// Marks a frame that has been popped and not yet released, for its writer to see.
+  void decline(std::span<const std::byte> frame) {
+    Ring::stamp_in(const_cast<std::byte*>(frame.data()) - Ring::stamp_size)
+        .fetch_or(Ring::declined, std::memory_order_relaxed);
+    ++declines_;
+  }
+
   /// Gives the popped frames' cells back to the writer.
-  void release() { ring_.consumed.store(position_, std::memory_order_release); }
+  void release() {
+    ring_.consumed.store(std::uint64_t{declines_} << 32 | position_, std::memory_order_release);
+  }
 
  private:
   Ring& ring_;
   std::uint32_t position_ = 0;
+  std::uint32_t declines_ = 0;
   // Worked out once for each frame, since polls look far more often.
   std::byte* cell_ = ring_.cell(0);
   std::uint64_t empty_stamp_ = Ring::stamp_for(0, 0);

@@ -13,6 +13,7 @@ Engine::Engine(std::uint32_t index, Mutex& mutex, Commons& commons)
       timers_(commons.control.reactor),
       turns_(commons.windows, agenda, [this] { udp_.summon(); }),
       dispatcher_(commons.device, *this, timers_, *this, turns_),
+      short_path_(commons.device, *this),
       host_{.settings = commons.control.settings,
             .instruments = commons.control.instruments,
             .reactor = commons.control.reactor,
@@ -20,6 +21,7 @@ Engine::Engine(std::uint32_t index, Mutex& mutex, Commons& commons)
             .counters = counters,
             .agenda = agenda,
             .sink = &dispatcher_,
+            .short_path = &short_path_,
             .on_backlog =
                 [this] {
                   if (of(leader()).announced() == Attention::asleep) call();

@@ -147,6 +147,7 @@ class alignas(128) Engine final : public verbs::EngineCore, transport::Network {
   WakingTimers timers_;
   transport::Turns turns_;
   transport::ib::Dispatcher dispatcher_;
+  transport::ib::ShortPath short_path_;
   link::Host host_;
   link::local::Link local_;
   link::udp::Link udp_;

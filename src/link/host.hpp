@@ -6,18 +6,16 @@
 #include "base/reactor.hpp"
 #include "base/settings.hpp"
 #include "inspect/counters.hpp"
+#include "transport/lane.hpp"
 #include "transport/link.hpp"
+
+namespace weft::transport::ib {
+class ShortPath;
+}
 
 namespace weft::link {
 
-/// Who is looking at an engine's incoming traffic.
-enum class Attention : std::uint32_t {
-  cold,     // of one channel: nobody reads it unless the sender flags it
-  asleep,   // nobody: a sender must ring
-  polling,  // the program, as far as anyone knows
-  serving,  // the progress thread, which is spinning
-  alerted,  // of one channel: its sender has rung, and the progress thread is on its way
-};
+using transport::Attention;
 
 enum class Taker { program, progress_thread };
 
@@ -48,6 +46,8 @@ struct Host {
   /// A link runs this after each batch, and so sends the batch's ACKs.
   TaskList& agenda;
   transport::Sink* sink;  // instruments put themselves in between
+  /// An engine's way past the sink, which is closed while instruments see packets.
+  transport::ib::ShortPath* short_path = nullptr;
   /// Work is waiting that no packet will prompt, so the progress thread must not sleep through it.
   std::function<void()> on_backlog = [] {};
   /// Has the progress thread look at the engine. It needs no lock.

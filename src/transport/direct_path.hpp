@@ -45,9 +45,6 @@ struct Mark {
 
 class DirectPath {
  public:
-  /// A quicker way. After false nothing has happened, and Path::send will do.
-  virtual bool send_brief(wire::Brief headers, std::span<const std::byte> payload) = 0;
-
   // A peer that is merely slow.
   /// A point behind every request sent so far.
   virtual Mark mark() = 0;

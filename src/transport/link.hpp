@@ -15,6 +15,8 @@
 
 namespace weft::transport {
 
+class Lane;
+
 /// Why a request got no answer. A link that can tell the sender does, for its explanation.
 enum class Drop : std::uint8_t { none, no_such_qp, not_ready, in_error, wrong_type, by_fault };
 
@@ -52,6 +54,8 @@ class Path : Pinned {
     /// Whether packets get lost in the ordinary way of things, so that a sender must pace itself.
     bool lossy = false;
     DirectPath* direct = nullptr;
+    /// Null unless the short path is open.
+    Lane* lane = nullptr;
   };
 
   explicit Path(Nature nature) : nature_(nature) {}

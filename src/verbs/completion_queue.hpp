@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <span>
 
 #include "base/mapping.hpp"
 #include "verbs/device.hpp"
@@ -82,8 +83,32 @@ class CompletionQueue : public Object {
   bool has_news() const { return size() != 0 || overrun(); }
   bool overrun() const { return overrun_.load(std::memory_order_relaxed); }
 
+  /// While it lasts, completions go straight into a poll's array, until that is full.
+  class Bypass : weft::Pinned {
+   public:
+    static bool is_possible(const CompletionQueue& cq) {
+      return !cq.has_news() && cq.armed_ == Armed::no;
+    }
+    Bypass(CompletionQueue& cq, std::span<ibv_wc> places) : cq_(cq), first_(places.data()) {
+      cq.next_place_ = places.data();
+      cq.places_end_ = places.data() + places.size();
+    }
+    ~Bypass() { cq_.places_end_ = cq_.next_place_; }
+    std::uint32_t count() const { return cq_.next_place_ - first_; }
+
+   private:
+    CompletionQueue& cq_;
+    ibv_wc* first_;
+  };
+
   /// False if the queue has overrun, now or earlier.
   bool push(const ibv_wc& wc, Occupancy& queue, std::uint32_t covers, bool solicited) {
+    if (ibv_wc* const place = next_place_; place != places_end_) {
+      next_place_ = place + 1;
+      queue.used -= covers;
+      copy_fields(*place, wc);
+      return true;
+    }
     const std::uint32_t count = size();
     if (count == capacity_ || overrun()) [[unlikely]] {
       on_overrun();
@@ -148,6 +173,8 @@ class CompletionQueue : public Object {
   std::atomic<bool> overrun_{false};
   Armed armed_ = Armed::no;
   bool timestamps_;
+  ibv_wc* next_place_ = nullptr;
+  ibv_wc* places_end_ = nullptr;
   std::uint32_t oldest_ = 0;
   std::uint32_t capacity_;
   std::uint32_t mask_;

@@ -129,14 +129,20 @@ class KeyTable {
     return {};
   }
 
+  /// Null unless check() allows the access, and it is to ordinary memory.
+  const Grant* plain_grant(const Access& want) const {
+    const Grant* const grant = place_of(want.key).load(std::memory_order_acquire);
+    if (grant == nullptr || objection(*grant, want) || grant->backing != nullptr) [[unlikely]] {
+      return nullptr;
+    }
+    return grant;
+  }
   /// The first `length` bytes of `sge`, if it has that many of ordinary memory with these local
   /// rights. Otherwise null, and resolve() has the answer.
   std::byte* plain_memory(const ibv_sge& sge, std::uint32_t length, const Domain* domain,
                           std::uint32_t rights) const {
-    const Grant* const grant = place_of(sge.lkey).load(std::memory_order_acquire);
-    if (grant == nullptr || length > sge.length ||
-        objection(*grant, {sge.lkey, rights, sge.addr, length, domain}) ||
-        grant->backing != nullptr) [[unlikely]] {
+    const Grant* const grant = plain_grant({sge.lkey, rights, sge.addr, length, domain});
+    if (grant == nullptr || length > sge.length) [[unlikely]] {
       return nullptr;
     }
     return segment_of(*grant, sge.addr, length).data;

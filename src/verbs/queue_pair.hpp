@@ -99,11 +99,11 @@ class QueuePair : public Object {
     return device().keys.resolve(request.sges(), offset, length, protection_,
                                  fetches(request.opcode) ? local_write : local_read, into);
   }
-  /// The bytes that `request` sends, if they lie in one piece of ordinary memory. Otherwise null.
-  const std::byte* plain_payload(const SendRequest& request) const {
-    if (request.has(IBV_SEND_INLINE)) return request.inline_data();
+  /// The memory that `request` names, if it is one ordinary piece with these rights. Otherwise
+  /// null.
+  std::byte* plain_memory(const SendRequest& request, std::uint32_t rights) const {
     if (request.sge_count != 1) return nullptr;
-    return device().keys.plain_memory(request.sges()[0], request.length, protection_, local_read);
+    return device().keys.plain_memory(request.sges()[0], request.length, protection_, rights);
   }
   /// The oldest send has succeeded.
   void complete_send() {

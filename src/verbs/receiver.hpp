@@ -57,9 +57,15 @@ class Receiver {
     if (holding_ || sge == nullptr) return false;
     std::byte* const memory = keys.plain_memory(*sge, message.size(), domain_, local_write);
     if (memory == nullptr) return false;
-    held_.id = queue_->pop_id();
-    if (shared_ != nullptr) shared_->check_limit();
-    return fill(plain_segment(memory, message.size()), message.data());
+    take_id();
+    store_in_order(memory, message.data(), message.size());
+    return true;
+  }
+  /// The same for an immediate alone, which needs none of the receive's memory.
+  bool take_at_once() {
+    if (holding_ || queue_->size() == 0) return false;
+    take_id();
+    return true;
   }
 
   /// Drops the held receive without a completion.
@@ -68,6 +74,11 @@ class Receiver {
   }
 
  private:
+  void take_id() {
+    held_.id = queue_->pop_id();
+    if (shared_ != nullptr) shared_->check_limit();
+  }
+
   ReceiveQueue* queue_;
   SharedReceiveQueue* shared_;
   CompletionQueue* cq_;

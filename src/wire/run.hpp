@@ -118,16 +118,6 @@ struct Run {
   }
 };
 
-/// The headers of most RC traffic, in two registers: a SEND of one packet, or a plain ACK.
-struct Brief {
-  Qpn dest_qp;
-  Psn psn;
-  std::uint32_t immediate_or_msn;
-  Operation operation;
-  std::uint8_t flags;
-  std::uint16_t mtu;
-};
-
 /// Where a packet goes, or where it came from: its GRH, or the IP header that stands for one.
 struct Route {
   IpAddress source;

@@ -180,37 +180,6 @@ TEST(Frames, AnAcceptedHeaderIsOneThatTheEngineCanRelyOn) {
   EXPECT_GT(accepted, 2000);
 }
 
-TEST(Frames, OnlyANearbyLaterAckForTheSameQueuePairOutdoesAnAck) {
-  const auto frame_of = [](const wire::Run& run) {
-    Bytes frame(local::short_header);
-    local::write_header(frame.data(), run, local::short_header);
-    return frame;
-  };
-  const wire::Run ack{.operation = Operation::acknowledge,
-                      .syndrome = wire::ack_without_credits,
-                      .dest_qp = {7},
-                      .psn = first_psn};
-  const auto outdone = [&](auto change_first, auto change_second) {
-    wire::Run first = ack;
-    wire::Run second = ack;
-    second.psn = ack.psn + 3;
-    change_first(first);
-    change_second(second);
-    return local::ack_is_outdone(frame_of(first), frame_of(second));
-  };
-  const auto as_is = [](wire::Run& /*run*/) {};
-  const auto nak = [](wire::Run& run) { run.syndrome = wire::nak_sequence; };
-  const auto response = [](wire::Run& run) { run.operation = Operation::read_response; };
-  EXPECT_TRUE(outdone(as_is, as_is));
-  EXPECT_FALSE(outdone(as_is, nak));
-  EXPECT_FALSE(outdone(nak, nak));
-  EXPECT_FALSE(outdone(response, response));
-  EXPECT_FALSE(outdone(as_is, [](wire::Run& run) { run.dest_qp = {8}; }));
-  EXPECT_FALSE(outdone(as_is, [](wire::Run& run) { run.psn = first_psn.previous(); }));
-  EXPECT_FALSE(outdone(as_is, [](wire::Run& run) { run.psn = first_psn + 100'000; }));
-  EXPECT_FALSE(local::ack_is_outdone(frame_of(ack), {}));
-}
-
 /// The test is the sender on a channel whose inbox feeds Bob's engine.
 class Scribbler : public Pair {
  protected:
@@ -268,8 +237,9 @@ class Scribbler : public Pair {
   Settings settings_;
   std::unique_ptr<Reactor> reactor_ = std::move(*Reactor::create());
   link::Instruments instruments_;
-  link::Host host_{settings_,         instruments_,    *reactor_,  clock,
-                   bob.core.counters, bob.core.agenda, &bob.engine};
+  transport::ib::ShortPath short_path_{bob.device, bob.core};
+  link::Host host_{settings_,         instruments_,    *reactor_,   clock,
+                   bob.core.counters, bob.core.agenda, &bob.engine, &short_path_};
   Descriptor inbox_socket_;
   Descriptor socket_;
   Mapping mapping_;

@@ -66,7 +66,6 @@ class RandomWalk : public Pair, public testing::WithParamInterface<int> {
   void disturb() {
     std::deque<Packet>& flight = link.in_flight;
     link.packets_per_run = dice.one_of({1U, 1U, 2U, FakeWire::unlimited});
-    link.takes_briefs = dice.percent(80);
     if (dice.percent(2)) link.room_for_requests = dice.below(3);
     if (dice.percent(2)) link.room_for_responses = dice.below(3);
     if (flight.empty()) {

@@ -5,6 +5,7 @@
 
 #include "base/ring.hpp"
 #include "link/host.hpp"
+#include "link/local/bulk_way.hpp"
 
 namespace weft::link::local {
 
@@ -18,14 +19,14 @@ struct Ends {
 };
 
 struct Channel {
-  // Written by the receiver; the sender only turns `attention` to alerted when it rings.
-  alignas(128) std::atomic<Attention> attention;
-  /// The progress thread took the last requests, so the program is not to be relied on.
-  std::atomic<std::uint32_t> unattended;
+  // Written by the receiver.
+  alignas(128) transport::ReaderSigns signs;
   /// Its place on the receiver's board, plus one.
   std::atomic<std::uint32_t> flag;
   /// The receiver has a channel for its answers, though the sender may not have opened it yet.
   std::atomic<std::uint32_t> answers;
+  /// For long payloads.
+  std::atomic<Way> quicker_way;
   /// The last request that got no answer: its QP number, and the Drop above that.
   alignas(128) std::atomic<std::uint32_t> last_drop;
 

@@ -30,6 +30,7 @@ class DirectAccess : Pinned {
 
   void map_share(const Message& share, const Descriptor& memfd);
 
+  bool has_views() const { return !views_.empty(); }
   bool covers(const transport::LeasedAccess& access) const { return find(access).has_value(); }
   bool covers_with_shared_pages(const transport::LeasedAccess& access) const {
     if (views_.empty()) return false;

@@ -6,12 +6,12 @@
 #include <cstring>
 #include <span>
 
-#include "wire/run.hpp"
+#include "transport/lane.hpp"
 
 namespace weft::link::local {
 
 /// Small enough that writer and reader copy different parts of a message at the same time.
-inline constexpr std::uint32_t largest_copied_payload = 16 * 1024;
+inline constexpr std::uint32_t largest_copied_payload = 32 * 1024;
 /// Bounds how long the receiver holds its lock for one frame.
 inline constexpr std::uint32_t largest_referenced_payload = 1024 * 1024;
 
@@ -25,10 +25,9 @@ struct Reference {
   std::uint64_t serial;
 };
 
-inline constexpr std::uint32_t short_header = offsetof(wire::Run, reth);
-inline constexpr std::uint32_t header_with_reth = offsetof(wire::Run, operand);
+using transport::header_with_reth;
+using transport::short_header;
 inline constexpr std::uint32_t datagram_header = sizeof(wire::Run) + sizeof(wire::Route);
-static_assert(header_with_reth == 48, "an 8-byte WRITE fits one cache line with its stamp");
 
 inline std::uint32_t header_size(const wire::Run& run) {
   using wire::Operation;
@@ -63,29 +62,19 @@ inline void write_header(std::byte* frame, const wire::Run& run, std::uint32_t s
   copy_header_tail(frame, reinterpret_cast<const std::byte*>(&run), size);
 }
 
-/// Field by field from registers: a copy of a Run that was just built would wait for its stores.
-inline void write_header(std::byte* frame, wire::Brief brief, std::uint32_t length) {
-  using wire::Run;
-  const auto put = [frame](std::size_t offset, auto value) {
-    std::memcpy(frame + offset, &value, sizeof value);
-  };
-  put(offsetof(Run, service), wire::Service::rc);
-  put(offsetof(Run, operation), brief.operation);
-  put(offsetof(Run, flags), brief.flags);
-  put(offsetof(Run, syndrome), wire::ack_without_credits);
-  put(offsetof(Run, dest_qp), brief.dest_qp);
-  put(offsetof(Run, psn), brief.psn);
-  put(offsetof(Run, length), length);
-  put(offsetof(Run, immediate), brief.immediate_or_msn);
-  put(offsetof(Run, msn), brief.immediate_or_msn);
-  put(offsetof(Run, mtu), std::uint32_t{brief.mtu});
-}
-
-/// Checks a header whose short part has been copied to `run`, and copies the rest.
-[[gnu::noinline]] inline std::uint32_t read_any_header(std::span<const std::byte> frame,
-                                                       wire::Run& run) {
+/// Copies a frame's header out and checks the copy. Returns its size, or 0 if it is malformed.
+inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& run) {
   using wire::Operation;
   using wire::Service;
+  if (frame.size() < short_header) return 0;
+  std::memcpy(static_cast<void*>(&run), frame.data(), short_header);
+  // The compiler must not read the frame again where the code reads the copy.
+  asm volatile("" : "+m"(run));
+
+  if (run.psn.value > wire::mask24 || (run.mtu & (run.mtu - 1)) != 0 ||
+      run.mtu < wire::mtu_bytes(1) || run.mtu > wire::largest_mtu) {
+    return 0;
+  }
   const bool referenced = (run.flags & by_reference) != 0;
   const Operation highest = run.service == Service::ud ? Operation::send
                             : run.service == Service::uc || referenced
@@ -111,51 +100,10 @@ inline void write_header(std::byte* frame, wire::Brief brief, std::uint32_t leng
   return size;
 }
 
-/// Copies a frame's header out and checks the copy. Returns its size, or 0 if it is malformed.
-inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& run) {
-  using wire::Operation;
-  if (frame.size() < short_header) return 0;
-  std::memcpy(static_cast<void*>(&run), frame.data(), short_header);
-  // The compiler must not read the frame again where the code reads the copy.
-  asm volatile("" : "+m"(run));
-
-  if (run.psn.value > wire::mask24 || (run.mtu & (run.mtu - 1)) != 0 ||
-      run.mtu < wire::mtu_bytes(1) || run.mtu > wire::largest_mtu) {
-    return 0;
-  }
-  const bool usual =
-      run.service == wire::Service::rc &&
-      (run.operation == Operation::send || run.operation == Operation::acknowledge) &&
-      (run.flags & (by_reference | wire::Run::last)) == wire::Run::last;
-  if (!usual) return read_any_header(frame, run);
-  return frame.size() - short_header == run.length ? short_header : 0;
-}
-
 /// In place of the service, in a frame that its sender has taken back.
 inline constexpr std::byte withdrawn{0xFF};
 static_assert(offsetof(wire::Run, service) == 0);
 
 inline bool is_withdrawn(std::span<const std::byte> frame) { return frame[0] == withdrawn; }
-
-/// Whether both frames are plain ACKs for one queue pair, and `later` says all that `frame` does.
-inline bool ack_is_outdone(std::span<const std::byte> frame, std::span<const std::byte> later) {
-  if (frame.size() != short_header || later.size() != short_header) return false;
-  struct Start {
-    wire::Service service;
-    wire::Operation operation;
-    std::uint8_t flags;
-    wire::Syndrome syndrome;
-    wire::Qpn dest_qp;
-    wire::Psn psn;
-  } first{}, second{};
-  static_assert(offsetof(Start, psn) == offsetof(wire::Run, psn));
-  std::memcpy(&first, frame.data(), sizeof first);
-  std::memcpy(&second, later.data(), sizeof second);
-  // An ACK from far ahead may be from another life of the queue pair.
-  constexpr std::int32_t near = 64;
-  return std::memcmp(&first, &second, offsetof(Start, psn)) == 0 &&
-         first.operation == wire::Operation::acknowledge && first.syndrome.is_ack() &&
-         second.psn - first.psn > 0 && second.psn - first.psn <= near;
-}
 
 }  // namespace weft::link::local

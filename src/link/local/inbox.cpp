@@ -9,6 +9,7 @@ namespace {
 
 using transport::Drop;
 using transport::Payload;
+using transport::ib::ShortPath;
 
 class ReferencedBytes final : public transport::RemoteBytes {
  public:
@@ -39,52 +40,74 @@ Inbox::Inbox(Host& host, Ends ends, const Descriptor& socket, Mapping pages)
       socket_(socket),
       mapping_(std::move(pages)) {}
 
+void Inbox::map_share(const Message& share, const Descriptor& memfd) {
+  direct_->map_share(share, memfd);
+  answer_by(back_);
+}
+
+void Inbox::answer_by(transport::Lane* back) {
+  back_ = back;
+  channel_->answers = back != nullptr ? 1 : 0;
+  if (back != nullptr) back->has_shared_pages = direct_ && direct_->has_views();
+}
+
 std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
   std::size_t requests = 0;
   std::size_t responses = 0;
-  for (std::size_t spent = 0, spent_on_responses = 0;
-       spent < budget && spent_on_responses < response_budget;) {
-    // The request is looked at first and delivered second, so that it never overtakes a response
-    // that was sent before it.
+  bool took_responses = false;
+  ShortPath::Batch batch{back_};
+  for (std::size_t spent = 0, spent_on_responses = 0; spent < budget;) {
+    // Looked at in one order and taken in the other, so that none overtakes what was sent before
+    // it.
     const std::span<const std::byte> request = requests_.peek();
+    const bool receipts = has_receipts();
     if (const std::span<const std::byte> response = responses_.peek(); !response.empty()) {
-      responses_.pop(response);
-      __builtin_prefetch(response.data() + response.size() + 2 * Ring::cell_size);
-      spent_on_responses += responses != 0 && can_skip(response) ? 1 : deliver(response);
       ++responses;
-    } else if (!request.empty()) {
-      requests_.pop(request);
-      // With several waiting there are likely more, and their lines can cross together.
-      if (requests != 0) __builtin_prefetch(request.data() + request.size() + 3 * Ring::cell_size);
+      took_responses = true;
+      if ((spent_on_responses += take_response(response)) >= response_budget) break;
+      continue;
+    }
+    if (receipts) {
+      take_receipts();
+      ++responses;
+    }
+    if (request.empty()) break;
+    requests_.pop(request);
+    // With several waiting there are likely more, and their lines can cross together.
+    if (requests != 0) __builtin_prefetch(request.data() + request.size() + 3 * Ring::cell_size);
+    ++requests;
+    spent += 1 + request.size() / bytes_per_unit;
+    if (!host_.short_path->take_request(request, batch)) [[unlikely]] {
+      if (ShortPath::awaits_receipt(request)) requests_.decline(request);
       spent += deliver(request);
-      ++requests;
-    } else {
-      break;
     }
   }
+  // Answers go first: a request that is declined, released and unanswered will never be answered.
+  host_.agenda.run_all();
   if (requests != 0) {
     set_unattended(taker == Taker::progress_thread);
     if (taker == Taker::progress_thread) host_.neglected = true;
+    requests_.release();
+    if (batch.has_news) {
+      host_.counters.count_sent(0, batch.receipts);
+      back_->announce();
+    }
   }
-  // Answers go first: a request that is released and unanswered will never be answered.
-  host_.agenda.run_all();
-  if (requests != 0) requests_.release();
-  if (responses != 0) responses_.release();
+  if (took_responses) responses_.release();
   if (channel_->wants_room.load(std::memory_order_relaxed) != 0) [[unlikely]] {
     announce_room();
   }
   return requests + responses;
 }
 
-// A reader that keeps up with a stream acknowledges nearly every message, and handling each ACK
-// would cost the sender more than its posts do. Captures and faults must see them all.
-bool Inbox::can_skip(std::span<const std::byte> response) {
-  if (host_.instruments.see_packets || !ack_is_outdone(response, responses_.peek())) {
-    return false;
-  }
-  host_.counters.count_received(0, 1);
-  return true;
+std::size_t Inbox::take_response(std::span<const std::byte> frame) {
+  responses_.pop(frame);
+  __builtin_prefetch(frame.data() + frame.size() + 2 * Ring::cell_size);
+  if (!host_.short_path->take_response(frame, back_)) deliver(frame);
+  return 1 + frame.size() / bytes_per_unit;
 }
+
+void Inbox::take_receipts() { host_.short_path->take_receipts(*back_); }
 
 void Inbox::announce_room() {
   channel_->wants_room.store(0, std::memory_order_relaxed);
@@ -101,6 +124,8 @@ void Inbox::drain(Taker taker) {
                                         responses_.has_frames_before(responses_end));) {
     taken += std::max<std::size_t>(take_in(response_budget, taker), 1);
   }
+  // The last look may have ended at a response, before the receipts behind it.
+  if (has_receipts()) take_in(1, taker);
 }
 
 std::size_t Inbox::deliver(std::span<const std::byte> frame) {
@@ -108,18 +133,25 @@ std::size_t Inbox::deliver(std::span<const std::byte> frame) {
   const std::uint32_t header = read_header(frame, run);
   if (header == 0) [[unlikely]] {
     if (!is_withdrawn(frame)) ++host_.counters.malformed;
-    return 1;
+    return 0;
   }
   const std::byte* const body = frame.data() + header;
-  const Drop drop = run.service == wire::Service::ud || (run.flags & by_reference) != 0
+  const bool referenced = (run.flags & by_reference) != 0;
+  // Reading the clock twice is a twentieth of a frame's copy.
+  constexpr std::uint32_t frames_per_sample = 4;
+  const bool timed =
+      run.length >= smallest_bulk && (referenced || ++bulk_frames_ % frames_per_sample == 0);
+  const Instant start = timed ? Clock::now() : Instant{};
+  const Drop drop = run.service == wire::Service::ud || referenced
                         ? deliver_unusual(run, body)
                         : host_.sink->receive(run, Payload(body), nullptr);
+  if (timed) note_cost(referenced ? Way::kernel : Way::ring, run.length, Clock::now() - start);
   if (drop != Drop::none) [[unlikely]] {
     channel_->last_drop.store(
         static_cast<std::uint32_t>(drop) << 24 | (run.dest_qp.value & wire::mask24),
         std::memory_order_relaxed);
   }
-  return 1 + run.length / bytes_per_unit;
+  return referenced ? run.length / bytes_per_unit : 0;
 }
 
 // A datagram, or a payload by reference.
@@ -153,9 +185,16 @@ bool Inbox::may_bring_answer(transport::Mark& mark) const {
   return responses_.has_frames_before(mark.position);
 }
 
+void Inbox::note_cost(Way way, std::uint32_t bytes, Duration taken) {
+  const Way before = costs_.quicker();
+  costs_.note(way, bytes, taken);
+  if (costs_.quicker() != before)
+    channel_->quicker_way.store(costs_.quicker(), std::memory_order_relaxed);
+}
+
 void Inbox::set_unattended(bool unattended) {
   if (std::exchange(unattended_, unattended) != unattended) {
-    channel_->unattended.store(unattended ? 1 : 0, std::memory_order_relaxed);
+    channel_->signs.unattended.store(unattended ? 1 : 0, std::memory_order_relaxed);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "link/local/direct_access.hpp"
 #include "link/local/line.hpp"
+#include "transport/ib/short_path.hpp"
 
 namespace weft::link::local {
 
@@ -30,7 +31,15 @@ class alignas(128) Inbox : Pinned {
   DirectAccess* direct() const { return direct_.get(); }
   void set_direct(std::unique_ptr<DirectAccess> direct) { direct_ = std::move(direct); }
 
-  bool has_frames() const { return !responses_.peek().empty() || !requests_.peek().empty(); }
+  /// Needs direct access.
+  void map_share(const Message& share, const Descriptor& memfd);
+  /// Our channel to the same peer, or null.
+  void answer_by(transport::Lane* back);
+
+  /// Receipts count as frames: the peer flags this channel for them, as it does for an ACK.
+  bool has_frames() const {
+    return !requests_.peek().empty() || !responses_.peek().empty() || has_receipts();
+  }
   /// Delivers about `budget` small requests, and any responses. Returns the frames taken.
   [[gnu::flatten, gnu::noinline]] std::size_t take_in(std::size_t budget, Taker taker);
   /// Delivers all that is in the rings by now.
@@ -40,16 +49,22 @@ class alignas(128) Inbox : Pinned {
   bool may_bring_answer(transport::Mark& mark) const;
   void announce(Attention attention) {
     // Its sender reads this line for every frame.
-    if (channel_->attention.load(std::memory_order_relaxed) != attention)
-      channel_->attention.store(attention, std::memory_order_relaxed);
+    if (channel_->signs.attention.load(std::memory_order_relaxed) != attention)
+      channel_->signs.attention.store(attention, std::memory_order_relaxed);
   }
   void set_unattended(bool unattended);
+  /// Taking in that many bytes from this peer has taken so long.
+  void note_cost(Way way, std::uint32_t bytes, Duration taken);
+  Way quicker_way() const { return costs_.quicker(); }
 
   Standing standing{*this};
 
  private:
-  bool can_skip(std::span<const std::byte> response);
-  std::size_t deliver(std::span<const std::byte> frame);
+  bool has_receipts() const { return back_ != nullptr && back_->has_receipts(); }
+  [[gnu::noinline]] std::size_t take_response(std::span<const std::byte> frame);
+  [[gnu::noinline]] void take_receipts();
+  /// By the general way. Returns what it cost beyond its size.
+  [[gnu::noinline]] std::size_t deliver(std::span<const std::byte> frame);
   [[gnu::noinline]] transport::Drop deliver_unusual(wire::Run& run, const std::byte* body);
   [[gnu::noinline]] void announce_room();
 
@@ -57,7 +72,10 @@ class alignas(128) Inbox : Pinned {
   Channel* channel_;
   RingReader requests_;
   RingReader responses_;
+  transport::Lane* back_ = nullptr;
   bool unattended_ = false;
+  CopyCosts costs_;
+  std::uint32_t bulk_frames_ = 0;
   Ends ends_;
   const Descriptor& socket_;
   Mapping mapping_;

@@ -55,6 +55,7 @@ void Link::withdraw_share(std::size_t place) {
 
 void Link::end_leases() {
   for_each_grantor([](Grantor& grantor) { grantor.end_leases(); });
+  for (const auto& [ends, peer] : peers_) peer->join_channels();
 }
 
 std::size_t Link::serve_congested() {
@@ -71,6 +72,7 @@ void Link::catch_up() {
 
 void Link::announce(Attention attention) {
   roster_.announce(attention);
+  surroundings_.polled = attention == Attention::polling;
   if (attention != Attention::asleep) return;
   surroundings_.congested.for_each([](Peer& peer) {
     if (Outbox* const outbox = peer.outbox())
@@ -81,7 +83,8 @@ void Link::announce(Attention attention) {
 void Link::on_idle() {
   if (surroundings_.watched.empty()) return;
   const Instant now = Clock::now();
-  surroundings_.watched.for_each([now](Outbox& outbox) { outbox.watch_for_stall(now); });
+  surroundings_.watched.for_each(
+      [now](transport::Lane& lane) { static_cast<Outbox&>(lane).watch_for_stall(now); });
 }
 
 void Link::declare_attended() {
@@ -121,7 +124,7 @@ void Link::on_granted(Inbox& inbox, std::unique_ptr<DirectAccess> direct) {
 
 void Link::on_share(Inbox& inbox, const Message& share, const Descriptor& memfd) {
   const Hold held(engine_.mutex());
-  if (inbox.direct() != nullptr) inbox.direct()->map_share(share, memfd);
+  if (inbox.direct() != nullptr) inbox.map_share(share, memfd);
 }
 
 void Link::on_refused(const Line& line, Ends ends) {
@@ -136,7 +139,7 @@ void Link::on_line_closed(const Line& line) {
   const verbs::Visit visit(engine_);
   for (const auto& [ends, peer] : peers_) {
     if (peer->outbox() == nullptr || &peer->outbox()->line() != &line) continue;
-    if (peer->inbox() != nullptr) peer->inbox()->drain(Taker::program);
+    peer->drain();
     peer->lose_outbox({ECONNREFUSED});
   }
   if (!surroundings_.congested.empty()) call();

@@ -24,7 +24,7 @@ class Link final : Pinned {
                                  const Segments& payload, Task& retry);
   void revoke(std::uint32_t key);
   void withdraw_share(std::size_t place);
-  /// The settings have changed to rings only.
+  /// Instruments are to see every packet from now on.
   void end_leases();
 
   /// Takes in about `budget` requests and retries blocked senders. Returns how much happened.

@@ -12,9 +12,6 @@ using namespace std::chrono_literals;
 using transport::Sent;
 using wire::Run;
 
-// From here up, one copy by the kernel beats two through the ring unless the cores share a cache.
-// It also leaves the sender's core free.
-constexpr std::uint32_t smallest_referenced_payload = 16 * 1024;
 // A program that really polls takes a frame far sooner than this.
 constexpr Duration longest_unread = 4us;
 
@@ -26,21 +23,10 @@ Run first_part(Run run, std::uint32_t length) {
   return run;
 }
 
-// The reader still has the ring's lines from the last lap. Taking one back only when it is
-// written would stall the next post for as long as a line takes to cross between cores.
-void claim_line_ahead(const std::byte* frame_end) {
-  const std::byte* const line = frame_end + 8 * Ring::cell_size;
-#if defined(__x86_64__)
-  asm volatile("prefetchw (%0)" : : "r"(line));
-#else
-  __builtin_prefetch(line, 1);
-#endif
-}
-
 }  // namespace
 
 Result<std::unique_ptr<Outbox>> Outbox::open(std::shared_ptr<Line> line, Ends ends,
-                                             List<Outbox>& watched) {
+                                             List<Lane>& watched) {
   WEFT_TRY(parts, make_sealed_parts("weft-channel", sizeof(Channel)));
   WEFT_TRY(mapping, Mapping::of_shared_parts(parts, sizeof(Channel)));
   std::vector<int> numbers(parts.size());
@@ -50,11 +36,10 @@ Result<std::unique_ptr<Outbox>> Outbox::open(std::shared_ptr<Line> line, Ends en
   return outbox;
 }
 
-Outbox::Outbox(std::shared_ptr<Line> line, Ends ends, Mapping mapping, List<Outbox>& watched)
-    : channel_(mapping.as<Channel>()),
-      requests_(channel_.requests),
-      responses_(channel_.responses),
-      watched_(watched),
+Outbox::Outbox(std::shared_ptr<Line> line, Ends ends, Mapping mapping, List<Lane>& watched)
+    : Lane(mapping.as<Channel>().requests, mapping.as<Channel>().responses,
+           mapping.as<Channel>().signs, watched),
+      channel_(mapping.as<Channel>()),
       ends_(ends),
       line_(std::move(line)),
       mapping_(std::move(mapping)) {}
@@ -64,16 +49,27 @@ Outbox::~Outbox() {
   (void)line_->post({.kind = Message::close, .ends = ends_});
 }
 
-Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* route) {
-  const bool response = wire::is_response(run.operation);
-  if (run.length >= smallest_referenced_payload) [[unlikely]] {
-    if (!response && wire::is_reliable(run.service) && grantor_ && grantor_->holder_can_fetch() &&
-        payload.front().length >= smallest_referenced_payload &&
-        payload.front().backing == nullptr) {
-      return send_reference(run, payload.front());
-    }
+Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* route, bool polled) {
+  const auto has_choice = [&] {
+    return !wire::is_response(run.operation) && wire::is_reliable(run.service) && grantor_ &&
+           grantor_->holder_can_fetch() && payload.front().length >= smallest_bulk &&
+           payload.front().backing == nullptr;
+  };
+  if (run.length < smallest_bulk || !has_choice()) [[likely]] {
+    return send_copy(run, payload, route);
   }
-  RingWriter& ring = response ? responses_ : requests_;
+  // A reference needs no more of us, nor a reader that keeps pace.
+  if (!polled || attention() == Attention::cold) return send_reference(run, payload.front());
+  const Sent sent = trials_.choose(quicker_way()) == Way::ring
+                        ? send_copy(run, payload, route)
+                        : send_reference(run, payload.front());
+  trials_.note(sent.length);
+  return sent;
+}
+
+Sent Outbox::send_copy(const Run& run, const Segments& payload, const wire::Route* route) {
+  const bool response = wire::is_response(run.operation);
+  RingWriter& ring = response ? responses() : requests();
   const std::uint32_t header = header_size(run);
   const std::uint32_t length = std::min(run.length, largest_copied_payload);
   std::byte* const frame = ring.reserve(header + length);
@@ -86,68 +82,31 @@ Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* ro
   if (route != nullptr) std::memcpy(frame + sizeof run, route, sizeof *route);
   if (!gather(frame + header, payload, length)) return {Sent::fault};
   ring.publish(header + length);
-  claim_line_ahead(frame + header + length);
-
-  // No fence orders this load after the frame. A receiver that falls asleep in between looks
-  // again shortly afterwards.
-  if (!response) {
-    announce_request(run);
-  } else if (attention() <= Attention::asleep) {
-    alert(false);
-  }
+  response ? announce() : announce_request(run);
   return {Sent::taken, length};
-}
-
-bool Outbox::send_brief(wire::Brief headers, std::span<const std::byte> payload) {
-  if (headers.operation == wire::Operation::acknowledge) return send_ack(headers);
-  return put_brief(requests_, headers, payload);
-}
-
-// Apart, so that it is compiled for an empty payload.
-bool Outbox::send_ack(wire::Brief headers) { return put_brief(responses_, headers, {}); }
-
-bool Outbox::put_brief(RingWriter& ring, wire::Brief headers, std::span<const std::byte> payload) {
-  const std::uint32_t size = short_header + payload.size();
-  std::byte* const frame = ring.reserve(size);
-  if (frame == nullptr) return false;
-  write_header(frame, headers, payload.size());
-  if (!payload.empty()) load_in_order(frame + short_header, payload.data(), payload.size());
-  ring.publish(size);
-  claim_line_ahead(frame + size);
-  if (attention() <= Attention::asleep) alert(false);
-  return true;
 }
 
 Sent Outbox::send_reference(const Run& run, const Segment& payload) {
   const std::uint32_t header = header_size(run);
   const std::uint32_t size = header + sizeof(Reference);
   const std::optional<std::uint32_t> busy_until = grantor_->claim_busy_until();
-  std::byte* const frame = requests_.reserve(size);
-  if (frame == nullptr || (busy_until && !requests_.passed(*busy_until))) return {Sent::blocked};
+  std::byte* const frame = requests().reserve(size);
+  if (frame == nullptr || (busy_until && !requests().passed(*busy_until))) return {Sent::blocked};
 
   const std::uint32_t most = std::min(payload.length, largest_referenced_payload);
   Run part = first_part(run, most == run.length ? most : most / run.mtu * run.mtu);
   part.flags |= by_reference;
   const Reference reference =
-      grantor_->claim(run.source_qp, payload, requests_.position() + Ring::cells_for(size));
+      grantor_->claim(run.source_qp, payload, requests().position() + Ring::cells_for(size));
   write_header(frame, part, header);
   std::memcpy(frame + header, &reference, sizeof reference);
-  requests_.publish(size);
+  requests().publish(size);
   announce_request(run);
   return {Sent::taken, part.length};
 }
 
 void Outbox::announce_request(const Run& run) {
-  // A program polls for its SENDs in the end. It may never know of anything else.
-  bool urgent = false;
-  if (run.operation != wire::Operation::send) {
-    one_sided_end_ = requests_.position();
-    watched_.add(*this);
-    urgent = channel_.unattended.load(std::memory_order_relaxed) != 0;
-  }
-  if (attention() <= (urgent ? Attention::polling : Attention::asleep)) [[unlikely]] {
-    alert(urgent);
-  }
+  run.operation == wire::Operation::send ? announce() : announce_one_sided();
 }
 
 void Outbox::alert(bool urgent) {
@@ -161,10 +120,10 @@ void Outbox::alert(bool urgent) {
 }
 
 void Outbox::ring() {
-  channel_.attention.store(Attention::alerted, std::memory_order_relaxed);
+  channel_.signs.attention.store(Attention::alerted, std::memory_order_relaxed);
   // The switchboard notices a closed line.
   if (!line_->post({.kind = Message::doorbell, .ends = ends_}))
-    channel_.attention.store(Attention::cold, std::memory_order_relaxed);
+    channel_.signs.attention.store(Attention::cold, std::memory_order_relaxed);
 }
 
 void Outbox::ring_once() {
@@ -172,10 +131,11 @@ void Outbox::ring_once() {
 }
 
 void Outbox::watch_for_stall(Instant now) {
-  if (requests_.passed(one_sided_end_)) {
+  if (one_sided_is_read()) {
     unlink();
     unread_since_.reset();
-  } else if (const std::uint32_t read = requests_.refresh(); !unread_since_ || read != unread_at_) {
+  } else if (const std::uint32_t read = requests().refresh();
+             !unread_since_ || read != unread_at_) {
     unread_since_ = now;
     unread_at_ = read;
   } else if (now - *unread_since_ >= longest_unread && attention() <= Attention::polling) {
@@ -185,8 +145,8 @@ void Outbox::watch_for_stall(Instant now) {
 }
 
 bool Outbox::rouse(Instant now) {
-  const std::uint32_t read = requests_.refresh();
-  if (read == requests_.position()) return true;
+  const std::uint32_t read = requests().refresh();
+  if (read == requests().position()) return true;
   if (!stall_ || stall_->position != read) stall_ = {read, now};
   const Duration stalled = now - stall_->since;
   if (stalled < longest_unread) return true;
@@ -200,7 +160,7 @@ bool Outbox::rouse(Instant now) {
 }
 
 void Outbox::withdraw(wire::Qpn peer, wire::Psn first, wire::Psn end) {
-  channel_.requests.for_each_from(requests_.refresh(), [&](std::span<std::byte> frame) {
+  channel_.requests.for_each_from(requests().refresh(), [&](std::span<std::byte> frame) {
     Run run;
     if (read_header(frame, run) != 0 && wire::is_reliable(run.service) && run.dest_qp == peer &&
         run.psn + run.packets() - first > 0 && end - run.psn > 0) {

@@ -8,22 +8,26 @@
 
 namespace weft::link::local {
 
-/// As a node, it is on its link's list while a WRITE, READ or atomic may lie unread in it.
-class alignas(128) Outbox : public ListNode {
+class alignas(128) Outbox final : public transport::Lane {
  public:
   /// Frames can be written at once; the receiver finds them when it has opened the channel.
   static Result<std::unique_ptr<Outbox>> open(std::shared_ptr<Line> line, Ends ends,
-                                              List<Outbox>& watched);
-  Outbox(std::shared_ptr<Line> line, Ends ends, Mapping mapping, List<Outbox>& watched);
+                                              List<Lane>& watched);
+  Outbox(std::shared_ptr<Line> line, Ends ends, Mapping mapping, List<Lane>& watched);
   ~Outbox();
 
   const Line& line() const { return *line_; }
 
-  /// `route` is for a UD run. Nothing is enlisted when the outcome is blocked.
-  transport::Sent send(const wire::Run& run, const Segments& payload, const wire::Route* route);
-  bool send_brief(wire::Brief headers, std::span<const std::byte> payload);
+  /// `route` is for a UD run. Nothing is enlisted when the outcome is blocked. `polled` says that
+  /// our program will be back soon with more of a long payload.
+  transport::Sent send(const wire::Run& run, const Segments& payload, const wire::Route* route,
+                       bool polled);
+  Way quicker_way() const {
+    return channel_.quicker_way.load(std::memory_order_relaxed) == Way::ring ? Way::ring
+                                                                             : Way::kernel;
+  }
   bool has_room_for(const wire::Run& datagram) {
-    return requests_.reserve(datagram_header + datagram.length) != nullptr;
+    return requests().reserve(datagram_header + datagram.length) != nullptr;
   }
 
   /// Rings if a request that needs no help from the peer's program has lain unread too long.
@@ -36,7 +40,7 @@ class alignas(128) Outbox : public ListNode {
   /// As DirectPath::withdraw.
   void withdraw(wire::Qpn peer, wire::Psn first, wire::Psn end);
   bool all_is_read() {
-    return requests_.passed(requests_.position()) && responses_.passed(responses_.position());
+    return requests().passed(requests().position()) && responses().passed(responses().position());
   }
   /// Does not wait for the reactor to find out. The answer may be some microseconds old.
   bool receiver_lives(Instant now);
@@ -45,25 +49,17 @@ class alignas(128) Outbox : public ListNode {
   Grantor* grantor() const { return grantor_.get(); }
 
   Channel& channel() const { return channel_; }
-  RingWriter& requests() { return requests_; }
-  std::uint32_t frames_position() const { return requests_.position() + responses_.position(); }
 
  private:
-  [[gnu::flatten, gnu::noinline]] bool send_ack(wire::Brief headers);
-  bool put_brief(RingWriter& ring, wire::Brief headers, std::span<const std::byte> payload);
+  transport::Sent send_copy(const wire::Run& run, const Segments& payload,
+                            const wire::Route* route);
   transport::Sent send_reference(const wire::Run& run, const Segment& payload);
   void announce_request(const wire::Run& run);
-  Attention attention() const { return channel_.attention.load(std::memory_order_relaxed); }
-  /// For a channel that is cold, or a receiver that is asleep, or with `urgent` one that only
-  /// polls.
-  [[gnu::noinline]] void alert(bool urgent);
+  void alert(bool urgent) override;
   void ring();
 
   Channel& channel_;
-  RingWriter requests_;
-  RingWriter responses_;
   std::unique_ptr<Grantor> grantor_;
-  std::uint32_t one_sided_end_ = 0;  // just past the newest WRITE, READ or atomic
   std::optional<Instant> unread_since_;
   std::uint32_t unread_at_ = 0;
   struct Stall {
@@ -71,10 +67,10 @@ class alignas(128) Outbox : public ListNode {
     Instant since;
   };
   std::optional<Stall> stall_;  // as rouse() has seen it
+  Trials trials_;
   Instant seen_alive_;
   bool grant_tried_ = false;
 
-  List<Outbox>& watched_;
   Ends ends_;
   std::shared_ptr<Line> line_;
   Mapping mapping_;

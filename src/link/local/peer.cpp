@@ -8,10 +8,10 @@ namespace weft::link::local {
 
 Peer::Peer(Surroundings& surroundings, Ends ends)
     : Path({.direct = this}),
-      is_captured_(!surroundings.host.settings.capture.empty()),
       surroundings_(surroundings),
       host_(surroundings.host),
       ends_(ends),
+      take_receipts_([this] { drain(); }),
       patience_(host_.timers, [this] {
         given_up_ = outbox_ && outbox_->requests().refresh() == read_when_full_;
       }) {}
@@ -26,7 +26,7 @@ bool Peer::connect() {
   }
   outbox_ = std::move(*outbox);
   ++connections_;
-  tell_of_answers();
+  join_channels();
   note_unused();
   return true;
 }
@@ -42,17 +42,18 @@ Status Peer::reach() {
 
 void Peer::set_inbox(Inbox* inbox) {
   inbox_ = inbox;
-  tell_of_answers();
+  join_channels();
   note_unused();
 }
 
-void Peer::tell_of_answers() {
-  if (inbox_ != nullptr) inbox_->channel().answers = outbox_ ? 1 : 0;
+void Peer::join_channels() {
+  nature_.lane = host_.instruments.see_packets ? nullptr : outbox_.get();
+  if (inbox_ != nullptr) inbox_->answer_by(outbox_.get());
 }
 
 void Peer::lose_outbox(Errno cause) {
   outbox_.reset();
-  tell_of_answers();
+  join_channels();
   last_failure_ = cause;
   given_up_ = false;
 }

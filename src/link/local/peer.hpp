@@ -28,7 +28,9 @@ class alignas(128) Peer final : public ListNode,
     Host& host;
     Switchboard& switchboard;
     List<Peer> congested;
-    List<Outbox> watched;
+    List<transport::Lane> watched;
+    /// Whether the program polls this engine.
+    bool polled = false;
     /// Some peer may have a channel without a user. It is read without the lock.
     std::atomic<bool> wants_review{false};
   };
@@ -41,6 +43,8 @@ class alignas(128) Peer final : public ListNode,
   Outbox* outbox() const { return outbox_.get(); }
   Inbox* inbox() const { return inbox_; }
   void set_inbox(Inbox* inbox);
+  /// Call it when either channel has come or gone, or instruments have.
+  void join_channels();
   /// Its receiver has gone, or has refused it.
   void lose_outbox(Errno cause);
   void count_users(int change) override;
@@ -54,10 +58,6 @@ class alignas(128) Peer final : public ListNode,
   }
   transport::Sent send(const wire::Run& run, const Segments& payload, const wire::Route* route,
                        Task& retry);
-  [[gnu::flatten]] bool send_brief(wire::Brief headers,
-                                   std::span<const std::byte> payload) override {
-    return outbox_ && !is_captured_ && outbox_->send_brief(headers, payload);
-  }
   /// False if `datagram` must wait, in which case `retry` has been enlisted.
   bool admit(const wire::Run& datagram, Task& retry);
   void yield(bool responses, Task& retry) override;
@@ -68,6 +68,8 @@ class alignas(128) Peer final : public ListNode,
   std::string explain_silence(wire::Qpn peer) override;
   transport::Mark mark() override;
   bool may_still_answer(transport::Mark& mark) override;
+  /// Takes in all that has come, and all that the peer has acknowledged by reading it.
+  void drain();
   bool rouse() override { return outbox_ && outbox_->rouse(Clock::now()); }
   void withdraw(wire::Qpn peer, wire::Psn first, wire::Psn end) override {
     if (outbox_) outbox_->withdraw(peer, first, end);
@@ -88,18 +90,19 @@ class alignas(128) Peer final : public ListNode,
  private:
   bool connect();
   void note_unused();
-  void tell_of_answers();
   transport::Sent on_full(const wire::Run& run, Task& retry);
   /// Null unless the peer's memory is within reach.
   DirectAccess* direct() const;
+  bool is_stream() const;
+  bool ring_suits_bulk(const transport::LeasedAccess& access) const;
 
   std::unique_ptr<Outbox> outbox_;
-  bool is_captured_;  // then every frame must pass Path::send
   Inbox* inbox_ = nullptr;
   Surroundings& surroundings_;
   Host& host_;
   Ends ends_;
   Turns turns_;
+  Task take_receipts_;
 
   // Unreliable traffic waits for a full ring, but not for a peer that has stopped reading.
   Timer patience_;
@@ -110,6 +113,8 @@ class alignas(128) Peer final : public ListNode,
   std::uint32_t leased_accesses_ = 0;
   int leased_back_to_back_ = 0;
   bool by_system_call_ = false;  // the access that was asked about last
+
+  Trials read_trials_;
 
   int users_ = 0;
   bool sent_datagrams_ = false;  // since the last review

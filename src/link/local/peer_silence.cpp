@@ -14,9 +14,21 @@ transport::Mark Peer::mark() {
 bool Peer::may_still_answer(transport::Mark& mark) {
   if (!outbox_ || mark.connection != connections_) return false;
   if (mark.stage == 0 && !outbox_->requests().passed(mark.position)) return true;
+  if (outbox_->has_receipts()) {
+    host_.agenda.add(take_receipts_);
+    return true;
+  }
   // The answer may lie in a channel that has not been opened yet.
   if (inbox_ == nullptr) return outbox_->channel().answers != 0;
   return inbox_->may_bring_answer(mark);
+}
+
+void Peer::drain() {
+  if (inbox_ != nullptr) {
+    inbox_->drain(Taker::program);
+  } else if (outbox_ && outbox_->has_receipts()) {
+    host_.short_path->take_receipts(*outbox_);
+  }
 }
 
 std::string Peer::explain_silence(wire::Qpn peer) {

@@ -71,7 +71,7 @@ void Roster::review(Inbox& inbox) {
   }
   if (standing.hot) return inbox.announce(attention_);
   if (inbox.has_frames()) return ready_.add(standing);
-  if (inbox.channel().attention.load(std::memory_order_relaxed) != Attention::cold)
+  if (inbox.channel().signs.attention.load(std::memory_order_relaxed) != Attention::cold)
     make_cold(inbox);
 }
 

@@ -13,20 +13,18 @@ class Connection final : public Endpoint {
              std::shared_ptr<Path> path);
 
   void on_modified(int mask) override;
-  [[gnu::flatten]] void transmit() override {
-    if (!requester_.send_brief()) requester_.transmit();
-  }
+  /// In short_path_requester.cpp, with which it begins.
+  [[gnu::flatten, gnu::noinline]] void transmit() override;
   bool sending() const override { return requester_.busy(); }
   Duration patience() override { return requester_.may_finish() ? longest_settling : Duration{}; }
   void stop() override;
   Drop receive(const wire::Run& run, Payload payload, const wire::Route* route) override;
-  bool take_brief(const wire::Run& send, Payload payload) {
-    return responder_.take_brief(send, payload);
-  }
   /// Asks the network for its path again. What was on its way may be lost.
   void reroute();
 
  private:
+  friend class ShortPath;
+
   void recall(Recall what);
   Drop deliver(const wire::Run& run, Payload payload);
 

@@ -32,18 +32,6 @@ void reroute(verbs::QueuePair& qp) {
 }
 
 Drop Dispatcher::receive(const wire::Run& run, Payload payload, const wire::Route* route) {
-  if (route == nullptr && run.service == wire::Service::rc &&
-      run.operation == wire::Operation::send) [[likely]] {
-    verbs::QueuePair* const qp = device_.queue_pairs.find(run.dest_qp, engine_);
-    if (qp != nullptr && qp->type() == IBV_QPT_RC && qp->accepts_packets() &&
-        static_cast<Connection*>(qp->transport())->take_brief(run, payload)) [[likely]] {
-      return Drop::none;
-    }
-  }
-  return receive_any(run, payload, route);
-}
-
-Drop Dispatcher::receive_any(const wire::Run& run, Payload payload, const wire::Route* route) {
   engine_.counters.count_received(run.length, run.packets());
   verbs::QueuePair* const qp = device_.queue_pairs.find(run.dest_qp, engine_);
   if (qp != nullptr) [[likely]] {

@@ -20,8 +20,6 @@ class Dispatcher final : public Sink {
                                 const wire::Route* route) override;
 
  private:
-  [[gnu::noinline]] Drop receive_any(const wire::Run& run, Payload payload,
-                                     const wire::Route* route);
   void receive_multicast(const wire::Run& run, Payload payload, const wire::Route& route);
 
   verbs::Device& device_;

@@ -49,6 +49,9 @@ class Executor {
   /// Gives the word's original value.
   Result<std::uint64_t, Refusal> run_atomic(const wire::Run& run, Payload payload);
 
+  /// Lets a peer on this host use a region that it has just been found to have a right to.
+  [[gnu::noinline]] void offer_lease(const verbs::Grant& grant);
+
   const std::string& cause() const { return cause_; }
 
  private:
@@ -58,7 +61,6 @@ class Executor {
   Result<void, Refusal> place_send(const wire::Run& run, Payload payload, std::uint32_t offset);
   Result<void, Refusal> place_write(const wire::Run& run, Payload payload, std::uint32_t offset);
   Result<void, Refusal> complete(const wire::Run& run, ibv_wc_opcode opcode, std::uint32_t length);
-  void offer_lease(const verbs::Grant& grant);
   verbs::Access access_to(const ReadSource& source) const;
 
   template <class... Args>

@@ -15,9 +15,7 @@ struct Peer {
 
   /// Null unless the peer is on this host.
   DirectPath* direct() const { return path->nature().direct; }
-  bool send_brief(wire::Brief headers, std::span<const std::byte> payload) const {
-    return direct() != nullptr && direct()->send_brief(headers, payload);
-  }
+  Lane* lane() const { return path->nature().lane; }
   bool reliable() const { return wire::is_reliable(service); }
   std::uint32_t packets_for(std::uint32_t length) const { return wire::packets_for(length, mtu); }
 
@@ -28,10 +26,6 @@ struct Peer {
             .psn = psn,
             .mtu = mtu,
             .source_qp = own_qp};
-  }
-  wire::Brief brief(wire::Operation operation, std::uint8_t flags, wire::Psn psn,
-                    std::uint32_t immediate_or_msn) const {
-    return {qp, psn, immediate_or_msn, operation, flags, static_cast<std::uint16_t>(mtu)};
   }
 };
 

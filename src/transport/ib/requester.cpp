@@ -82,10 +82,16 @@ void Requester::on_response(const Run& run, Payload payload) {
     on_answer(run, payload);
   } else if (!run.syndrome.is_ack()) [[unlikely]] {
     on_nak(run);
-  } else if (!acknowledge_before(run.psn + 1)) [[unlikely]] {
-    on_loss(lost_responses);
+  } else {
+    on_ack(run.psn + 1);
   }
   if (next_ != queue_.end() && qp_.state() != IBV_QPS_ERR) transmit();
+}
+
+void Requester::on_ack(Psn end) {
+  if (end - unacknowledged_ > 0 && end - sent_ <= 0 && !acknowledge_before(end)) [[unlikely]] {
+    on_loss(lost_responses);
+  }
 }
 
 // Completes what lies before `end`. False if a request in there still lacks its answer.

@@ -29,10 +29,8 @@ class Requester final : Pinned, Congestion::Sender {
   [[gnu::noinline]] void transmit() override;
   [[gnu::flatten, gnu::noinline]] void on_response(const wire::Run& run, Payload payload);
 
-  // In brief.cpp.
-  bool send_brief();
-
  private:
+  friend class ShortPath;
   enum class Step { more, wait };
 
   // With the largest message on top, the PSNs in flight stay within half of the number space.
@@ -50,6 +48,7 @@ class Requester final : Pinned, Congestion::Sender {
   wire::Run run_for(const verbs::SendRequest& request) const;
 
   // Responses and recovery, in requester.cpp.
+  void on_ack(wire::Psn end);
   bool acknowledge_before(wire::Psn end);
   [[gnu::noinline]] void on_nak(const wire::Run& run);
   [[gnu::noinline]] void on_answer(wire::Run run, Payload payload);
@@ -66,6 +65,10 @@ class Requester final : Pinned, Congestion::Sender {
   /// Whether the request is completed by a response of its own, never by an ACK.
   static bool needs_answer(const verbs::SendRequest& request) {
     return verbs::fetches(request.opcode) || request.opcode == IBV_WR_ATOMIC_WRITE;
+  }
+  /// Adapters take a depth of 0 as 1.
+  std::uint32_t read_depth() const {
+    return std::max<std::uint32_t>(qp_.attributes().max_rd_atomic, 1);
   }
   std::uint32_t in_flight() const { return sending_ - unacknowledged_; }
   std::uint32_t requests_behind() const { return queue_.end() - next_ - 1; }

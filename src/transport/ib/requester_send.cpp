@@ -1,6 +1,7 @@
 // The requester's way out: from the send queue to the path.
 #include "base/text.hpp"
 #include "transport/ib/requester.hpp"
+#include "transport/ib/short_path.hpp"
 #include "verbs/atomic.hpp"
 
 namespace weft::transport::ib {
@@ -49,6 +50,14 @@ inline void Requester::send_what_may_go() {
       return;
     }
     SendRequest& request = queue_[next_];
+    if (peer_.lane() != nullptr && qp_.state() == IBV_QPS_RTS) {
+      const ShortPath::Outcome outcome = ShortPath::send_next(*this);
+      if (outcome == ShortPath::Outcome::must_wait) return;
+      if (outcome == ShortPath::Outcome::sent) {
+        burst_ += request.length;
+        continue;
+      }
+    }
     if (const std::optional<Step> instead = next_ == numbered_ ? begin(request) : std::nullopt) {
       step = *instead;
     } else {
@@ -171,10 +180,7 @@ Requester::Step Requester::send_data(const SendRequest& request) {
 }
 
 Requester::Step Requester::send_question(const SendRequest& request) {
-  // Adapters take a depth of 0 as 1.
-  if (questions_.size() >= std::max<std::uint32_t>(qp_.attributes().max_rd_atomic, 1)) {
-    return Step::wait;
-  }
+  if (questions_.size() >= read_depth()) return Step::wait;
   const std::uint32_t offset = offset_of(sending_, request);
   Segments memory;
   if (const auto resolved = qp_.resolve(request, offset, request.length - offset, memory);

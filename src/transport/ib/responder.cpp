@@ -19,9 +19,7 @@ Responder::Responder(verbs::QueuePair& qp, const Peer& peer)
     : qp_(qp),
       peer_(peer),
       expected_{qp.attributes().rq_psn},
-      respond_([this] {
-        if (!acknowledge_briefly()) respond();
-      }),
+      respond_([this] { respond(); }),
       executor_(qp, peer) {}
 
 void Responder::stop() {

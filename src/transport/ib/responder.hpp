@@ -14,11 +14,10 @@ class Responder : Pinned {
   Responder(verbs::QueuePair& qp, const Peer& peer);
 
   void on_request(const wire::Run& run, Payload payload);
-  /// In brief.cpp.
-  bool take_brief(const wire::Run& run, Payload payload);
   void stop();
 
  private:
+  friend class ShortPath;
   /// The response to a READ or an atomic. Responses go out in order, before any later ACK.
   struct Answer {
     wire::Operation operation;
@@ -44,7 +43,6 @@ class Responder : Pinned {
   Result<void, Refusal> execute_question(const wire::Run& run, Payload payload);
   void on_refusal(Refusal refusal, wire::Psn psn);
   void acknowledge(wire::Syndrome syndrome, wire::Psn psn);
-  bool acknowledge_briefly();
   [[gnu::noinline]] void respond();
   bool send_answer(Answer& answer, std::uint32_t& burst);
   void fail_queue_pair(Refusal refusal);

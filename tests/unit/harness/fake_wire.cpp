@@ -1,9 +1,5 @@
 #include "harness/fake_wire.hpp"
 
-#include <gtest/gtest.h>
-
-#include "link/local/frame.hpp"
-
 namespace weft::test {
 namespace {
 
@@ -48,20 +44,6 @@ Sent FakeWire::send_datagram(const wire::Route& route, const Run& run, const Seg
   if (!gather(packet.payload.data(), payload, length)) return {Sent::fault};
   carry(std::move(packet));
   return {Sent::taken, length};
-}
-
-// By way of the local link's frame, so that every script also checks that.
-bool FakeWire::send_brief(wire::Brief headers, std::span<const std::byte> payload) {
-  const std::uint32_t room =
-      wire::is_response(headers.operation) ? room_for_responses : room_for_requests;
-  if (!takes_briefs || room == 0) return false;
-  Bytes frame(link::local::short_header + payload.size());
-  link::local::write_header(frame.data(), headers, payload.size());
-  Run run{};
-  EXPECT_EQ(link::local::read_header(frame, run), link::local::short_header);
-  Task never([] {});
-  send(run, Segments(plain_segment(payload.data(), payload.size())), never);
-  return true;
 }
 
 void FakeWire::carry(Packet packet) {

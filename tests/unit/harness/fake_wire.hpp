@@ -46,13 +46,11 @@ class FakeWire final : public transport::Path, public transport::Network, transp
   bool cut = false;
   bool peer_is_slow = false;
   bool like_a_network = false;  // set before connecting
-  bool takes_briefs = true;
   std::function<void(Packet&)> tamper;
 
   transport::Sent send(const wire::Run& run, const Segments& payload, Task& retry) override {
     return send_datagram({}, run, payload, retry);
   }
-  bool send_brief(wire::Brief headers, std::span<const std::byte> payload) override;
   transport::Sent send_datagram(const wire::Route& route, const wire::Run& run,
                                 const Segments& payload, Task& retry) override;
   void yield(bool /*responses*/, Task& retry) override { waiters_.add(retry); }
