@@ -1,6 +1,7 @@
 // Protection, parent, thread and XRC domains, and address handles.
 #include <cstring>
 
+#include "abi/resolving.hpp"
 #include "abi/verbs_handles.hpp"
 #include "wire/grh.hpp"
 
@@ -51,7 +52,10 @@ ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attributes) {
   }));
 }
 
-Result<ibv_ah*> create_address_handle(ibv_pd* pd, const ibv_ah_attr& attributes) {
+Result<ibv_ah*> create_address_handle(ibv_pd* pd, const ibv_ah_attr& attributes, Lock& held) {
+  WEFT_CHECK(handle_of<DomainHandle>(pd));
+  // With mlx5 an address handle keeps the program's hop limit.
+  WEFT_CHECK(resolve_address_vector(attributes, "ibv_create_ah", held));
   WEFT_TRY(domain, handle_of<DomainHandle>(pd));
   WEFT_TRY(route, domain->object().device().port.route_for(attributes, "ibv_create_ah"));
   WEFT_TRY(ah, publish<AhHandle>(pd->context,
@@ -114,7 +118,8 @@ WEFT_EXPORT int ibv_dealloc_pd(ibv_pd* pd) {
 }
 
 WEFT_EXPORT ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
-  return pointer_or_null(locked("ibv_create_ah", [&] { return create_address_handle(pd, *attr); }));
+  return pointer_or_null(
+      locked("ibv_create_ah", [&](Lock& held) { return create_address_handle(pd, *attr, held); }));
 }
 
 WEFT_EXPORT int ibv_destroy_ah(ibv_ah* ah) { return destroy_call<AhHandle>("ibv_destroy_ah", ah); }
@@ -130,10 +135,10 @@ WEFT_EXPORT int ibv_init_ah_from_wc(ibv_context* context, std::uint8_t port_num,
 
 WEFT_EXPORT ibv_ah* ibv_create_ah_from_wc(ibv_pd* pd, ibv_wc* wc, ibv_grh* grh,
                                           std::uint8_t port_num) {
-  return pointer_or_null(locked("ibv_create_ah_from_wc", [&]() -> Result<ibv_ah*> {
+  return pointer_or_null(locked("ibv_create_ah_from_wc", [&](Lock& held) -> Result<ibv_ah*> {
     WEFT_CHECK(handle_of<DomainHandle>(pd));
     WEFT_TRY(address, reply_address(pd->context, port_num, *wc, grh));
-    return create_address_handle(pd, address);
+    return create_address_handle(pd, address, held);
   }));
 }
 

@@ -1,4 +1,5 @@
 // Queue pairs, apart from posting.
+#include "abi/resolving.hpp"
 #include "abi/settling.hpp"
 #include "abi/verbs_handles.hpp"
 
@@ -126,6 +127,16 @@ void close_shared_handle(QpHandle& closing) {
   library.session->handles.remove(closing.face());
 }
 
+/// May release the lock.
+Result<ibv_qp_attr> with_resolved_address(ibv_qp* qp, ibv_qp_attr attributes, int mask,
+                                          Lock& held) {
+  WEFT_TRY(handle, handle_of<QpHandle>(qp));
+  if ((mask & IBV_QP_AV) == 0 || handle->object().type() == IBV_QPT_UD) return attributes;
+  WEFT_TRY(hop_limit, resolve_address_vector(attributes.ah_attr, "ibv_modify_qp", held));
+  attributes.ah_attr.grh.hop_limit = hop_limit;
+  return attributes;
+}
+
 }  // namespace
 
 ibv_qp_init_attr_ex extend(const ibv_qp_init_attr& attributes, ibv_pd* domain) {
@@ -209,6 +220,7 @@ WEFT_EXPORT ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
 
 WEFT_EXPORT int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return errno_or_zero(locked("ibv_modify_qp", [&](Lock& held) -> Status {
+    WEFT_TRY(wanted, with_resolved_address(qp, *attr, attr_mask, held));
     WEFT_TRY(handle, handle_of<QpHandle>(qp));
     const std::uint32_t state = verbs::raw_value(attr->qp_state);
     if ((attr_mask & IBV_QP_STATE) != 0 && (state == IBV_QPS_RESET || state == IBV_QPS_ERR)) {
@@ -216,7 +228,7 @@ WEFT_EXPORT int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
     } else {
       catch_up(handle->object());
     }
-    return modify_qp(qp, *attr, attr_mask);
+    return modify_qp(qp, wanted, attr_mask);
   }));
 }
 

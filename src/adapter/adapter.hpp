@@ -27,6 +27,7 @@ class Adapter final : Pinned, verbs::Backend {
   Reactor& reactor() { return *reactor_; }
   /// "local", "roce" or "iwarp".
   const char* name_of_path(const wire::Route& route);
+  Result<KernelRoute> resolve(const wire::Route& route) const { return router_.resolve(route); }
 
   /// Does what has been put off. A call of the control path begins and ends with it.
   void finish();

@@ -7,6 +7,7 @@
 
 #include "base/ip_socket.hpp"
 #include "base/no_cancel.hpp"
+#include "base/text.hpp"
 #include "wire/packet.hpp"
 
 namespace weft::adapter {
@@ -155,6 +156,13 @@ bool awaits_neighbour(const KernelRoute& route) {
   if (state != NUD_NONE && state != NUD_FAILED) return state == NUD_INCOMPLETE;
   // A tunnel has no such entry even now.
   return solicit(route) && state_of(*route.next_hop) == NUD_INCOMPLETE;
+}
+
+std::string describe_silence(const KernelRoute& route) {
+  const IpAddress& silent = route.next_hop->ip;
+  return text("{} {} does not answer {}",
+              silent == route.destination.ip ? "the host" : "the router", silent.to_string(),
+              silent.is_v4() ? "ARP" : "neighbour discovery");
 }
 
 }  // namespace weft::adapter

@@ -9,7 +9,7 @@
 namespace weft::adapter {
 
 struct KernelRoute {
-  /// With port 0, and with their scopes.
+  /// With port 0. Only a link-local address has a scope.
   SocketAddress source;
   SocketAddress destination;
   std::uint32_t mtu = 0;
@@ -25,5 +25,7 @@ Result<KernelRoute> look_up_route(const SocketAddress& source, const SocketAddre
 /// Whether the next hop has yet to answer ARP or neighbour discovery. Has the kernel ask, if it is
 /// not asking already. False where that cannot be known, so that sending gets its chance.
 bool awaits_neighbour(const KernelRoute& route);
+/// Says who has not answered.
+std::string describe_silence(const KernelRoute& route);
 
 }  // namespace weft::adapter

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "adapter/address_watcher.hpp"
+#include "adapter/bounces.hpp"
 #include "adapter/interfaces.hpp"
 #include "adapter/kernel_routes.hpp"
 #include "adapter/wiretap.hpp"
@@ -33,6 +34,9 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
 
   void tap_with(Wiretap& tap) { tap_ = &tap; }
 
+  /// For an address vector whose destination is no group.
+  Result<KernelRoute> resolve(const wire::Route& route) const;
+
   /// Something now exists that other hosts may send to unasked. If they cannot, that is explained,
   /// and is an error only under --wire roce.
   Status open_to_other_hosts();
@@ -41,7 +45,8 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
 
   cm::Streams* streams() override { return device_.port.dialect.has_packets ? nullptr : &streams_; }
   bool has_address(const IpAddress& address) override;
-  Result<IpAddress> source_for(const SocketAddress& destination) override;
+  Status check_link(const IpAddress& destination) override;
+  Result<cm::Way> find_way(const SocketAddress& source, const SocketAddress& destination) override;
   cm::Path path_between(const IpAddress& source, const IpAddress& destination) override;
   bool uses_local_link(const wire::Route& route) override;
   Result<fabric::PortClaim> claim(const fabric::Service& service) override;
@@ -53,6 +58,7 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
     links_.switchboard.count_users(slot, change);
   }
   void send(const wire::CmMessage& message, const cm::Path& path) override;
+  void report_bounces_to(cm::BounceHearer hearer) override { on_bounce_ = std::move(hearer); }
   bool is_backed_up(const cm::Path& path) override;
 
  private:
@@ -65,6 +71,8 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
   const HostAddress* find_address(const IpAddress& ip) const;
   /// The first address that could reach `other`.
   const HostAddress& address_like(const IpAddress& other) const;
+  bool leaves_host(const IpAddress& destination) const;
+  Result<KernelRoute> look_up(SocketAddress source, SocketAddress destination) const;
   Result<void, Obstacle> open_port();
   /// The error says why the network does not lead there. Only the control path may open it.
   Result<link::udp::Destination, Obstacle> remote(const wire::Route& route, wire::Qpn peer,
@@ -77,6 +85,8 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
                           const Wiretap::Send& send);
   transport::Sent forward_datagram(engine::Engine& engine, const wire::Route& route,
                                    const wire::Run& run, const Segments& payload, Task& retry);
+  Status prepare_outlet(const IpAddress& destination);
+  std::optional<Bounces>& bounces_for(const IpAddress& ip) { return bounces_[ip.is_v4() ? 0 : 1]; }
   transport::Sent send_mad(const OutgoingMad& mad);
   void send_waiting_mads();
 
@@ -94,6 +104,8 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
   // For management messages to other hosts:
   link::Host outlet_host_;
   link::udp::Outlet outlet_;
+  cm::BounceHearer on_bounce_;
+  std::array<std::optional<Bounces>, 2> bounces_;
   Timer resume_outlet_;
   std::list<OutgoingMad> waiting_mads_;
   Task resume_mads_;

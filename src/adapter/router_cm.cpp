@@ -1,4 +1,4 @@
-// Addresses, ports and routes for the connection manager.
+// Ports and messages for the connection manager.
 #include "adapter/router.hpp"
 #include "inspect/explain.hpp"
 
@@ -12,65 +12,6 @@ using transport::Sent;
 constexpr std::size_t most_waiting_mads = 65536;
 
 }  // namespace
-
-bool Router::has_address(const IpAddress& address) {
-  if (address.is_loopback() || find_address(address) != nullptr) return true;
-  // It may have been added a moment ago.
-  watcher_.catch_up();
-  return find_address(address) != nullptr;
-}
-
-Result<IpAddress> Router::source_for(const SocketAddress& destination) {
-  const std::string name = destination.ip.to_string();
-  if (device_.port.down)
-    return refuse(ENETUNREACH, "rdma_resolve_addr: {} cannot be reached: the port is down", name);
-  const bool ours = has_address(destination.ip);
-  if (destination.ip.is_multicast()) {
-    const IpAddress& own = address_like(destination.ip).ip;
-    return own.is_v4() == destination.ip.is_v4() ? own : loopback_address(destination.family());
-  }
-  if (ours && settings_.wire != Wire::roce) return destination.ip;
-  if (!settings_.may_use_roce() && streams() == nullptr) {
-    return refuse(EHOSTUNREACH,
-                  "rdma_resolve_addr: {} is not an address of this host, and {} reaches no other",
-                  name, device_.port.infiniband ? "--link infiniband" : "--wire local");
-  }
-  if (const auto opened = open_port(); !opened && streams() == nullptr) {
-    return refuse(opened.error().error.value, "rdma_resolve_addr: {} cannot be reached: {}", name,
-                  opened.error().description);
-  }
-  if (ours) return destination.ip;
-  const Result<KernelRoute> route = look_up_route({any_address(destination.family())}, destination);
-  if (route) return route->source.ip;
-  return refuse(route.error().value, "rdma_resolve_addr: {} cannot be reached: {}", name,
-                errno_text(route.error().value));
-}
-
-cm::Path Router::path_between(const IpAddress& source, const IpAddress& destination) {
-  const verbs::Port& port = device_.port;
-  if (port.infiniband) {
-    return {{.source = port.gids[0].gid, .destination = port.gids[0].gid, .lid = port.lid},
-            port.active_mtu};
-  }
-  // Any loopback address names this host, though it may be no GID.
-  const auto gid_for = [&](const IpAddress& ip) {
-    return ip.is_loopback() && find_address(ip) == nullptr ? port.gids[0].gid : ip;
-  };
-  cm::Path path{{.source = gid_for(source),
-                 .destination = gid_for(destination),
-                 .hop_limit = link::udp::usual_hop_limit,
-                 .global = 1},
-                port.active_mtu};
-  if (settings_.may_use_roce() && find_address(path.route.destination) == nullptr) {
-    const HostAddress* const own = find_address(source);
-    if (const auto route =
-            look_up_route({any_address(SocketAddress{destination}.family())},
-                          {destination, 0, own != nullptr ? own->interface_index : 0})) {
-      path.mtu = path_mtu_within(route->mtu);
-    }
-  }
-  return path;
-}
 
 Result<fabric::PortClaim> Router::claim(const fabric::Service& service) {
   return ports_.claim(service);
@@ -104,7 +45,17 @@ std::optional<wire::Slot> Router::find_listener(std::string_view space,
 }
 
 Status Router::prepare(const cm::Path& path) {
-  return path.slot ? links_.switchboard.reach(*path.slot) : outlet_.prepare(path.route.destination);
+  return path.slot ? links_.switchboard.reach(*path.slot) : prepare_outlet(path.route.destination);
+}
+
+Status Router::prepare_outlet(const IpAddress& destination) {
+  std::optional<Bounces>& bounces = bounces_for(destination);
+  if (bounces) return {};
+  WEFT_CHECK(outlet_.prepare(destination));
+  const Status started =
+      bounces.emplace(outlet_host_.reactor, outlet_.socket_for(destination), on_bounce_).start();
+  if (!started) bounces.reset();
+  return started;
 }
 
 void Router::send(const wire::CmMessage& message, const cm::Path& path) {
@@ -132,8 +83,12 @@ Sent Router::send_mad(const OutgoingMad& mad) {
       return {Sent::taken, run.length};
     }
     const auto destination = remote(path.route, run.dest_qp, true);
-    if (destination && outlet_.prepare(destination->address))
-      return outlet_.send(*destination, run, payload, resume_mads_);
+    if (destination && prepare_outlet(destination->address)) {
+      bounces_for(destination->address)->clear_error();
+      const Sent sent = outlet_.send(*destination, run, payload, resume_mads_);
+      outlet_.flush();
+      return sent;
+    }
     ++device_.counters.send_discards;
     if (!destination)
       inspect::explain("a message of rdma_cm was dropped: {}", destination.error().description);

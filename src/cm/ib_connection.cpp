@@ -195,6 +195,11 @@ bool IbConnection::await_listener() {
 
 void IbConnection::on_reject(const CmMessage& reject) {
   if (state_ == State::unused || state_ > State::disconnect_sent) return;
+  if (reject.reason == wire::reject_invalid_mtu) {
+    // It may answer a repeat of a request that has been replaced since.
+    if (reject.transaction != transaction_) return;
+    if (state_ == State::request_sent && path_.mtu > IBV_MTU_256) return request_smaller_mtu();
+  }
   if (reject.reason == wire::reject_no_listener && state_ == State::request_sent) {
     if (await_listener()) return;
     inspect::explain("rdma_connect was rejected with status 8: nothing listens on {}{}",
@@ -203,6 +208,14 @@ void IbConnection::on_reject(const CmMessage& reject) {
   enter(State::closed);
   last_sent_.reset();
   report(RDMA_CM_EVENT_REJECTED, reject.reason, &reject);
+}
+
+void IbConnection::request_smaller_mtu() {
+  path_.mtu = static_cast<ibv_mtu>(path_.mtu - 1);
+  CmMessage request = *last_sent_;
+  request.mtu = path_.mtu;
+  request.transaction = ++transaction_;
+  send_until_answered(request, State::request_sent);
 }
 
 void IbConnection::on_disconnect_request(const CmMessage& request) {

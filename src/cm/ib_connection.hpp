@@ -45,6 +45,9 @@ class IbConnection final : public Connection {
   bool is_from_peer(const wire::CmMessage& message, const wire::Route& route) const;
   void on_message(const wire::CmMessage& message);
   void on_peer_gone();
+  bool awaits_answer_to(const Bounce& bounce) const;
+  bool is_requesting(const IpAddress& peer) const;
+  void on_bounce(Errno error);
 
  private:
   enum class State {
@@ -86,6 +89,7 @@ class IbConnection final : public Connection {
   void on_reply(const wire::CmMessage& reply);
   void on_lookup_reply(const wire::CmMessage& reply);
   void on_reject(const wire::CmMessage& reject);
+  void request_smaller_mtu();
   void on_disconnect_request(const wire::CmMessage& request);
   void on_timer();
   void enter(State state);

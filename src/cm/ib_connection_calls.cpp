@@ -53,7 +53,6 @@ Status IbConnection::connect(const rdma_conn_param& parameters) {
   verbs::Device& device = id_.manager().device();
   transaction_ = device.random.next64();
   own_qpn_ = parameters.qp_num;
-  path_.route.traffic_class = id_.options().type_of_service;
   terms_.receive_psn = device.random.next() & wire::mask24;
   terms_.responder_resources = parameters.responder_resources;
   terms_.retry_count = std::min(parameters.retry_count, most_retries);

@@ -14,9 +14,13 @@ using inspect::refuse;
 constexpr int largest_backlog = 1024;
 
 const char* describe(Id::Stage stage) {
-  constexpr std::array names{"is not bound",           "is bound",
-                             "is listening",           "has its address resolved",
-                             "has its route resolved", "has begun to connect"};
+  constexpr std::array names{"is not bound",
+                             "is bound",
+                             "is listening",
+                             "is resolving an address",
+                             "has its address resolved",
+                             "has its route resolved",
+                             "has begun to connect"};
   return names[static_cast<std::size_t>(stage)];
 }
 
@@ -102,7 +106,8 @@ Status Id::listen(int backlog) {
   return {};
 }
 
-Status Id::resolve_address(const std::optional<SocketAddress>& source, SocketAddress destination) {
+Status Id::resolve_address(const std::optional<SocketAddress>& source, SocketAddress destination,
+                           Duration timeout) {
   if (stage_ == Stage::idle) {
     WEFT_CHECK(
         bind(source.value_or(SocketAddress{any_address(destination.family())}), Purpose::connect));
@@ -115,22 +120,50 @@ Status Id::resolve_address(const std::optional<SocketAddress>& source, SocketAdd
   if (destination.ip.is_any())
     destination.ip = local_.ip.is_any() ? loopback_address(local_.family()) : local_.ip;
 
-  const Result<IpAddress> usual_source = manager_.network().source_for(destination);
-  if (!usual_source) {
-    report({.type = RDMA_CM_EVENT_ADDR_ERROR, .status = -usual_source.error().value});
+  Network& network = manager_.network();
+  if (const Status usable = network.check_link(destination.ip); !usable) {
+    report({.type = RDMA_CM_EVENT_ADDR_ERROR, .status = -usable.error().value});
     return {};
   }
-  connection_->note_client();
-  if (local_.ip.is_any()) local_.ip = *usual_source;
+  WEFT_TRY(way, network.find_way(local_, destination));
   remote_ = destination;
+  const IpAddress source_ip = local_.ip.is_any() ? way.source : local_.ip;
+  if (!way.awaits_neighbour()) {
+    on_address_resolved(source_ip);
+    return {};
+  }
+  query_ = std::make_unique<AddressQuery>(
+      manager_.timers(), std::move(way), timeout, [this, source_ip, timeout](bool answered) {
+        query_.reset();
+        answered ? on_address_resolved(source_ip) : on_address_silent(timeout);
+      });
+  stage_ = Stage::resolving;
+  return {};
+}
+
+void Id::on_address_resolved(const IpAddress& source) {
+  connection_->note_client();
+  local_.ip = source;
   connection_->set_path(manager_.network().path_between(local_.ip, remote_.ip));
   stage_ = Stage::address_resolved;
   report({.type = RDMA_CM_EVENT_ADDR_RESOLVED});
-  return {};
+}
+
+// The program may ask again on the same id.
+void Id::on_address_silent(Duration timeout) {
+  inspect::explain("rdma_resolve_addr: neither {} nor a router on the way there answered in {} ms",
+                   remote_.ip.to_string(), timeout / std::chrono::milliseconds{1});
+  remote_ = {};
+  stage_ = Stage::bound;
+  report({.type = RDMA_CM_EVENT_ADDR_ERROR, .status = -ETIMEDOUT});
 }
 
 Status Id::resolve_route() {
   WEFT_CHECK(require(Stage::address_resolved, "rdma_resolve_route"));
+  // As in Linux, a type of service that is set later comes too late.
+  Path path = connection_->path();
+  path.route.traffic_class = options_.type_of_service;
+  connection_->set_path(path);
   stage_ = Stage::route_resolved;
   report({.type = RDMA_CM_EVENT_ROUTE_RESOLVED});
   return {};

@@ -2,6 +2,7 @@
 // for librdmacm.
 #pragma once
 
+#include "cm/address_query.hpp"
 #include "cm/connection.hpp"
 #include "cm/manager.hpp"
 
@@ -9,7 +10,15 @@ namespace weft::cm {
 
 class Id : Pinned {
  public:
-  enum class Stage { idle, bound, listening, address_resolved, route_resolved, connecting };
+  enum class Stage {
+    idle,
+    bound,
+    listening,
+    resolving,
+    address_resolved,
+    route_resolved,
+    connecting
+  };
 
   struct Options {
     bool reuse_address = false;
@@ -38,7 +47,8 @@ class Id : Pinned {
   Status set_option(int name, const void* value, std::size_t size);
   Status bind(const SocketAddress& address) { return bind(address, Purpose::unknown); }
   Status listen(int backlog);
-  Status resolve_address(const std::optional<SocketAddress>& source, SocketAddress destination);
+  Status resolve_address(const std::optional<SocketAddress>& source, SocketAddress destination,
+                         Duration timeout);
   Status resolve_route();
   Status connect(const rdma_conn_param& parameters);
   Status accept(const rdma_conn_param& parameters);
@@ -62,6 +72,8 @@ class Id : Pinned {
  private:
   Status bind(const SocketAddress& address, Purpose purpose);
   Status require(Stage stage, const char* call) const;
+  void on_address_resolved(const IpAddress& source);
+  void on_address_silent(Duration timeout);
   bool awaits_poll() const;
   void on_hold_over();
   void release_held();
@@ -75,6 +87,7 @@ class Id : Pinned {
   SocketAddress local_;
   SocketAddress remote_;
   Options options_;
+  std::unique_ptr<AddressQuery> query_;
   int backlog_ = 0;
   int unseen_requests_ = 0;
   /// The id still has its listener's context, so Linux gives it no event.

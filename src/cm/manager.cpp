@@ -18,7 +18,9 @@ IbConnection& ib(Id& id) { return static_cast<IbConnection&>(id.connection()); }
 }  // namespace
 
 Manager::Manager(verbs::Device& device, Timers& timers, Network& network)
-    : device_(device), timers_(timers), network_(network), bindings_(network, device.random) {}
+    : device_(device), timers_(timers), network_(network), bindings_(network, device.random) {
+  network.report_bounces_to([this](const Bounce& bounce) { on_bounce(bounce); });
+}
 
 Manager::~Manager() = default;
 
@@ -109,7 +111,7 @@ bool Manager::is_credible(const wire::CmAddresses& claimed, const IpAddress& sen
          network_.has_address(claimed.destination);
 }
 
-void Manager::on_request(const CmMessage& request, const Path& back) {
+void Manager::on_request(const CmMessage& request, Path back) {
   const bool lookup = request.kind == CmKind::lookup_request;
   const std::optional<wire::CmAddresses> addresses = wire::CmAddresses::from(request);
   if (!addresses) return turn_down(request, back, wire::reject_no_listener);
@@ -143,11 +145,29 @@ void Manager::on_request(const CmMessage& request, const Path& back) {
     return inspect::explain("a connect request to {} must wait: the process is out of memory",
                             local.to_string());
   }
+  if (!back.slot) {
+    const Path ours = network_.path_between(back.route.source, back.route.destination);
+    back.route.hop_limit = ours.route.hop_limit;
+    // The request's MTU binds both ends, and a reply cannot lower it.
+    if (!lookup && request.mtu > ours.mtu)
+      return turn_down(request, back, wire::reject_invalid_mtu);
+  }
   const ibv_qp_type type = lookup ? IBV_QPT_UD : request.transport == 0 ? IBV_QPT_RC : IBV_QPT_UC;
   Id& id = create(listener->channel(), listener->space(), type);
   accepted_[{back.route.destination, request.sender_id}] = &id;
   id.adopt_request(*listener, local, addresses->source);
   id.announce_request(*listener, ib(id).on_request(request, back));
+}
+
+// Hosts send few ICMP messages, so one speaks for all requests to that address. It must quote a
+// message that awaits its answer, which a blind forger cannot.
+void Manager::on_bounce(const Bounce& bounce) {
+  Id* const sender = find(bounce.message.sender_id);
+  if (sender == nullptr || !ib(*sender).awaits_answer_to(bounce)) return;
+  for (const auto& [number, id] : ids_) {
+    if (id.get() == sender || ib(*id).is_requesting(bounce.destination))
+      ib(*id).on_bounce(bounce.error);
+  }
 }
 
 void Manager::admit_waiting(const Id& listener) {

@@ -47,7 +47,8 @@ class Manager : Pinned {
 
  private:
   bool is_credible(const wire::CmAddresses& claimed, const IpAddress& sender);
-  void on_request(const wire::CmMessage& request, const Path& back);
+  void on_request(const wire::CmMessage& request, Path back);
+  void on_bounce(const Bounce& bounce);
   void turn_down(const wire::CmMessage& message, const Path& back, wire::RejectReason reason);
 
   verbs::Device& device_;

@@ -3,6 +3,8 @@
 
 #include <infiniband/verbs.h>
 
+#include <functional>
+
 #include "fabric/ports.hpp"
 #include "wire/mad.hpp"
 #include "wire/run.hpp"
@@ -27,6 +29,22 @@ struct Path {
   std::optional<wire::Slot> slot;
 };
 
+/// How this host reaches an address.
+struct Way {
+  IpAddress source;
+  /// Whether the next hop has yet to answer. It goes on asking.
+  std::function<bool()> awaits_neighbour = [] { return false; };
+};
+
+/// ICMP says that a message has not arrived.
+struct Bounce {
+  IpAddress destination;
+  wire::CmMessage message;  // as far as it was quoted
+  /// ECONNREFUSED if the host is there and its UDP port is closed.
+  Errno error;
+};
+using BounceHearer = std::function<void(const Bounce&)>;
+
 /// What connections that are TCP streams need.
 struct Streams {
   const link::Host& control;
@@ -39,8 +57,11 @@ class Network {
   /// Null unless the device is an iWARP adapter.
   virtual Streams* streams() { return nullptr; }
   virtual bool has_address(const IpAddress& address) = 0;
-  /// The address from which this host reaches `destination`. Explains its failures.
-  virtual Result<IpAddress> source_for(const SocketAddress& destination) = 0;
+  // These two explain their failures.
+  /// Whether the device can send there at all.
+  virtual Status check_link(const IpAddress& /*destination*/) { return {}; }
+  /// `source` may be the wildcard.
+  virtual Result<Way> find_way(const SocketAddress& source, const SocketAddress& destination) = 0;
   /// Leaves the slot empty.
   virtual Path path_between(const IpAddress& source, const IpAddress& destination) = 0;
   virtual bool uses_local_link(const wire::Route& route) = 0;
@@ -56,6 +77,7 @@ class Network {
   virtual void count_users(wire::Slot /*slot*/, int /*change*/) {}
   /// Never waits, and may lose the message.
   virtual void send(const wire::CmMessage& message, const Path& path) = 0;
+  virtual void report_bounces_to(BounceHearer hearer) = 0;
   /// Whether earlier messages have yet to leave, so that repeating one is no use.
   virtual bool is_backed_up(const Path& /*path*/) { return false; }
 

@@ -1,6 +1,7 @@
 // The connection manager's timeouts.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 
@@ -13,12 +14,24 @@ inline constexpr std::uint8_t receipt_timeout = 24;  // 69 s
 inline constexpr std::uint8_t time_wait = 18;        // 1.1 s
 inline constexpr std::uint8_t ack_timeout = 17;      // 0.54 s
 
+/// How long a verb waits for ARP. Linux waits 1 s, and so just misses the answer when the first
+/// question, which it repeats after 1 s, is lost.
+inline constexpr std::chrono::milliseconds neighbour_patience{1100};
+
+/// Between two looks at the neighbour table. Start with zero.
+constexpr std::chrono::nanoseconds next_neighbour_pause(std::chrono::nanoseconds pause) {
+  using namespace std::chrono_literals;
+  return std::clamp<std::chrono::nanoseconds>(2 * pause, 100us, 100ms);
+}
+
+inline constexpr std::chrono::milliseconds longest_listener_pause{128};
+
 /// On hardware a connect takes milliseconds to set up, and programs such as perftest count on
 /// their server listening by then. So a request that finds no listener is repeated after pauses
 /// that double. This gives the next `pause`, which starts at zero, or false after the last.
 constexpr bool lengthen_listener_pause(std::chrono::nanoseconds& pause) {
   using namespace std::chrono_literals;
-  if (pause >= 128ms) return false;
+  if (pause >= longest_listener_pause) return false;
   pause = pause < 1ms ? 1ms : 2 * pause;
   return true;
 }

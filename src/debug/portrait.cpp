@@ -44,14 +44,14 @@ Record describe(const verbs::Region& region) {
 
 Record describe(const cm::Id& id) {
   using Stage = cm::Id::Stage;
-  constexpr std::array stages{"idle", "bound", "listening", "address-resolved", "route-resolved"};
+  constexpr std::array stages{
+      "idle", "bound", "listening", "resolving", "address-resolved", "route-resolved"};
   Record record{"cm_ids",
                 {{"state", id.stage() == Stage::connecting
                                ? id.connection().phase()
                                : stages.at(static_cast<std::size_t>(id.stage()))}}};
   if (id.stage() >= Stage::bound) record.fields.emplace_back("local", id.local().to_string());
-  if (id.stage() >= Stage::address_resolved)
-    record.fields.emplace_back("remote", id.remote().to_string());
+  if (id.stage() >= Stage::resolving) record.fields.emplace_back("remote", id.remote().to_string());
   return record;
 }
 

@@ -135,6 +135,83 @@ TEST_F(Cm, AnUnansweredRequestEndsAsUnreachable) {
   EXPECT_EQ(client.status, -ETIMEDOUT);
 }
 
+TEST_F(Cm, AClosedPortRejectsAllRequestsToItsHostAfterOneGrace) {
+  link.cut = true;
+  for (int count = 0; count < 3; ++count) connect();
+  link.bounce(ECONNREFUSED);
+  run_for(300ms);
+  EXPECT_EQ(client.events(), CmEvents{});
+  EXPECT_EQ(link.trace(), "REQ REQ REQ REQ REQ REQ");
+  link.bounce(ECONNREFUSED);
+  run_for(1h);
+  EXPECT_EQ(client.events(), CmEvents(3, RDMA_CM_EVENT_REJECTED));
+  EXPECT_EQ(client.status, wire::reject_no_listener);
+}
+
+TEST_F(Cm, AServerThatStartsWithinTheGraceGetsTheRequestAndLateIcmpIsIgnored) {
+  link.drop("REQ");
+  connect();
+  link.bounce(ECONNREFUSED);
+  listen();
+  run_for(300ms);
+  accept();
+  confirm();
+  link.bounce(ECONNREFUSED);
+  link.bounce(EHOSTUNREACH);
+  run_for(1h);
+  EXPECT_EQ(client.events(), CmEvents{});
+  EXPECT_EQ(server.events(), CmEvents{RDMA_CM_EVENT_ESTABLISHED});
+}
+
+TEST_F(Cm, OnlyAClosedPortAnswersADisconnect) {
+  establish();
+  link.cut = true;
+  disconnect(client);
+  link.bounce(EHOSTUNREACH);
+  EXPECT_EQ(client.events(), CmEvents{});
+  link.bounce(ECONNREFUSED);
+  EXPECT_EQ(client.events(), CmEvents{RDMA_CM_EVENT_DISCONNECTED});
+  EXPECT_EQ(client.status, 0);
+}
+
+TEST_F(Cm, AReplyToAClosedPortIsRejected) {
+  listen();
+  connect();
+  link.cut = true;
+  accept();
+  link.bounce(ECONNREFUSED);
+  EXPECT_EQ(server.events(), CmEvents{RDMA_CM_EVENT_REJECTED});
+}
+
+TEST_F(Cm, TheSmallerMtuWinsThoughEveryMessageComesTwice) {
+  link.duplicates = true;
+  link.mtus[server.node.address] = IBV_MTU_1024;
+  establish();
+  for (const CmHost* host : {&client, &server})
+    EXPECT_EQ(attributes_for(*host, IBV_QPS_RTR).path_mtu, IBV_MTU_1024);
+}
+
+TEST_F(Cm, AnAddressFailsAtItsTimeoutAndCanThenBeAskedForAgain) {
+  link.neighbour_is_silent = true;
+  cm::Id& id = client.manager.create(client.channel, space, type);
+  const auto resolve = [&] {
+    return id.resolve_address(SocketAddress{client.node.address}, {server.node.address, port}, 2s);
+  };
+  ASSERT_TRUE(resolve());
+  EXPECT_FALSE(resolve() || id.resolve_route());
+  run_for(2s - 1ns);
+  EXPECT_EQ(client.events(), CmEvents{});
+  run_for(1ns);
+  EXPECT_EQ(client.events(), CmEvents{RDMA_CM_EVENT_ADDR_ERROR});
+  EXPECT_EQ(client.status, -ETIMEDOUT);
+
+  ASSERT_TRUE(resolve());
+  run_for(1s);
+  link.neighbour_is_silent = false;
+  run_for(100ms);
+  EXPECT_EQ(client.events(), CmEvents{RDMA_CM_EVENT_ADDR_RESOLVED});
+}
+
 TEST_F(Cm, AnUnansweredReplyEndsAsUnreachable) {
   listen();
   connect();

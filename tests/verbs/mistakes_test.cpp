@@ -55,7 +55,9 @@ struct NoAnswer : Mistake {
 };
 
 SCENARIO(NoAnswer, FromAWrongGidOrLid) {
-  inet_pton(AF_INET6, "::ffff:127.0.0.99", &bobs.gid);  // nobody's GID, and it stays on this host
+  // Not Bob's GID, though of its family, and it stays on this host.
+  const bool ipv6 = alice.is_ethernet() && !IN6_IS_ADDR_V4MAPPED(bobs.gid.raw);
+  inet_pton(AF_INET6, ipv6 ? "::1" : "::ffff:127.0.0.99", &bobs.gid);
   if (!alice.is_ethernet()) bobs.lid += 1;
   expect_retries_to_run_out();
   expect_explanation({alice.is_ethernet() ? "GID" : "LID"});

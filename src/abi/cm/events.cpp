@@ -42,6 +42,8 @@ void act_on(cm::Event& event, IdHandle& id) {
     event.type = failure;
     event.status = -status.error().value;
   };
+  // The server may have asked for a smaller MTU.
+  if (event.type == RDMA_CM_EVENT_CONNECT_RESPONSE) id.path.mtu = id.id->connection().path().mtu;
   if (event.type == RDMA_CM_EVENT_ADDR_RESOLVED) {
     turn_into(RDMA_CM_EVENT_ADDR_ERROR, refresh(id));
   } else if (event.type == RDMA_CM_EVENT_ROUTE_RESOLVED) {

@@ -18,7 +18,7 @@ void describe_path(IdHandle& id) {
              .slid = htobe16(path.route.lid),
              .flow_label = htobe32(path.route.flow_label),
              .hop_limit = path.route.hop_limit,
-             .traffic_class = id.id->options().type_of_service,
+             .traffic_class = path.route.traffic_class,
              .reversible = 1,
              .numb_path = 1,
              .pkey = wire::default_pkey,
@@ -191,18 +191,20 @@ int listen(rdma_cm_id* id, int backlog) {
   }));
 }
 
-// Neither step takes time, so the timeouts go unused.
-int resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int /*timeout_ms*/) {
+int resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int timeout_ms) {
   return start_and_complete(id, [&](IdHandle& handle) -> Status {
     WEFT_TRY(remote, parse_address(destination, "rdma_resolve_addr"));
     if (source != nullptr && source->sa_family != AF_UNSPEC)
       WEFT_CHECK(parse_address(source, "rdma_resolve_addr"));
-    WEFT_CHECK(handle.id->resolve_address(SocketAddress::from(source), remote));
+    // The kernel takes it as unsigned.
+    const std::chrono::milliseconds timeout{static_cast<std::uint32_t>(timeout_ms)};
+    WEFT_CHECK(handle.id->resolve_address(SocketAddress::from(source), remote, timeout));
     remote.store(id->route.addr.dst_storage);
     return {};
   });
 }
 
+// There is no subnet manager to ask, so this takes no time.
 int resolve_route(rdma_cm_id* id, int /*timeout_ms*/) {
   return start_and_complete(id, [](IdHandle& handle) { return handle.id->resolve_route(); });
 }

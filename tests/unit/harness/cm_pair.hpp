@@ -25,9 +25,18 @@ class CmWire final : public cm::Network {
   /// Loses the next message of that name.
   void drop(const std::string& name) { doomed_.insert(name); }
 
+  /// ICMP sends the last message back. Only its sender knows what to make of it.
+  void bounce(int error) const {
+    for (const cm::BounceHearer& hearer : hearers_)
+      hearer({last_.destination, last_.message, {error}});
+  }
+
   std::deque<Datagram> in_flight;
   bool cut = false;
   bool duplicates = false;
+  bool neighbour_is_silent = false;
+  /// By the address of the host.
+  std::map<IpAddress, ibv_mtu> mtus;
 
   void send(const wire::CmMessage& message, const cm::Path& path) override {
     constexpr std::array names{"REQ",  "MRA",  "REJ",      "REP",     "RTU",
@@ -35,6 +44,7 @@ class CmWire final : public cm::Network {
     const char* const name =
         names.at(static_cast<int>(message.kind) - static_cast<int>(wire::CmKind::request));
     trace_.append(trace_.empty() ? "" : " ").append(name);
+    last_ = {path.route.destination, message};
     if (doomed_.erase(name) != 0 || cut) return;
     in_flight.insert(in_flight.end(), duplicates ? 2 : 1, {wire::encode(message), path.route});
   }
@@ -44,9 +54,15 @@ class CmWire final : public cm::Network {
   using Service = fabric::Service;
 
   bool has_address(const IpAddress& /*address*/) override { return true; }
-  Result<IpAddress> source_for(const SocketAddress& to) override { return to.ip; }
+  Result<cm::Way> find_way(const SocketAddress& from, const SocketAddress& /*to*/) override {
+    return cm::Way{from.ip, [this] { return neighbour_is_silent; }};
+  }
   cm::Path path_between(const IpAddress& source, const IpAddress& destination) override {
-    return {.route = {.source = source, .destination = destination, .global = 1}};
+    return {.route = {.source = source, .destination = destination, .global = 1},
+            .mtu = mtus.contains(source) ? mtus[source] : IBV_MTU_4096};
+  }
+  void report_bounces_to(cm::BounceHearer hearer) override {
+    hearers_.push_back(std::move(hearer));
   }
   bool uses_local_link(const wire::Route& /*route*/) override { return false; }
   Result<PortClaim> claim(const Service& /*service*/) override { return PortClaim{}; }
@@ -56,6 +72,8 @@ class CmWire final : public cm::Network {
     return std::nullopt;
   }
 
+  cm::Bounce last_{};
+  std::vector<cm::BounceHearer> hearers_;
   std::string trace_;
   std::set<std::string> doomed_;
 };
@@ -115,8 +133,8 @@ class CmPair : public testing::Test {
   }
   void connect() {
     cm::Id& id = client.manager.create(client.channel, space, type);
-    ASSERT_TRUE(
-        id.resolve_address(SocketAddress{client.node.address}, {server.node.address, port}));
+    ASSERT_TRUE(id.resolve_address(SocketAddress{client.node.address}, {server.node.address, port},
+                                   Duration{}));
     ASSERT_TRUE(id.resolve_route());
     client.events();
     step(id.connect({.responder_resources = 2,
