@@ -38,6 +38,7 @@ class Guest:
     """Runs programs as root in the guest that is booted, behind the launcher `enter`."""
 
     address = "10.77.0.2"
+    address6 = "fd77::2"
 
     def __init__(self, enter: Command = ()) -> None:
         self.processes: list[Process] = []

@@ -12,6 +12,7 @@ from harness.host import Host, TcpListener, succeeded
 
 class WeftSide:
     address = "10.77.0.1"
+    address6 = "fd77::1"
 
     def __init__(self, installation, driver):
         self._installation = installation
@@ -54,6 +55,15 @@ def pytest_generate_tests(metafunc):
     """A module lists the drivers that it meets in DRIVERS."""
     if "driver" in metafunc.fixturenames:
         metafunc.parametrize("driver", metafunc.module.DRIVERS, indirect=True, scope="module")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests that share a guest stay in one worker, so that it boots once."""
+    for item in items:
+        if "driver" in item.fixturenames:
+            name = f"{item.path.stem}-{item.callspec.params['driver']}"
+            item.add_marker(pytest.mark.xdist_group(name))
 
 
 @pytest.fixture(scope="module")

@@ -1,19 +1,24 @@
 """Stock programs and the suite's own, with Weft on one side and Linux's rxe on the other."""
 
 import re
+import subprocess
 
 import pytest
 
-from harness.host import CmListener, TcpListener
+from harness.guest import emulator_pid
+from harness.host import CmListener, TcpListener, succeeded
+from harness.routes import TRAFFIC_CLASS, facts, timed_facts
 
 DRIVERS = ["rxe"]
 EXCHANGE = TcpListener(18515)
 IPV4_GID = 1
 PORT = 7471
+FAMILIES = pytest.mark.parametrize("family", ["address", "address6"], ids=["ipv4", "ipv6"])
 
 
-def test_rping(sides):
-    command = ["rping", "-a", sides.server.address, "-C", 10, "-S", 20_000, "-v", "-V"]
+@FAMILIES
+def test_rping(sides, family):
+    command = ["rping", "-a", getattr(sides.server, family), "-C", 10, "-S", 20_000, "-v", "-V"]
     for side in sides.pair([*command, "-s"], [*command, "-c"], CmListener(7174)):
         assert side.out.count("ping data: rdma-ping-") == 10
 
@@ -63,3 +68,58 @@ def test_a_reject_with_private_data_and_receiver_not_ready(sides, installation):
         "rejected with reason 28: not today", "hasty: RNR retry counter exceeded",
         "patient: success"]
     assert server.out == "received 10000\n"
+
+
+def test_multicast(sides):
+    def mckey(side, *role):
+        return side.start(["stdbuf", "-oL", "mckey", "-m", "239.1.2.3", "-b", side.address, *role])
+
+    receiver = mckey(sides.server)
+    receiver.await_output("joined dgid")
+    for process in (mckey(sides.client, "-s"), receiver):
+        result = succeeded(process.finish())
+        assert "data transfers complete" in result.out and "weft:" not in result.text
+
+
+@pytest.fixture
+def routes(installation):
+    return lambda *words: [installation.helper("routes"), *words]
+
+
+@FAMILIES
+def test_a_datagram_keeps_its_traffic_class_and_hop_limit(sides, linux, routes, family):
+    receiver = sides.server.start(routes("receive"))
+    receiver.await_output("\n")
+    number = receiver.so_far().out.strip().removeprefix("qp=")
+    ends = (getattr(side, family) for side in (sides.client, sides.server))
+    facts(sides.client.start(routes("send", *ends, number)).finish())
+    # Unlike mlx5, rxe gives an address handle the hop limit of the route.
+    assert facts(receiver.finish()) == {
+        "qp": number, "class": TRAFFIC_CLASS, "hops": "64" if sides.client is linux else "9"}
+
+
+@pytest.mark.parametrize("verb", ["resolve", "rtr", "handle"])
+def test_what_cannot_be_reached_fails_alike(ours, linux, routes, verb):
+    """Neither side has a default route, and their link leads nowhere else."""
+    def outcomes(side):
+        ends = [(side.address, "10.77.0.99"), (side.address6, "fd77::99"),
+                (side.address, "10.99.0.1"), (side.address6, "fd99::1")]
+        if verb == "resolve":
+            ends = [("any", destination) for _, destination in ends]
+        else:
+            ends.append((side.address, side.address6))
+        started = [side.start(routes(verb, *pair)) for pair in ends]
+        return [timed_facts(process.finish())[0] for process in started]
+
+    assert outcomes(ours) == outcomes(linux)
+
+
+def test_linux_is_rejected_if_its_mtu_is_too_large(ours, linux, routes):
+    route = ["nsenter", "--target", str(emulator_pid()), "--net", "ip", "route"]
+    subprocess.run([*route, "add", linux.address, "dev", "tap0", "mtu", "1500"], check=True)
+    try:
+        ours.serve(routes("accept", ours.address), CmListener(PORT))
+        found, _ = timed_facts(linux.start(routes("connect", "any", ours.address)).finish())
+    finally:
+        subprocess.run([*route, "delete", linux.address], check=True)
+    assert found == {"event": "RDMA_CM_EVENT_REJECTED", "status": "26"}

@@ -3,7 +3,7 @@
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/helpers)
 
-foreach(name address_watch crowd refusals request_log stream_client stream_server)
+foreach(name address_watch crowd refusals request_log routes stream_client stream_server)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE -lrdmacm -libverbs)
 endforeach()
