@@ -74,7 +74,7 @@ test-asan test-tsan: test-%: needs-test
 	$(FIXED_ADDRESSES) $(call CTEST,build-$*) --tests-regex '^($(LIBRARY_TESTS))'
 
 interop: needs-interop build-tests
-	$(PYTHON) -m pytest tests/interop $(PYTEST_FLAGS)
+	$(PYTHON) -m pytest tests/interop --numprocesses 2 --dist loadgroup $(PYTEST_FLAGS)
 
 fuzz: needs-fuzz
 	$(MAKE) -C tests/fuzz --jobs $(JOBS) LAUNCHER='$(FIXED_ADDRESSES)' DURATION=$(FUZZ_SECONDS) explore

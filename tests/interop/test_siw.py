@@ -21,6 +21,12 @@ def test_rping(sides, crc):
         assert side.out.count("ping data: rdma-ping-") == 10
 
 
+def test_rping_over_ipv6(sides):
+    command = ["rping", "-a", sides.server.address6, "-p", 7175, "-C", 3, "-v", "-V"]
+    for side in sides.pair([*command, "-s"], [*command, "-c"], CmListener(7175)):
+        assert side.out.count("ping data: rdma-ping-") == 3
+
+
 @pytest.mark.parametrize("mpa", ["1", "2"])
 def test_a_start_that_is_not_peer_to_peer(ours, linux, mpa):
     ours.options += ["--mpa", mpa]
