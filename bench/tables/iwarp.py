@@ -16,7 +16,7 @@ def rows(*options: str) -> list[Row]:
         Row("iwarp-send-rate", Unit.MILLIONS_PER_SECOND, perftest("ib_send_bw", 8, 1_000_000),
             Ucx("tag_bw", 8, 100_000, "tcp"), Target("at least", 5), 9000),
         Row("iwarp-write-bw", Unit.GIGABYTES_PER_SECOND, perftest("ib_write_bw", MIB, 3000),
-            TCP_STREAM, Target("at least", 0.85), 9000),
+            TCP_STREAM, Target("at least", 1.0), 9000),
         Row("iwarp-read-bw", Unit.GIGABYTES_PER_SECOND, perftest("ib_read_bw", MIB, 3000),
             TCP_STREAM, Target("at least", 0.85), 9000)]
 

@@ -45,7 +45,7 @@ void Duty::conclude(Instant now, Outcome outcome) {
     fruitful_ |= outcome.packets != 0;
     if (now - last_packet_ >= linger) {
       abstinence_ = fruitful_ ? 0 : std::min(2 * abstinence_ + 1, longest_abstinence);
-      lone_packets_to_skip_ = abstinence_;
+      lone_messages_to_skip_ = abstinence_;
       enter(Mode::drowsy, now);
     }
   } else if (is_worth_lingering(outcome.packets)) {
@@ -59,8 +59,9 @@ void Duty::conclude(Instant now, Outcome outcome) {
 }
 
 bool Duty::is_worth_lingering(std::size_t packets) {
-  if (packets != 1 || lone_packets_to_skip_ == 0) return packets != 0;
-  --lone_packets_to_skip_;
+  if (packets == 0 || packets > largest_lone_message || lone_messages_to_skip_ == 0)
+    return packets != 0;
+  --lone_messages_to_skip_;
   return false;
 }
 

@@ -48,8 +48,10 @@ class Duty {
   /// The thread spins this long for another packet, which is about what a wake-up costs.
   static constexpr Duration linger = std::chrono::microseconds{40};
   /// Where cores are short, spinning delays the very thread that would send. So after spinning in
-  /// vain, up to this many lone packets get none.
+  /// vain, up to this many lone messages get none.
   static constexpr std::uint32_t longest_abstinence = 64;
+  /// In packets: an answer often comes with the ACK for its question.
+  static constexpr std::size_t largest_lone_message = 2;
 
   Mode mode() const { return mode_; }
   /// When to look without being called.
@@ -90,7 +92,7 @@ class Duty {
   Instant last_packet_;
   bool fruitful_ = false;
   std::uint32_t abstinence_ = 0;
-  std::uint32_t lone_packets_to_skip_ = 0;
+  std::uint32_t lone_messages_to_skip_ = 0;
 };
 
 }  // namespace weft::engine

@@ -104,7 +104,10 @@ void Engine::serve(Instant now, bool called) {
   const Taker taker = duty_.program_polls() && !called ? Taker::program : Taker::progress_thread;
   for_each([](Engine& member) { member.local_.keep_up(); });
   // Packets come before timers, so that an answer which is already here is not taken for lost.
+  const std::uint64_t writes_before = traffic().writes_landed;
   Duty::Outcome outcome{.packets = take_in(Duty::polls_that_count, taker)};
+  if (const Anticipation::Traffic after = traffic(); after.writes_landed != writes_before)
+    anticipation_.on_missed_write(after);
   for_each([&](Engine& member) {
     member.timers_.run_if_due(now);
     member.agenda.run_all();

@@ -1,6 +1,7 @@
 // An engine with its transports, its links and its timers.
 #pragma once
 
+#include "engine/anticipation.hpp"
 #include "engine/duty.hpp"
 #include "engine/poller_watch.hpp"
 #include "link/local/link.hpp"
@@ -63,6 +64,9 @@ class alignas(128) Engine final : public verbs::EngineCore, transport::Network {
     if (const std::size_t packets = take_in(wanted, link::Taker::program)) {
       // Few such polls fit into a tick, and yet the program is at it all the time.
       if (packets >= link::long_look) count(polls_, polls_between_checks);
+      if (anticipation_.is_on()) [[unlikely]] {
+        await_answer();
+      }
       note_busy();
       return false;
     }
@@ -122,6 +126,8 @@ class alignas(128) Engine final : public verbs::EngineCore, transport::Network {
   [[gnu::noinline]] void keep_up();
   [[gnu::noinline]] bool on_vain_polls();
   void help_another();
+  [[gnu::noinline]] void await_answer();
+  Anticipation::Traffic traffic();
 
   link::Attention announced() const { return announced_.load(std::memory_order_relaxed); }
   void announce(link::Attention on_this_host, link::Attention on_the_network);
@@ -143,6 +149,7 @@ class alignas(128) Engine final : public verbs::EngineCore, transport::Network {
   std::atomic<std::uint32_t> borrowed_polls_{0};
   std::uint32_t local_turns_ = 0;
   std::uint32_t last_helped_ = 0;
+  Anticipation anticipation_;
   Commons& commons_;
   WakingTimers timers_;
   transport::Turns turns_;

@@ -46,6 +46,33 @@ void Engine::help_another() {
   if (packets != 0) vain_polls = vain_polls_between_helping - 1;
 }
 
+Anticipation::Traffic Engine::traffic() {
+  Anticipation::Traffic sum;
+  for_each([&](const Engine& member) {
+    sum.bytes_sent += member.counters.bytes_sent;
+    sum.writes_landed += member.counters.writes_landed;
+  });
+  return sum;
+}
+
+void Engine::await_answer() {
+  bool outstanding = false;
+  for_each([&](Engine& member) { outstanding = outstanding || member.has_sends_outstanding(); });
+  const Anticipation::Traffic before = traffic();
+  if (outstanding || !anticipation_.expects_answer(before)) return;
+  const Instant end = Clock::now() + Anticipation::longest_wait;
+  while (take_in(1, link::Taker::program) == 0 || traffic().writes_landed == before.writes_landed) {
+    if (Clock::now() >= end) break;
+  }
+  anticipation_.on_waited(traffic());
+  if (anticipation_.is_on()) {
+    // The progress thread would only get in the way now.
+    count(polls_, Duty::polls_that_restore_trust);
+  } else {
+    expect_sleep();
+  }
+}
+
 void Engine::set_unattended(bool unattended) {
   const std::uint32_t bit = 1U << index();
   if (((commons_.unattended.load(std::memory_order_relaxed) & bit) != 0) == unattended) return;

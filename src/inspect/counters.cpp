@@ -20,10 +20,10 @@ void Counters::report_traffic() {
 Counters& Counters::operator+=(const Counters& other) {
   using C = Counters;
   for (const auto field :
-       {&C::bytes_sent, &C::packets_sent, &C::bytes_received, &C::packets_received, &C::malformed,
-        &C::misaddressed, &C::qkey_violations, &C::send_discards, &C::out_of_buffer,
-        &C::out_of_sequence, &C::duplicate_requests, &C::sequence_naks, &C::rnr_naks,
-        &C::ack_timeouts, &C::failures}) {
+       {&C::bytes_sent, &C::packets_sent, &C::bytes_received, &C::packets_received,
+        &C::writes_landed, &C::malformed, &C::misaddressed, &C::qkey_violations, &C::send_discards,
+        &C::out_of_buffer, &C::out_of_sequence, &C::duplicate_requests, &C::sequence_naks,
+        &C::rnr_naks, &C::ack_timeouts, &C::failures}) {
     this->*field += other.*field;
   }
   return *this;

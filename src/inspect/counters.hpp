@@ -12,6 +12,7 @@ struct Counters {
   std::uint64_t packets_sent = 0;
   std::uint64_t bytes_received = 0;
   std::uint64_t packets_received = 0;
+  std::uint64_t writes_landed = 0;  // those that complete no receive
   std::uint64_t malformed = 0;
   std::uint64_t misaddressed = 0;
   std::uint64_t qkey_violations = 0;

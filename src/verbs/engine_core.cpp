@@ -11,6 +11,11 @@ void EngineCore::for_each_sender(const std::function<void(QueuePair&)>& visit) {
   });
 }
 
+bool EngineCore::has_sends_outstanding() {
+  while (!senders.empty() && senders.front().qp.sends().empty()) senders.front().unlink();
+  return !senders.empty();
+}
+
 Visit::~Visit() {
   try {
     engine_.leader().for_each_member([](EngineCore& member) { member.agenda.run_all(); });

@@ -51,6 +51,8 @@ class EngineCore : Pinned {
   /// Visits the queue pairs that have sends outstanding, however many others there are.
   void for_each_sender(const std::function<void(QueuePair&)>& visit);
 
+  bool has_sends_outstanding();
+
   /// Takes in all that has arrived by now.
   virtual void catch_up() {}
   /// Returns once no peer of this engine can reach memory directly through `key`.

@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include "engine/anticipation.hpp"
+
 namespace weft::test {
 namespace {
 
@@ -134,7 +136,7 @@ TEST_F(Duties, TheThreadLingersAfterABurstAndLooksOnceMoreBeforeItSleeps) {
 TEST_F(Duties, LingeringThatIsAlwaysInVainBecomesRare) {
   int lingered = 0;
   for (int count = 0; count < 1000; ++count) {
-    lingered += look({.packets = 1}) == Mode::serving ? 1 : 0;
+    lingered += look({.packets = 1U + count % 2}) == Mode::serving ? 1 : 0;
     fall_asleep();
   }
   EXPECT_GT(lingered, 0);
@@ -158,6 +160,37 @@ TEST_F(Duties, CountsMayWrap) {
   let_program_take_over();
   poll(200);
   EXPECT_TRUE(tick());
+}
+
+using engine::Anticipation;
+
+TEST(Anticipations, BeginWhenAnAnswerIsMissedAndLastWhileAnswersCome) {
+  Anticipation anticipation;
+  anticipation.on_missed_write({0, 1});
+  EXPECT_FALSE(anticipation.is_on()) << "a program that sends nothing gets no answers";
+  anticipation.on_missed_write({8, 2});
+  ASSERT_TRUE(anticipation.is_on());
+  EXPECT_FALSE(anticipation.expects_answer({8, 2}));
+  EXPECT_TRUE(anticipation.expects_answer({16, 2}));
+  anticipation.on_waited({16, 3});
+  EXPECT_FALSE(anticipation.expects_answer({24, 4})) << "it came with the ACK";
+  EXPECT_TRUE(anticipation.expects_answer({32, 4}));
+  anticipation.on_waited({32, 4});
+  EXPECT_FALSE(anticipation.is_on());
+}
+
+TEST(Anticipations, ThatAreAlwaysInVainBecomeRare) {
+  Anticipation anticipation;
+  int waits = 0;
+  for (std::uint64_t round = 1; round < 10'000; ++round) {
+    if (anticipation.is_on() && anticipation.expects_answer({8 * round, round - 1})) {
+      ++waits;
+      anticipation.on_waited({8 * round, round - 1});
+    }
+    anticipation.on_missed_write({8 * round, round});
+  }
+  EXPECT_GT(waits, 0);
+  EXPECT_LT(waits, 25);
 }
 
 }  // namespace

@@ -134,8 +134,9 @@ Result<void, Refusal> Executor::place_write(const Run& run, Payload payload, std
     }
     if (!notifies && offset == 0) offer_lease(*grant);
   }
-  if (!notifies) return {};
-  return complete(run, IBV_WC_RECV_RDMA_WITH_IMM, target_.length);
+  if (notifies) return complete(run, IBV_WC_RECV_RDMA_WITH_IMM, target_.length);
+  if (run.has(Run::last)) ++qp_.engine().counters.writes_landed;
+  return {};
 }
 
 Result<void, Refusal> Executor::complete(const Run& run, ibv_wc_opcode opcode,

@@ -79,6 +79,7 @@ inline bool ShortPath::take_write(Responder& responder, const ShortHead& head,
   if (notifies) {
     complete_receive(responder.qp_, head, IBV_WC_RECV_RDMA_WITH_IMM);
   } else {
+    ++engine_.counters.writes_landed;
     offer_lease(responder, *grant, batch);
   }
   return true;
