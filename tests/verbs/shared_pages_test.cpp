@@ -126,6 +126,35 @@ SCENARIO(SharedPages, ThatWereUnmappedDoNotComeBackOverTheirSuccessor) {
   EXPECT_TRUE(region.first(page).holds(2) && region.after(page).holds(1, page));
 }
 
+SCENARIO(SharedPages, CanGrowByMremap) {
+  void* const start =
+      mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const Buffer region = alice.enroll({static_cast<std::uint8_t*>(start), 2 * page}).fill(1);
+  let_bob_map(region);
+  void* const moved = mremap(start, region.size, room, MREMAP_MAYMOVE);
+  ASSERT_NE(moved, MAP_FAILED);
+  const Buffer grown{static_cast<std::uint8_t*>(moved), room};
+  EXPECT_TRUE(grown.first(region.size).holds(1) && grown.after(region.size).is_blank());
+  grown.fill(2);
+  bob([region, out = target.first(region.size)](Node& self) {
+    self.perform(write_of(out.fill(3), region));
+  });
+  EXPECT_TRUE(grown.first(region.size).holds(3) && grown.after(region.size).holds(2, region.size));
+}
+
+SCENARIO(SharedPages, ReadAsZerosAfterDontneedWhileTheKeyKeepsTheirBytes) {
+  const Buffer region = alice.buffer(2 * page).fill(1);
+  let_bob_map(region);
+  ok(madvise(region.data, region.size, MADV_DONTNEED));
+  EXPECT_TRUE(region.is_blank());
+  bob([region, own = target.first(region.size)](Node& self) {
+    self.perform(read_of(own, region));
+    EXPECT_TRUE(own.holds(1));
+    self.perform(write_of(own.fill(2), region));
+  });
+  EXPECT_TRUE(region.is_blank());
+}
+
 SCENARIO(SharedPages, OutliveAPeerThatDiesInMidCopy) {
   allow_explanations();
   const Buffer landing = alice.buffer(8 * mib);
