@@ -29,7 +29,7 @@ class HookLock : Pinned {
     if (!lock(nested_ ? Duration{std::chrono::seconds{1}} : Duration::max())) error_ = ENOMEM;
   }
   ~HookLock() {
-    unlock();
+    held_.release();
     errno = error_;
   }
   bool has_given_up() const { return given_up_; }
@@ -44,7 +44,7 @@ class HookLock : Pinned {
   /// A registration cache behind the call may deregister from it.
   std::uintptr_t run_unlocked(Forward call) {
     if (nested_) return run(call);
-    unlock();
+    held_.release();
     const std::uintptr_t result = run(call);
     lock(Duration::max());
     return result;
@@ -52,29 +52,16 @@ class HookLock : Pinned {
 
  private:
   bool lock(Duration patience) {
-    const auto take = [&](Mutex& mutex) {
-      if (mutex.is_held_by_caller()) return true;
-      if (patience == Duration::max()) {
-        mutex.lock();
-      } else if (!mutex.try_lock_for(patience)) {
-        return false;
-      }
-      taken_[count_++] = &mutex;
-      return true;
-    };
-    given_up_ = !take(library.locks.control) || !std::ranges::all_of(library.locks.engines, take);
+    given_up_ = !held_.take(library.locks.control, patience) ||
+                !held_.take_engines(library.locks, patience);
     return !given_up_;
-  }
-  void unlock() {
-    while (count_ != 0) taken_[--count_]->unlock();
   }
 
   int error_ = errno;
   NoCancel guard_;
   bool nested_;
   bool given_up_ = false;
-  std::array<Mutex*, most_engines + 1> taken_{};
-  std::size_t count_ = 0;
+  LockSet held_;
 };
 
 // Peers know shared pages by their address, so none may stay shared while that changes.

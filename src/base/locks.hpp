@@ -28,24 +28,41 @@ struct Locks {
   }
 };
 
-/// Stops every engine, for a change to what they all read. Needs the control lock.
-class Pause : Pinned {
+/// Holds the locks that it is given until it ends, except those that its thread had already.
+class LockSet : Pinned {
  public:
-  explicit Pause(Locks& locks) : locks_(locks) {
-    for (std::size_t index = 0; index < most_engines; ++index) {
-      taken_[index] = !locks.engines[index].is_held_by_caller();
-      if (taken_[index]) locks.engines[index].lock();
+  ~LockSet() { release(); }
+
+  /// False if it has waited `patience` in vain.
+  bool take(Mutex& mutex, Duration patience = Duration::max()) {
+    if (mutex.is_held_by_caller()) return true;
+    if (patience == Duration::max()) {
+      mutex.lock();
+    } else if (!mutex.try_lock_for(patience)) {
+      return false;
     }
+    taken_[count_++] = &mutex;
+    return true;
   }
-  ~Pause() {
-    for (std::size_t index = 0; index < most_engines; ++index) {
-      if (taken_[index]) locks_.engines[index].unlock();
-    }
+  bool take_engines(Locks& locks, Duration patience = Duration::max()) {
+    return std::ranges::all_of(locks.engines, [&](Mutex& each) { return take(each, patience); });
+  }
+  void release() {
+    while (count_ != 0) taken_[--count_]->unlock();
   }
 
  private:
-  Locks& locks_;
-  std::array<bool, most_engines> taken_{};
+  std::array<Mutex*, most_engines + 1> taken_{};
+  std::size_t count_ = 0;
+};
+
+/// Stops every engine, for a change to what they all read. Needs the control lock.
+class Pause {
+ public:
+  explicit Pause(Locks& locks) { engines_.take_engines(locks); }
+
+ private:
+  LockSet engines_;
 };
 
 }  // namespace weft

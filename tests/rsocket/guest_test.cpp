@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 
 #include <csignal>
-#include <mutex>
 
 #include "harness/process_life.hpp"
 #include "sockets.hpp"
@@ -48,24 +47,13 @@ TEST(Guest, AForkHandlerMayWaitForAThreadThatUsesSockets) {
   for (const bool early : {true, false}) {
     expect_clean_child([=] {
       const Pair pair = connected();
-      std::mutex guard;
-      std::atomic<bool> held = false;
-      std::atomic<bool> forking = false;
-      const std::jthread worker([&] {
-        const std::lock_guard inside(guard);
-        held = true;
-        held.notify_one();
-        forking.wait(false);
+      const auto work = [&] {
         expect_echo(pair);
         expect_echo(connected());
-      });
-      held.wait(false);
-      const auto take = [&] {
-        forking = true;
-        forking.notify_one();
-        guard.lock();
       };
-      fork_with({take, [&] { guard.unlock(); }, {}}, early, [] { _exit(0); });
+      suite::fork_while_locked(work, [&](const ForkHandlers& handlers) {
+        fork_with(handlers, early, [] { _exit(0); });
+      });
     });
   }
 }

@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 
-#include <mutex>
 #include <thread>
 
 #include "harness/cm.hpp"
@@ -23,23 +22,12 @@ void expect_loop_to_work(Node& node) {
 struct AtFork : RcPair {
   /// The handler waits for a thread that is about to call verbs.
   void fork_with_a_lock(const ForkHandlers*& slot) {
-    std::mutex guard;
-    std::atomic<bool> held = false;
-    std::atomic<bool> forking = false;
-    const std::jthread worker([&] {
-      const std::lock_guard inside(guard);
-      held = true;
-      wait_until([&] { return forking.load(); }, "the fork to begin");
+    const auto work = [&] {
       alice.destroy(alice.buffer(room).mr);
       expect_delivery();
-    });
-    const auto take = [&] {
-      forking = true;
-      wait_until([&] { return guard.try_lock(); }, "the other thread's verbs");
     };
-    const ForkHandlers handlers{take, [&] { guard.unlock(); }, [&] { guard.unlock(); }};
-    wait_until([&] { return held.load(); }, "the worker");
-    fork_with(slot, handlers, [] {});
+    fork_while_locked(work,
+                      [&](const ForkHandlers& handlers) { fork_with(slot, handlers, [] {}); });
   }
 
   void fork_with_verbs_in_the_parent(const ForkHandlers*& slot) {

@@ -1,13 +1,9 @@
 // Access that is taken away while it is in use. When the call returns, no byte may change.
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-
 #include <thread>
 
 #include "harness/pair.hpp"
+#include "harness/seccomp.hpp"
 
 namespace suite {
 namespace {
@@ -60,16 +56,7 @@ SCENARIO(Revoke, ByDeregisteringWhileTheWriterIsStopped) {
 
 /// The calling thread finds no file from now on, as in an empty root, which would take privileges.
 void lose_all_files() {
-  std::array<sock_filter, 5> code{{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 2, 0),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_readlinkat, 1, 0),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOENT),
-  }};
-  const sock_fprog program{code.size(), code.data()};
-  ok(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-  ok(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+  EXPECT_TRUE(forbid_calls(SYS_openat, SYS_readlinkat, ENOENT));
   expect_null(std::fopen("/proc/self/stat", "r"), ENOENT);
 }
 

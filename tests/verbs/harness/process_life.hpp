@@ -5,8 +5,11 @@
 #include <ucontext.h>
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <functional>
+#include <mutex>
+#include <thread>
 
 namespace suite {
 
@@ -36,6 +39,30 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) void register_for
     register_fork_handlers<&early_handlers>;
 [[gnu::used, gnu::section(".init_array")]] static void (*after_all_libraries)() =
     register_fork_handlers<&late_handlers>;
+
+/// Gives `fork_with` handlers that take a lock. Another thread has it, and does `work` once the
+/// fork has begun and before it lets go.
+inline void fork_while_locked(const std::function<void()>& work,
+                              const std::function<void(const ForkHandlers&)>& fork_with) {
+  std::mutex guard;
+  std::atomic<bool> held = false;
+  std::atomic<bool> forking = false;
+  const std::jthread worker([&] {
+    const std::lock_guard inside(guard);
+    held = true;
+    held.notify_one();
+    forking.wait(false);
+    work();
+  });
+  held.wait(false);
+  const auto take = [&] {
+    forking = true;
+    forking.notify_one();
+    guard.lock();
+  };
+  const auto release = [&] { guard.unlock(); };
+  fork_with({take, release, release});
+}
 
 /// Calls pthread_exit on a stack of its own, so that the unwinding destroys nothing and does not
 /// meet GoogleTest's `catch`.
