@@ -3,6 +3,7 @@
 
 install(TARGETS weft RUNTIME DESTINATION bin)
 install(TARGETS ibverbs rdmacm weft-hooks LIBRARY DESTINATION ${WEFT_LIBRARY_DIR})
+install(TARGETS weft-keeper RUNTIME DESTINATION ${WEFT_LIBRARY_DIR})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share)
 install(FILES LICENSE DESTINATION share/doc/weft RENAME copyright)
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/weft OPTIONAL)

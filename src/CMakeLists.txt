@@ -21,6 +21,7 @@ weft_room(verbs USES inspect pin)
 weft_room(transport USES verbs)
 weft_room(fabric USES wire)
 weft_room(link USES transport fabric)
+weft_room(keeper USES link WITHOUT program)
 weft_room(cm USES link)
 weft_room(engine USES link)
 weft_room(adapter USES cm engine)
@@ -55,6 +56,14 @@ add_library(rdmacm SHARED abi/librdmacm/forward.cpp abi/librdmacm/refusals.cpp)
 target_link_libraries(rdmacm PRIVATE weft_rsocket ibverbs)
 set_target_properties(rdmacm PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 weft_drop_in(rdmacm ${CMAKE_CURRENT_SOURCE_DIR}/abi/librdmacm/librdmacm.map)
+
+# The library looks for it in its own folder, and gives it no environment.
+add_executable(weft-keeper keeper/program/main.cpp)
+target_link_libraries(weft-keeper PRIVATE weft_keeper)
+target_link_options(weft-keeper PRIVATE -static-libstdc++ LINKER:--as-needed LINKER:--gc-sections)
+set_target_properties(weft-keeper PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+add_dependencies(ibverbs weft-keeper)
 
 # The hooks run while a sanitizer sets itself up, so they are never sanitized themselves.
 file(GLOB sources CONFIGURE_DEPENDS abi/preload/*.cpp)

@@ -79,9 +79,10 @@ verbs::EngineCore& Adapter::add_engine(std::uint32_t index, Mutex& mutex) {
 }
 
 Result<wire::Slot> Adapter::claim_slot() {
-  WEFT_TRY(claim, fabric::claim_further_slot(switchboard_.names(), device_.slot, port_.has_lane()));
-  const wire::Slot slot = claim.slot;
-  WEFT_CHECK(switchboard_.listen(std::move(claim)));
+  WEFT_TRY(claim, fabric::claim_further_slot(switchboard_.names(), port_.has_lane()));
+  const wire::Slot slot = claim.slot.slot;
+  WEFT_CHECK(switchboard_.listen(std::move(claim.slot)));
+  if (claim.lane) WEFT_CHECK(port_.add_lane(slot, std::move(claim.lane)));
   return slot;
 }
 
@@ -151,6 +152,7 @@ void Adapter::send_what_is_held() {
 
 void Adapter::stop(Lock& held) {
   send_what_is_held();
+  port_.close();
   progress_.stop(held);
 }
 
@@ -159,6 +161,7 @@ void Adapter::take_leave() {
   if (!device_.port.dialect.has_packets) return;
   connections_.abandon_remote_peers();
   finish();
+  port_.close();
 }
 
 Result<std::unique_ptr<verbs::Transport>> Adapter::make_transport(verbs::QueuePair& qp) {
@@ -167,7 +170,7 @@ Result<std::unique_ptr<verbs::Transport>> Adapter::make_transport(verbs::QueuePa
     WEFT_CHECK(router_.open_to_other_hosts());
     if (port_.is_open()) {
       engine.udp().prepare_to_read();
-      link::udp::report_ip_headers(port_.socket());
+      port_.report_ip_headers();
     }
   }
   return engine.dispatcher().make_endpoint(qp);

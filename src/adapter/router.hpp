@@ -59,6 +59,7 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
   }
   void send(const wire::CmMessage& message, const cm::Path& path) override;
   void report_bounces_to(cm::BounceHearer hearer) override { on_bounce_ = std::move(hearer); }
+  void entrust(cm::WillNote& note, const cm::Will& will, const cm::Path& path) override;
   bool is_backed_up(const cm::Path& path) override;
 
  private:

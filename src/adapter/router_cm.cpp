@@ -66,6 +66,24 @@ void Router::send(const wire::CmMessage& message, const cm::Path& path) {
   if (!resume_mads_.linked()) send_waiting_mads();
 }
 
+void Router::entrust(cm::WillNote& note, const cm::Will& will, const cm::Path& path) {
+  const auto destination = remote(path.route, wire::management_qpn, true);
+  if (!destination) return;
+  const wire::CmMessage& message = will.farewell;
+  links_.port.keeper().entrust(note, link::udp::Ledger::Kind::connection,
+                               {.to = *destination,
+                                .own_qp = will.queue_pair,
+                                .peer_qp = {message.qpn},
+                                .peer_is_patient = will.peer_is_patient,
+                                .farewell = message.kind,
+                                .reason = message.reason,
+                                .about = message.about,
+                                .own_id = message.sender_id,
+                                .peer_id = message.receiver_id,
+                                .transaction = message.transaction,
+                                .guid = message.guid});
+}
+
 bool Router::is_backed_up(const cm::Path& path) {
   return path.slot ? links_.switchboard.is_backed_up(*path.slot) : !waiting_mads_.empty();
 }

@@ -68,7 +68,7 @@ cm::Path Router::path_between(const IpAddress& source, const IpAddress& destinat
   };
   cm::Path path{{.source = gid_for(source),
                  .destination = gid_for(destination),
-                 .hop_limit = link::udp::usual_hop_limit,
+                 .hop_limit = wire::usual_hop_limit,
                  .global = 1},
                 port.active_mtu};
   if (!leaves_host(path.route.destination)) return path;
@@ -88,7 +88,7 @@ Result<KernelRoute> Router::resolve(const wire::Route& route) const {
   if (route.destination.is_v4() != route.source.is_v4() || route.destination.is_any())
     return fail(EINVAL);
   if (leaves_host(route.destination)) return look_up({route.source}, {route.destination});
-  return KernelRoute{.hop_limit = link::udp::usual_hop_limit};
+  return KernelRoute{.hop_limit = wire::usual_hop_limit};
 }
 
 }  // namespace weft::adapter

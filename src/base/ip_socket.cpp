@@ -26,6 +26,16 @@ Status connect(const Descriptor& socket, const SocketAddress& address) {
   return {};
 }
 
+Status send_to(const Descriptor& socket, const SocketAddress& address,
+               std::span<const std::byte> datagram) {
+  sockaddr_storage storage{};
+  const socklen_t length = address.store(storage);
+  if (syscall(SYS_sendto, socket.number(), datagram.data(), datagram.size(), 0, &storage, length) <
+      0)
+    return fail_with_errno();
+  return {};
+}
+
 Result<SocketAddress> local_address(const Descriptor& socket) {
   sockaddr_storage storage{};
   socklen_t length = sizeof storage;

@@ -1,6 +1,8 @@
 // What UDP and TCP sockets have in common.
 #pragma once
 
+#include <span>
+
 #include "base/descriptor.hpp"
 #include "base/ip_address.hpp"
 
@@ -10,6 +12,8 @@ namespace weft::ip_socket {
 Result<Descriptor> open(int family, int type);
 Status bind(const Descriptor& socket, const SocketAddress& address);
 Status connect(const Descriptor& socket, const SocketAddress& address);
+Status send_to(const Descriptor& socket, const SocketAddress& address,
+               std::span<const std::byte> datagram);
 Result<SocketAddress> local_address(const Descriptor& socket);
 
 template <class T>

@@ -111,6 +111,9 @@ constexpr std::array table{
             "Let peers on this host map the pages of regions, so that a WRITE or READ is a memcpy; "
             "a range must be quiet while it is registered or deregistered",
             store_flag<&Settings::share_pages>},
+    Setting{"no-keeper", "WEFT_NO_KEEPER", "", "0",
+            "Start no helper process to answer other hosts while this one is stopped or dead",
+            store_flag<&Settings::no_keeper>},
     Setting{"fabric", "WEFT_FABRIC", "NAME", "default",
             "Meet only the processes on this host that use the same name", store_fabric},
     Setting{"part-id", "WEFT_PART_ID", "NUMBER", "1",

@@ -20,6 +20,7 @@ struct Settings {
   LinkLayer link{};
   bool rings_only{};
   bool share_pages{};
+  bool no_keeper{};
   bool quiet{};
   std::string fabric;
   std::uint32_t part_id{};

@@ -34,7 +34,10 @@ Result<char> thread_state(pid_t process, pid_t thread) {
   const int error = errno;
   syscall(SYS_close, file);
   if (length < 0) return fail(error);
-  const std::string_view stat(buffer.data(), length);
+  return state_in({buffer.data(), static_cast<std::size_t>(length)});
+}
+
+Result<char> state_in(std::string_view stat) {
   const std::size_t name_end = stat.rfind(") ");
   if (name_end == std::string_view::npos || name_end + 2 == stat.size()) return fail(ESRCH);
   return stat[name_end + 2];

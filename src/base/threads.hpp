@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <string_view>
 
 #include "base/result.hpp"
 #include "base/timers.hpp"
@@ -20,6 +21,9 @@ pid_t thread_id(pid_t process);
 
 /// The letter in its stat file; ENOENT or ESRCH once it has gone.
 Result<char> thread_state(pid_t process, pid_t thread);
+
+/// The same, from the start of that file.
+Result<char> state_in(std::string_view stat);
 
 /// False if /proc is missing, or belongs to another PID namespace and so shows other threads.
 bool proc_is_ours();

@@ -50,6 +50,22 @@ Result<Descriptor> claim(int type, std::string_view name) {
   return std::move(socket);
 }
 
+Result<Descriptor> listen(std::string_view name) {
+  WEFT_TRY(socket, claim(SOCK_SEQPACKET, name));
+  WEFT_CHECK(status_of(::listen(socket.number(), SOMAXCONN)));
+  return std::move(socket);
+}
+
+Result<std::array<Descriptor, 2>> pair() {
+  std::array<int, 2> ends{};
+  WEFT_CHECK(status_of(
+      socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data())));
+  Result<Descriptor> first = Descriptor::adopt(ends[0]);
+  WEFT_TRY(second, Descriptor::adopt(ends[1]));
+  WEFT_CHECK(first);
+  return std::array{std::move(*first), std::move(second)};
+}
+
 Status connect(const Descriptor& socket, std::string_view name) {
   const NoCancel guard;
   const Name address(name);

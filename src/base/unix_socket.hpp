@@ -4,6 +4,7 @@
 
 #include <sys/socket.h>
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <string_view>
@@ -16,6 +17,10 @@ namespace weft::unix_socket {
 Result<Descriptor> open(int type);
 /// EADDRINUSE if another socket of this type has the name.
 Result<Descriptor> claim(int type, std::string_view name);
+/// Claims the name for a socket that takes SOCK_SEQPACKET connections.
+Result<Descriptor> listen(std::string_view name);
+/// Two SOCK_SEQPACKET sockets that are connected to each other.
+Result<std::array<Descriptor, 2>> pair();
 /// ECONNREFUSED if nobody has the name. A datagram socket can be pointed at one name after
 /// another, which tests for a claim without disturbing its owner.
 Status connect(const Descriptor& socket, std::string_view name);

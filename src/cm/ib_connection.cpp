@@ -54,6 +54,7 @@ void IbConnection::enter(State state) {
   timer_.cancel();
   if (state == State::time_wait) timer_.start(wire::timeout_for(timing::time_wait));
   use(state <= State::disconnect_sent ? path_.slot : std::nullopt);
+  renew_will();
 }
 
 void IbConnection::use(std::optional<wire::Slot> slot) {
@@ -79,6 +80,7 @@ Event IbConnection::agree(const CmMessage& offer, rdma_cm_event_type type) {
   terms_.responder_resources = offer.initiator_depth;
   terms_.initiator_depth = offer.responder_resources;
   terms_.rnr_retry_count = offer.rnr_retry_count;
+  renew_will();
   return {.type = type,
           .connection = {.responder_resources = offer.initiator_depth,
                          .initiator_depth = offer.responder_resources,

@@ -93,6 +93,10 @@ class IbConnection final : public Connection {
   void on_disconnect_request(const wire::CmMessage& request);
   void on_timer();
   void enter(State state);
+  /// What Linux sends when an id in this state is destroyed.
+  std::optional<wire::CmMessage> farewell() const;
+  wire::CmMessage::About subject_of_reject() const;
+  void renew_will();
   /// Counts as a user of that process on this host, and of no other.
   void use(std::optional<wire::Slot> slot);
   void report(rdma_cm_event_type type, int status = 0, const wire::CmMessage* carrying = nullptr);
@@ -108,6 +112,8 @@ class IbConnection final : public Connection {
   Duration listener_pause_{};
   bool awaiting_listener_ = false;
   std::optional<wire::Slot> used_;
+  bool peer_is_patient_ = false;
+  WillNote will_;
   Timer timer_;
 };
 

@@ -63,6 +63,7 @@ Status IbConnection::connect(const rdma_conn_param& parameters) {
   std::copy(private_data.begin(), private_data.end(),
             request.private_data.begin() + wire::CmAddresses::size);
   describe_queue_pair(request, parameters);
+  peer_is_patient_ = request.rnr_retry_count == most_retries;
   request.service_id = service_id(id_.space(), id_.remote().port);
   request.psn = terms_.receive_psn;
   request.remote_timeout = request.local_timeout = timing::response_timeout;
@@ -106,6 +107,7 @@ Status IbConnection::accept(const rdma_conn_param& parameters) {
   CmMessage reply =
       make(is_lookup() ? CmKind::lookup_reply : CmKind::reply, private_data_in(parameters));
   describe_queue_pair(reply, parameters);
+  peer_is_patient_ = reply.rnr_retry_count == most_retries;
   if (is_lookup()) {
     reply.service_id = service_id(id_.space(), id_.local().port);
     reply.qkey = RDMA_UDP_QKEY;
@@ -140,9 +142,7 @@ Status IbConnection::reject(std::span<const std::byte> private_data, std::uint16
   WEFT_CHECK(check_room(private_data, wire::private_data_size(kind), "rdma_reject"));
   CmMessage message = make(kind, private_data);
   message.service_id = service_id(id_.space(), id_.local().port);
-  message.about = state_ == State::request_received ? CmMessage::about_request
-                  : state_ == State::reply_received ? CmMessage::about_reply
-                                                    : CmMessage::about_other;
+  message.about = subject_of_reject();
   message.reason = is_lookup() ? std::uint16_t{wire::lookup_rejected} : reason;
   enter(State::closed);
   send(message);
@@ -171,12 +171,31 @@ Status IbConnection::disconnect() {
   return {};
 }
 
+std::optional<CmMessage> IbConnection::farewell() const {
+  if (is_lookup() || state_ == State::unused || state_ >= State::time_wait) return std::nullopt;
+  if (state_ == State::disconnect_received) return make(CmKind::disconnect_reply);
+  CmMessage message =
+      make(state_ < State::established ? CmKind::reject : CmKind::disconnect_request);
+  message.qpn = terms_.remote_qpn;
+  message.about = subject_of_reject();
+  message.reason = state_ == State::request_sent ? wire::reject_timeout : wire::reject_by_program;
+  return message;
+}
+
+CmMessage::About IbConnection::subject_of_reject() const {
+  if (state_ == State::request_received) return CmMessage::about_request;
+  return state_ == State::reply_received ? CmMessage::about_reply : CmMessage::about_other;
+}
+
+void IbConnection::renew_will() {
+  const std::optional<CmMessage> message = path_.slot ? std::nullopt : farewell();
+  if (!message) return will_.clear();
+  id_.manager().network().entrust(will_, {*message, queue_pair(), peer_is_patient_}, path_);
+}
+
 void IbConnection::abandon() {
   if (state_ == State::request_sent && !is_lookup()) {
-    CmMessage message = make(CmKind::reject);
-    message.about = CmMessage::about_other;
-    message.reason = wire::reject_timeout;
-    send(message);
+    send(*farewell());
   } else if (state_ == State::request_received || state_ == State::reply_received ||
              state_ == State::reply_sent) {
     (void)reject({}, wire::reject_by_program);

@@ -6,6 +6,7 @@
 #include "cm/iwarp_connection.hpp"
 #include "inspect/explain.hpp"
 #include "link/udp/port.hpp"
+#include "wire/grh.hpp"
 
 namespace weft::cm {
 namespace {
@@ -74,7 +75,7 @@ void Manager::receive(std::span<const std::byte> mad, const wire::Route& route) 
   Path back{.route = route};
   std::swap(back.route.source, back.route.destination);
   // What is left of the sender's need not last for the way back.
-  back.route.hop_limit = link::udp::usual_hop_limit;
+  back.route.hop_limit = wire::usual_hop_limit;
   if (network_.uses_local_link(back.route)) back.slot = wire::slot_of_id(message->sender_id);
 
   const bool opening = message->kind == CmKind::request || message->kind == CmKind::lookup_request;

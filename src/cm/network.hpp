@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "fabric/ports.hpp"
+#include "link/udp/ledger.hpp"
 #include "wire/mad.hpp"
 #include "wire/run.hpp"
 
@@ -45,6 +46,14 @@ struct Bounce {
 };
 using BounceHearer = std::function<void(const Bounce&)>;
 
+/// How a connection is to end if its process dies.
+struct Will {
+  wire::CmMessage farewell;
+  wire::Qpn queue_pair;
+  bool peer_is_patient;  // we have asked it for endless RNR retries
+};
+using WillNote = link::udp::LedgerBook::Note;
+
 /// What connections that are TCP streams need.
 struct Streams {
   const link::Host& control;
@@ -77,6 +86,9 @@ class Network {
   virtual void count_users(wire::Slot /*slot*/, int /*change*/) {}
   /// Never waits, and may lose the message.
   virtual void send(const wire::CmMessage& message, const Path& path) = 0;
+  /// For a peer on the network, which cannot see this process end. It stands until `note` is
+  /// cleared.
+  virtual void entrust(WillNote& /*note*/, const Will& /*will*/, const Path& /*path*/) {}
   virtual void report_bounces_to(BounceHearer hearer) = 0;
   /// Whether earlier messages have yet to leave, so that repeating one is no use.
   virtual bool is_backed_up(const Path& /*path*/) { return false; }

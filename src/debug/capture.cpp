@@ -14,7 +14,6 @@ namespace {
 using wire::FieldAt;
 
 constexpr std::size_t ethernet_header_size = 14;
-constexpr std::uint8_t usual_hop_limit = 64;
 constexpr std::uint16_t roce_source_port = 0xC000;
 
 /// Of a UDP datagram or a TCP segment, whose own field is still zero. IPv4's pseudo-header has the
@@ -46,7 +45,7 @@ void Capture::add(wire::Route route, const wire::Run& run, const std::byte* payl
   if (route.global == 0) route.destination = loopback_address(AF_INET);
   if (route.global == 0 || route.source.is_v4() != route.destination.is_v4())
     route.source = loopback_address(route.destination.is_v4() ? AF_INET : AF_INET6);
-  if (route.hop_limit == 0) route.hop_limit = usual_hop_limit;
+  if (route.hop_limit == 0) route.hop_limit = wire::usual_hop_limit;
 
   for (std::uint32_t index = 0; index < run.packets(); ++index) {
     const wire::Run packet = run.packet(index);
@@ -69,7 +68,7 @@ void Capture::add(wire::Route route, const wire::Run& run, const std::byte* payl
 void Capture::add(const TcpSegment& segment, std::span<const std::byte> payload) {
   const wire::Route route{.source = segment.source.ip,
                           .destination = segment.destination.ip,
-                          .hop_limit = usual_hop_limit};
+                          .hop_limit = wire::usual_hop_limit};
   const bool opening = (segment.flags & TcpSegment::syn) != 0;
   const std::size_t header_size = opening ? 24 : 20;
   const std::span<std::byte> body = begin_frame(route, header_size + payload.size(), IPPROTO_TCP);

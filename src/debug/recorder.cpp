@@ -38,6 +38,7 @@ class RecordedPath final : public transport::Path {
   void yield(bool responses, Task& retry) override { path_->yield(responses, retry); }
   std::string explain_silence(wire::Qpn peer) override { return path_->explain_silence(peer); }
   void count_users(int change) override { path_->count_users(change); }
+  void deputize(const transport::Standing& standing) override { path_->deputize(standing); }
 
  private:
   Recorder& recorder_;

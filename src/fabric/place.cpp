@@ -20,31 +20,22 @@ auto claim_any(Claim claim) -> decltype(claim(wire::Slot{})) {
   return fail(EADDRINUSE);
 }
 
-Result<Place> claim_place_at(const Names& names, wire::Slot slot, bool with_lane) {
-  Descriptor lane;
-  if (with_lane) {
-    if (lane_of(slot) == common_lane) return fail(EADDRINUSE);
-    WEFT_TRY(claimed, unix_socket::claim(SOCK_DGRAM, lane_name(lane_of(slot))));
-    lane = std::move(claimed);
-  }
-  WEFT_TRY(claimed, claim_slot(names, slot));
-  WEFT_TRY(prober, Prober::create());
-  return Place{std::move(claimed), std::move(lane), std::move(prober)};
-}
-
 }  // namespace
 
 Result<Place> claim_place(const Names& names, bool wants_lane) {
-  Result<Place> place =
-      claim_any([&](wire::Slot slot) { return claim_place_at(names, slot, wants_lane); });
-  if (place || place.error().value != EADDRINUSE || !wants_lane) return place;
-  return claim_place(names, false);
+  Result<FurtherSlot> claimed = claim_further_slot(names, wants_lane);
+  if (!claimed && claimed.error().value == EADDRINUSE && wants_lane)
+    claimed = claim_further_slot(names, false);
+  WEFT_CHECK(claimed);
+  WEFT_TRY(prober, Prober::create());
+  return Place{std::move(claimed->slot), std::move(claimed->lane), std::move(prober)};
 }
 
-Result<SlotClaim> claim_further_slot(const Names& names, wire::Slot first, bool has_lane) {
-  return claim_any([&](wire::Slot slot) -> Result<SlotClaim> {
-    if (has_lane && lane_of(slot) != lane_of(first)) return fail(EADDRINUSE);
-    return claim_slot(names, slot);
+Result<FurtherSlot> claim_further_slot(const Names& names, bool with_lane) {
+  return claim_any([&](wire::Slot slot) -> Result<FurtherSlot> {
+    WEFT_TRY(lane, with_lane ? unix_socket::claim(SOCK_DGRAM, lane_name(slot)) : Descriptor{});
+    WEFT_TRY(claimed, claim_slot(names, slot));
+    return FurtherSlot{std::move(claimed), std::move(lane)};
   });
 }
 

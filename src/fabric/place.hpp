@@ -16,7 +16,11 @@ struct Place {
 /// all are taken.
 Result<Place> claim_place(const Names& names, bool wants_lane);
 
-/// For more QP numbers. The kernel steers packets by lane, so with one it is a slot of that lane.
-Result<SlotClaim> claim_further_slot(const Names& names, wire::Slot first, bool has_lane);
+struct FurtherSlot {
+  SlotClaim slot;
+  Descriptor lane;
+};
+/// For more QP numbers.
+Result<FurtherSlot> claim_further_slot(const Names& names, bool with_lane);
 
 }  // namespace weft::fabric

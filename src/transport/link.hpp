@@ -47,6 +47,15 @@ struct Sent {
 /// The longest that a control verb waits for a peer which seems to be answering.
 inline constexpr Duration longest_settling = std::chrono::seconds{1};
 
+/// What it takes to answer for a reliable queue pair.
+struct Standing {
+  wire::Service service;
+  wire::Qpn own_qp;
+  wire::Qpn peer_qp;
+  wire::Psn expected;
+  bool is_patient;  // its rnr_retry is endless
+};
+
 /// The way to one peer.
 class Path : Pinned {
  public:
@@ -70,6 +79,8 @@ class Path : Pinned {
   virtual std::string explain_silence(wire::Qpn peer) = 0;
   /// A queue pair has begun to use the path, or has stopped.
   virtual void count_users(int /*change*/) {}
+  /// Lets the link answer for its user while the process cannot. Needs the control lock.
+  virtual void deputize(const Standing& /*standing*/) {}
 
  protected:
   Nature nature_;

@@ -7,7 +7,7 @@
 
 namespace weft::verbs::limits {
 
-/// For one process. So many share each lane of the UDP port.
+/// For one process.
 inline constexpr std::uint32_t slots = 7;
 inline constexpr std::uint32_t queue_pairs = slots * wire::qps_per_slot;
 inline constexpr std::uint32_t shared_receive_queues = wire::qps_per_slot;

@@ -13,6 +13,7 @@ namespace weft::wire {
 inline constexpr std::size_t ipv4_header_size = 20;
 inline constexpr std::size_t ipv6_header_size = 40;
 inline constexpr std::size_t udp_header_size = 8;
+inline constexpr std::uint8_t usual_hop_limit = 64;
 
 using Grh = std::array<std::byte, ipv6_header_size>;
 

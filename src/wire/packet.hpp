@@ -13,6 +13,7 @@ namespace weft::wire {
 inline constexpr std::uint16_t roce_port = 4791;
 inline constexpr std::size_t bth_size = 12;
 inline constexpr std::size_t icrc_size = 4;
+inline constexpr std::size_t ack_size = bth_size + 4 + icrc_size;
 
 struct Packet {
   Run run;  // its mtu is the largest there is, since a packet does not say
@@ -44,5 +45,14 @@ class PacketLayout {
 
 /// The QP number in a base transport header, of which nothing else is checked.
 inline Qpn destination_of(const std::byte* header) { return {FieldAt<5, 24>::get(header)}; }
+
+/// From the opcode in a base transport header alone.
+inline bool is_reliable_ack(const std::byte* header) {
+  return *header == std::byte{0x11} || *header == std::byte{0xB1};
+}
+inline bool is_response(const std::byte* header) {
+  const auto operation = std::to_integer<int>(*header) & 0x1F;
+  return operation >= 0x0D && operation <= 0x12;
+}
 
 }  // namespace weft::wire

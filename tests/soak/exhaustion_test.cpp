@@ -46,8 +46,7 @@ Usage converse_twice(Party::Conversation conversation, bool as_server, const Sho
 }
 
 std::vector<Shortage> every_shortage(const Usage& usage) {
-  // Joining the UDP port takes a descriptor for each lane, for a moment.
-  constexpr unsigned most_descriptors_needed = 160;
+  constexpr unsigned most_descriptors_needed = 40;
   std::vector<Shortage> all;
   for (unsigned number = 1; number <= usage.allocations; ++number) {
     all.push_back({Shortage::one_allocation, number});

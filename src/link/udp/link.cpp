@@ -13,11 +13,26 @@ class Link::Path final : public transport::Path {
       : transport::Path({.lossy = true}), link_(link), to_(to) {}
 
   Sent send(const wire::Run& run, const Segments& payload, Task& retry) override {
-    return link_.send(to_, run, payload, retry);
+    if (!wire::is_response(run.operation)) return link_.send(to_, run, payload, retry);
+    const bool held = run.operation == wire::Operation::acknowledge && run.syndrome.is_ack() &&
+                      note_ && link_.port_.keeper().is_running() &&
+                      link_.outlet_.hold(to_, run, note_.entry()->owes_ack);
+    const Sent sent = held ? Sent{Sent::taken} : link_.send(to_, run, payload, retry);
+    if (sent.outcome == Sent::taken) note_.advance(run, sent.length);
+    return sent;
   }
   void yield(bool /*responses*/, Task& retry) override { link_.outlet_.wait(retry); }
   /// A queue pair that stops leaves no ACK behind.
-  void count_users(int /*change*/) override { link_.flush(); }
+  void count_users(int change) override {
+    link_.flush();
+    if (change < 0) note_.clear();
+  }
+  void deputize(const transport::Standing& standing) override {
+    link_.port_.keeper().entrust(
+        note_, Ledger::Kind::queue_pair,
+        {to_, standing.own_qp, standing.peer_qp, standing.service, standing.is_patient},
+        standing.expected);
+  }
 
   std::string explain_silence(wire::Qpn /*peer*/) override {
     const std::string address = to_.address.to_string();
@@ -35,6 +50,7 @@ class Link::Path final : public transport::Path {
  private:
   Link& link_;
   Destination to_;
+  LedgerBook::Note note_;
 };
 
 Link::Link(Host& host, verbs::EngineCore& engine, Port& port, transport::Turns& turns)

@@ -33,6 +33,8 @@ class Link final : Pinned {
   void announce(Attention attention);
   /// There is something to take in. It needs no lock.
   void summon();
+  /// Takes a packet that someone else has read. It needs no lock.
+  void hand_over(const Receiver::Arrival& arrival);
 
  private:
   class Path;
@@ -43,6 +45,7 @@ class Link final : Pinned {
       wire::Envelope envelope;
       std::size_t offset;
       std::size_t size;
+      bool paired;
     };
     std::vector<Parcel> parcels;
     std::vector<std::byte> bytes;
@@ -61,8 +64,6 @@ class Link final : Pinned {
   bool fetch_arrivals(bool patiently);
   /// Null unless the packet is another engine's.
   Link* other_owner(std::span<const std::byte> packet) const;
-  /// Needs no lock.
-  void hand_over(const Receiver::Arrival& arrival);
   std::optional<wire::Run> on_arrival(const Receiver::Arrival& arrival);
 
   bool hot_ = false;

@@ -108,7 +108,8 @@ bool Link::fetch_arrivals(bool patiently) {
 Receiver::Arrival Link::next_arrival() {
   if (parcels_taken_ == opened_.parcels.size()) return receiver_->next();
   const Mail::Parcel& parcel = opened_.parcels[parcels_taken_++];
-  return {parcel.envelope, std::span(opened_.bytes).subspan(parcel.offset, parcel.size)};
+  return {parcel.envelope, std::span(opened_.bytes).subspan(parcel.offset, parcel.size),
+          parcel.paired};
 }
 
 Link* Link::other_owner(std::span<const std::byte> packet) const {
@@ -123,7 +124,7 @@ void Link::hand_over(const Receiver::Arrival& arrival) try {
     if (mail_.parcels.size() == most_packets) return;
     const std::size_t offset = mail_.bytes.size();
     mail_.bytes.insert(mail_.bytes.end(), arrival.packet.begin(), arrival.packet.end());
-    mail_.parcels.push_back({arrival.envelope, offset, arrival.packet.size()});
+    mail_.parcels.push_back({arrival.envelope, offset, arrival.packet.size(), arrival.paired});
     has_mail_ = true;
   }
   summon();
@@ -143,6 +144,7 @@ std::optional<wire::Run> Link::on_arrival(const Receiver::Arrival& arrival) {
     port_.defer(route, arrival.packet);
     return std::nullopt;
   }
+  if (arrival.paired) outlet_.note_pair(arrival.envelope.source);
   host_.sink->receive(packet->run, transport::Payload(packet->payload), &route);
   return packet->run;
 }

@@ -11,10 +11,16 @@ namespace weft::link::udp {
 
 /// While the program polls, two things are held back until its next post or poll:
 ///
-/// - An ACK, which then rides as the short last segment behind the reply that usually follows.
+/// - An ACK, if the keeper would send it should the process die.
 /// - Requests behind several unacknowledged ones, which then share one batch.
 ///
 /// If the program stops calling, the progress thread's next look sends them.
+///
+/// An ACK goes before any later request, since programs count on a SEND's completion coming before
+/// the answer to it. But a datagram of its own costs as much as the answer does, and in one
+/// datagram the shorter packet must be last. Weft's receiver turns such a *pair* round, if it
+/// arrives whole. So an ACK goes only in a pair when the peer's last one came whole in a pair. To
+/// set that going, now and then it goes both before and behind.
 class Outlet : Pinned {
  public:
   explicit Outlet(Host& host);
@@ -24,6 +30,9 @@ class Outlet : Pinned {
   /// The family must have been prepared.
   transport::Sent send(const Destination& to, const wire::Run& run, const Segments& payload,
                        Task& retry);
+  /// False if the ACK must be sent. Otherwise `owed` is set until it has gone.
+  bool hold(const Destination& to, const wire::Run& ack, std::atomic<std::uint8_t>& owed);
+  void note_pair(const IpAddress& source) { paired_with_ = source; }
   void wait(Task& retry);
 
   void allow_holding(bool allowed) { may_hold_ = allowed; }
@@ -41,7 +50,13 @@ class Outlet : Pinned {
   struct HeldAck {
     Destination to;
     wire::Run run;
+    std::atomic<std::uint8_t>* owed;
   };
+
+  transport::Sent add_behind_acks(const Destination& to, const wire::Run& run,
+                                  const Segments& payload);
+  /// False if the socket is full.
+  bool add_acks();
 
   std::unique_ptr<Sender>& sender_for(const IpAddress& address) {
     return senders_[address.is_v4() ? 0 : 1];
@@ -50,6 +65,9 @@ class Outlet : Pinned {
   Host& host_;
   std::array<std::unique_ptr<Sender>, 2> senders_;
   FixedQueue<HeldAck, 16> acks_;
+  std::uint32_t acks_added_ = 0;  // these are with a sender
+  std::optional<IpAddress> paired_with_;
+  std::uint8_t answers_ = 0;  // it wraps
   bool may_hold_ = false;
   bool unsent_ = false;
   bool holds_requests_ = false;

@@ -6,6 +6,8 @@
 
 #include <cstring>
 
+#include "wire/packet.hpp"
+
 namespace weft::link::udp {
 namespace {
 
@@ -18,7 +20,7 @@ T value_of(const cmsghdr* control) {
 
 }  // namespace
 
-bool Receiver::read(const Descriptor& socket) {
+bool Receiver::read(const Descriptor& socket, int flags) {
   // After an empty read the next datagram is probably alone, and looking for a second delays it.
   const unsigned wanted = count_ == 0 ? 1 : most_;
   for (unsigned index = 0; index < wanted; ++index) {
@@ -28,8 +30,8 @@ bool Receiver::read(const Descriptor& socket) {
                                 slot.control.data(), slot.control.size(), 0};
   }
   // The raw call is no cancellation point.
-  count_ = std::max(
-      0L, syscall(SYS_recvmmsg, socket.number(), messages_.data(), wanted, MSG_DONTWAIT, nullptr));
+  count_ = std::max(0L, syscall(SYS_recvmmsg, socket.number(), messages_.data(), wanted,
+                                flags | MSG_DONTWAIT, nullptr));
   cursor_.opened = 0;
   open_next_datagram();
   return count_ != 0;
@@ -50,6 +52,10 @@ void Receiver::open_next_datagram() {
       };
       if (is(IPPROTO_UDP, UDP_GRO) && value_of<int>(control) > 0) {
         cursor_.segment_size = value_of<int>(control);
+        cursor_.is_pair = cursor_.rest.size() == cursor_.segment_size + wire::ack_size &&
+                          cursor_.segment_size >= wire::ack_size &&
+                          wire::is_reliable_ack(&cursor_.rest[cursor_.segment_size]) &&
+                          !wire::is_response(cursor_.rest.data());
       } else if (is(IPPROTO_IPV6, IPV6_PKTINFO)) {
         const in6_addr address = value_of<in6_pktinfo>(control).ipi6_addr;
         cursor_.envelope.destination = IpAddress::from_bytes(&address);
@@ -68,6 +74,12 @@ void Receiver::open_next_datagram() {
 }
 
 Receiver::Arrival Receiver::next() {
+  if (std::exchange(cursor_.is_pair, false)) {
+    Arrival ack{cursor_.envelope, cursor_.rest.last(wire::ack_size), true};
+    ++ack.envelope.identification;
+    cursor_.rest = cursor_.rest.first(cursor_.segment_size);
+    return ack;
+  }
   const Arrival arrival{cursor_.envelope,
                         cursor_.rest.first(std::min(cursor_.segment_size, cursor_.rest.size()))};
   cursor_.rest = cursor_.rest.subspan(arrival.packet.size());

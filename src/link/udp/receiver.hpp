@@ -16,6 +16,8 @@ class Receiver : Pinned {
   struct Arrival {
     wire::Envelope envelope;
     std::span<const std::byte> packet;  // valid until the next read()
+    /// An ACK that came in one datagram with a request, behind it. It is given out first.
+    bool paired = false;
   };
 
   /// At most `most_datagrams` for each read.
@@ -23,7 +25,7 @@ class Receiver : Pinned {
       : most_(std::min(most_datagrams, slots)), buffers_(most_ * datagram_room) {}
 
   /// Call only when empty(). False if the socket had nothing.
-  bool read(const Descriptor& socket);
+  bool read(const Descriptor& socket, int flags = 0);
   bool empty() const { return cursor_.rest.empty(); }
   /// Must not be empty().
   Arrival next();
@@ -58,6 +60,7 @@ class Receiver : Pinned {
     std::span<const std::byte> rest;
     std::size_t segment_size = 0;
     wire::Envelope envelope{};
+    bool is_pair = false;
   } cursor_;
 };
 

@@ -1,13 +1,10 @@
 #include "link/udp/sockets.hpp"
 
-#include <linux/filter.h>
 #include <netinet/udp.h>
 
 #include <cstring>
 
 #include "base/ip_socket.hpp"
-#include "fabric/lanes.hpp"
-#include "wire/mad.hpp"
 #include "wire/packet.hpp"
 
 namespace weft::link::udp {
@@ -47,54 +44,14 @@ Result<Descriptor> open_receiver(const SocketAddress& address, bool shared) {
   return std::move(socket);
 }
 
-/// The filter sees the UDP payload, and returns a lane. A load past the end gives lane 0.
-bool attach_steering(const Descriptor& socket) {
-  constexpr std::uint32_t mad = wire::bth_size + 8;
-  constexpr std::uint32_t first_id = mad + 24;
-  constexpr std::uint32_t slot_in_qpn = std::countr_zero(wire::qps_per_slot);
-
-  const auto is = [](auto value, std::uint8_t if_so, std::uint8_t if_not) {
-    return sock_filter{BPF_JMP | BPF_JEQ | BPF_K, if_so, if_not, static_cast<std::uint32_t>(value)};
-  };
-  const auto step = [](int code, std::uint32_t operand) {
-    return sock_filter{static_cast<std::uint16_t>(code), 0, 0, operand};
-  };
-  std::array program{
-      step(BPF_LD | BPF_W | BPF_ABS, 4),  // the destination QP
-      step(BPF_ALU | BPF_AND | BPF_K, wire::mask24),
-      is(wire::management_qpn.value, 2, 0),
-      step(BPF_ALU | BPF_RSH | BPF_K, slot_in_qpn),
-      step(BPF_JMP | BPF_JA, 8),
-      step(BPF_LD | BPF_H | BPF_ABS, mad + 16),  // the kind of CM message
-      is(wire::CmKind::request, 8, 0),
-      is(wire::CmKind::lookup_request, 7, 0),
-      is(wire::CmKind::lookup_reply, 0, 2),
-      step(BPF_LD | BPF_W | BPF_ABS, first_id),  // the receiver's id
-      step(BPF_JMP | BPF_JA, 1),
-      step(BPF_LD | BPF_W | BPF_ABS, first_id + 4),
-      step(BPF_ALU | BPF_RSH | BPF_K, wire::bits_below_slot_in_id),
-      step(BPF_ALU | BPF_AND | BPF_K, fabric::lane_count - 1),
-      step(BPF_RET | BPF_A, 0),
-      step(BPF_RET | BPF_K, fabric::common_lane),
-  };
-  return set(socket, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF,
-             sock_fprog{program.size(), program.data()});
-}
-
 }  // namespace
 
-Result<std::vector<Descriptor>> open_lanes() {
+Result<Descriptor> open_shared_socket(bool first) {
   WEFT_TRY(family, widest_family());
   const SocketAddress address{any_address(family), wire::roce_port};
-  // Joining someone else's group, or what is left of an old one, would shuffle the lanes.
-  WEFT_CHECK(open_receiver(address, false));
-  std::vector<Descriptor> lanes;
-  for (std::uint32_t lane = 0; lane < fabric::lane_count; ++lane) {
-    WEFT_TRY(socket, open_receiver(address, true));
-    lanes.push_back(std::move(socket));
-  }
-  if (!attach_steering(lanes.front())) return fail_with_errno();
-  return lanes;
+  // Another program's group is not ours to steer.
+  if (first) WEFT_CHECK(open_receiver(address, false));
+  return open_receiver(address, true);
 }
 
 // A socket for both families takes all four.
@@ -116,7 +73,8 @@ Result<Descriptor> open_group_socket(const IpAddress& group, std::uint32_t inter
   return std::move(socket);
 }
 
-Result<SendingSocket> open_sending_socket(int family, bool loop_multicast) {
+Result<SendingSocket> open_sending_socket(const SocketAddress& source, bool loop_multicast) {
+  const int family = source.family();
   WEFT_TRY(socket, open_udp(family));
   // The ICRC covers the IPv4 identification. An unconnected socket that never fragments sends 0,
   // and counts up from there within a segmented batch.
@@ -129,7 +87,7 @@ Result<SendingSocket> open_sending_socket(int family, bool loop_multicast) {
   if (!ready) return fail_with_errno();
   set(socket, SOL_SOCKET, SO_SNDBUF, wanted_buffer_bytes);
   const bool segments = set(socket, IPPROTO_UDP, UDP_SEGMENT, 0);
-  WEFT_CHECK(ip_socket::bind(socket, {any_address(family)}));
+  WEFT_CHECK(ip_socket::bind(socket, source));
   WEFT_TRY(bound, local_address(socket));
   return SendingSocket{std::move(socket), bound.port, segments};
 }

@@ -8,6 +8,12 @@ wire::Service service_of(ibv_qp_type type) {
   return type == IBV_QPT_UC ? wire::Service::uc : wire::Service::xrc;
 }
 
+void deputize(const verbs::QueuePair& qp, const Peer& peer, const Responder& responder) {
+  if (!peer.reliable()) return;
+  peer.path->deputize({peer.service, peer.own_qp, peer.qp, responder.expected(),
+                       qp.attributes().rnr_retry == endless_rnr_retries});
+}
+
 }  // namespace
 
 Connection::Connection(verbs::QueuePair& qp, Timers& timers, Network& network, Turns& turns,
@@ -25,6 +31,7 @@ Connection::Connection(verbs::QueuePair& qp, Timers& timers, Network& network, T
       responder_(qp, peer_) {
   requester_.follow_path(turns, timers);
   peer_.path->count_users(1);
+  deputize(qp_, peer_, responder_);
 }
 
 void Connection::on_modified(int mask) {
@@ -34,6 +41,7 @@ void Connection::on_modified(int mask) {
   if ((mask & (IBV_QP_ACCESS_FLAGS | IBV_QP_MAX_DEST_RD_ATOMIC)) != 0) {
     recall(Recall::leases);
   }
+  if ((mask & IBV_QP_RNR_RETRY) != 0) deputize(qp_, peer_, responder_);
   if ((mask & IBV_QP_AV) != 0) reroute();
 }
 
@@ -47,6 +55,7 @@ void Connection::reroute() {
     (*path)->count_users(1);
     std::exchange(peer_.path, std::move(*path))->count_users(-1);
     requester_.follow_path(turns_, timers_);
+    deputize(qp_, peer_, responder_);
   }
 }
 

@@ -12,7 +12,6 @@ using wire::Operation;
 using wire::Psn;
 using wire::Run;
 
-constexpr std::uint8_t endless_rnr_retries = 7;
 constexpr const char* lost_responses = "the responses to it keep getting lost";
 // How often, at most, to look whether a slow peer has come round.
 constexpr Duration shortest_patience = 10ms;
@@ -74,6 +73,11 @@ void Requester::on_response(const Run& run, Payload payload) {
   const bool answer = run.operation != Operation::acknowledge;
   const Psn last = run.psn + (run.packets() - 1);
   if (last - unacknowledged_ < 0 || last - sent_ >= 0) [[unlikely]] {
+    // The peer is there, and has had all but what we are sending. A stopped one's keeper says this.
+    if (!answer && run.syndrome.is_ack() && run.psn + 1 == unacknowledged_ && congestion_) {
+      peer_is_held_up_ = true;
+      return;
+    }
     // A duplicate, unless the two ends never agreed on the PSN.
     if (!answered_once_ && !answer) peer_expects_ = run.syndrome.is_ack() ? run.psn + 1 : run.psn;
     return;
@@ -258,6 +262,7 @@ void Requester::start_ack_timer() {
   const std::uint8_t timeout = qp_.attributes().timeout;
   if (timeout == 0) return;
   if (!congestion_) return timer_.start(wire::timeout_for(timeout));
+  peer_is_held_up_ = false;
   congestion_->take_time_queued();
   timer_.start_at(congestion_->deadline_in(congestion_->honour(wire::timeout_for(timeout))));
 }
@@ -279,8 +284,12 @@ void Requester::on_timer() {
   if (direct != nullptr && direct->may_still_answer(*mark_)) {
     return timer_.start(std::max(wire::timeout_for(attributes.timeout) / 2, shortest_patience));
   }
-  ++qp_.engine().counters.ack_timeouts;
-  if (retries_++ >= attributes.retry_cnt) return fail(IBV_WC_RETRY_EXC_ERR, explain_silence());
+  if (std::exchange(peer_is_held_up_, false)) {
+    retries_ = 0;
+  } else {
+    ++qp_.engine().counters.ack_timeouts;
+    if (retries_++ >= attributes.retry_cnt) return fail(IBV_WC_RETRY_EXC_ERR, explain_silence());
+  }
   rewind();
   transmit();
 }

@@ -12,6 +12,8 @@
 
 namespace weft::transport::ib {
 
+inline constexpr std::uint8_t endless_rnr_retries = 7;
+
 class Requester final : Pinned, Congestion::Sender {
  public:
   Requester(verbs::QueuePair& qp, const Peer& peer, Timers& timers);
@@ -98,6 +100,7 @@ class Requester final : Pinned, Congestion::Sender {
   bool progressed_ = false;         // since the timer started
   bool recovering_ = false;         // a loss has been acted on, and its echoes are to be ignored
   bool waiting_for_receiver_ = false;
+  bool peer_is_held_up_ = false;  // it has said so since the last timeout
   std::uint8_t retries_ = 0;
   std::uint64_t rnr_streak_ = 0;  // NAKs for want of a receive, since the last progress
   Duration rnr_waited_{};

@@ -15,6 +15,7 @@ class Responder : Pinned {
 
   void on_request(const wire::Run& run, Payload payload);
   void stop();
+  wire::Psn expected() const { return expected_; }
 
  private:
   friend class ShortPath;
