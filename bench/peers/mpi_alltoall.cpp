@@ -1,6 +1,6 @@
-// mpi_alltoall BYTES CALLS, under mpirun: every rank sends BYTES to every rank, CALLS times. Prints
-// the slowest rank's mean time for a call. MPI's default error handler ends the job, so return
-// values need no checks.
+// mpi_alltoall BYTES UNTIMED CALLS, under mpirun: every rank sends BYTES to every rank, first
+// UNTIMED times and then CALLS times. Prints the slowest rank's mean time for one of those. MPI's
+// default error handler ends the job, so return values need no checks.
 #include <mpi.h>
 
 #include <cstdint>
@@ -9,9 +9,6 @@
 
 namespace weft::bench {
 namespace {
-
-/// Libraries connect a pair of ranks when it first talks, and finish during later calls.
-constexpr int warm_up_calls = 3;
 
 class Exchange {
  public:
@@ -47,7 +44,7 @@ class Exchange {
   std::vector<std::uint64_t> incoming_;
 };
 
-void measure_all_to_all(int words, int calls) {
+void measure_all_to_all(int words, int warm_up_calls, int calls) {
   Exchange exchange(words);
   for (int call = 0; call < warm_up_calls; ++call) exchange.call();
   MPI_Barrier(MPI_COMM_WORLD);
@@ -63,13 +60,14 @@ void measure_all_to_all(int words, int calls) {
 }  // namespace weft::bench
 
 int main(int count, char** arguments) {
-  const int bytes = count == 3 ? std::atoi(arguments[1]) : 0;
-  const int calls = count == 3 ? std::atoi(arguments[2]) : 0;
+  const int bytes = count == 4 ? std::atoi(arguments[1]) : 0;
+  const int untimed = count == 4 ? std::atoi(arguments[2]) : 0;
+  const int calls = count == 4 ? std::atoi(arguments[3]) : 0;
   if (bytes <= 0 || bytes % sizeof(std::uint64_t) != 0 || calls <= 0) {
-    std::fputs("usage: mpi_alltoall BYTES CALLS, where BYTES is a multiple of 8\n", stderr);
+    std::fputs("usage: mpi_alltoall BYTES UNTIMED CALLS, where BYTES is a multiple of 8\n", stderr);
     return 2;
   }
   MPI_Init(&count, &arguments);
-  weft::bench::measure_all_to_all(bytes / static_cast<int>(sizeof(std::uint64_t)), calls);
+  weft::bench::measure_all_to_all(bytes / static_cast<int>(sizeof(std::uint64_t)), untimed, calls);
   MPI_Finalize();
 }

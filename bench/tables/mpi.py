@@ -27,7 +27,7 @@ class AllToAll:
         return f"{what}, {self.ranks} ranks, {size_text(self.size)} for each pair"
 
     def take(self, rig: Rig, unit: Unit) -> float:
-        command = mpirun(self.ranks, [rig.weft.helper("mpi_alltoall"), self.size, self.calls])
+        command = mpirun(self.ranks, [rig.weft.helper("mpi_alltoall"), self.size, 3, self.calls])
         start = time.perf_counter()
         if self.on_weft:
             result = rig.host.run(rig.weft.run(command, "--require-traffic"), OPEN_MPI)

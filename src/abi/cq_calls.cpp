@@ -1,4 +1,5 @@
 // Completion queues and channels, apart from polling.
+#include "abi/lingering.hpp"
 #include "abi/verbs_handles.hpp"
 
 namespace weft::abi {
@@ -62,6 +63,7 @@ Status get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
   const debug::CallScope scope("ibv_get_cq_event");
   WEFT_CHECK(scope.admit());
   for (;;) {
+    linger_for_event(channel);
     WEFT_TRY(descriptor, among_events([=] { return descriptor_of(channel); }));
     WEFT_CHECK(EventTokens::await(descriptor));
     WEFT_TRY(taken, among_events([=] { return take_event(channel, cq_context); }));

@@ -26,31 +26,11 @@ void deliver(ibv_cq_ex* cq, std::uint32_t /*index*/, const Completion& completio
 /// Besides a count or a negated errno, a look can say that it is time to yield the core.
 constexpr int long_idle = INT_MIN;
 
-/// Takes in packets. Returns how many completions that has put straight into `into`.
-template <bool watched, class Destination>
-std::uint32_t take_in(CompletionQueue& cq, std::uint32_t wanted, Destination* into, bool& idle) {
-  std::span<ibv_wc> places;
-  if constexpr (!watched && std::is_same_v<Destination, ibv_wc>) {
-    if (CompletionQueue::Bypass::is_possible(cq)) places = {into, wanted};
-  }
-  const CompletionQueue::Bypass bypass(cq, places);
-  try {
-    // Taking in more than was asked for would use up receives that the program has yet to replace.
-    idle = leader_of(cq).poll(wanted - cq.size());
-  } catch (const std::bad_alloc&) {
-    if (bypass.count() == 0) throw;
-  }
-  return bypass.count();
-}
-
 /// Needs the engine's lock.
 template <bool watched, class Destination>
 int look(CompletionQueue& cq, std::uint32_t wanted, Destination* into) {
-  bool idle = false;
-  if (cq.size() < wanted) {
-    if (const std::uint32_t count = take_in<watched>(cq, wanted, into, idle); count != 0)
-      return static_cast<int>(count);
-  }
+  // Taking in more than was asked for would use up receives that the program has yet to replace.
+  const bool idle = cq.size() < wanted && leader_of(cq).poll(wanted - cq.size());
   const std::uint32_t count = std::min(cq.size(), wanted);
   for (std::uint32_t index = 0; index < count; ++index) {
     if constexpr (watched) {
@@ -110,8 +90,35 @@ int poll(Call call, ibv_cq* face, std::uint32_t wanted, Destination* into) {
   return outcome == long_idle ? yield_and_look(call, face, wanted, into) : outcome;
 }
 
-[[gnu::flatten]] int poll_cq(ibv_cq* face, int wanted, ibv_wc* into) noexcept {
+[[gnu::flatten, gnu::noinline]] int poll_by_queue(ibv_cq* face, int wanted, ibv_wc* into) noexcept {
   return poll("ibv_poll_cq", face, std::max(wanted, 0), into);
+}
+
+// The thread that has the lock to itself, and finds the queue empty, does without the queue.
+[[gnu::flatten]] int poll_cq(ibv_cq* face, int wanted, ibv_wc* into) noexcept {
+  CompletionQueue* const cq = unwatched<CqHandle>(face);
+  if (cq == nullptr || wanted <= 0 || cq->size() != 0) return poll_by_queue(face, wanted, into);
+  verbs::EngineCore& engine = cq->member().engine();
+  Mutex& mutex = engine.mutex();
+  std::uint32_t count = 0;
+  int without_any = 0;
+  const bool done = mutex.if_favoured([&] {
+    if (&mutex != &cq->member().engine().mutex() || !cq->may_be_bypassed()) [[unlikely]] {
+      return false;
+    }
+    try {
+      const CompletionQueue::Bypass bypass(*cq, into, wanted, count);
+      if (leader_of(*cq).poll(wanted)) without_any = long_idle;
+    } catch (const std::exception&) {
+      without_any = -ENOMEM;
+    }
+    return true;
+  });
+  if (!done) [[unlikely]] {
+    return poll_by_queue(face, wanted, into);
+  }
+  if (count != 0) return static_cast<int>(count);
+  return without_any == long_idle ? yield_and_look("ibv_poll_cq", face, wanted, into) : without_any;
 }
 
 [[gnu::flatten]] int poll_one(Call call, ibv_cq_ex* cq) noexcept {

@@ -73,9 +73,34 @@ int report(int error, Request* refused, Request** bad) {
   return error;
 }
 
-[[gnu::flatten]] int post_send(ibv_qp* face, ibv_send_wr* requests, ibv_send_wr** bad) noexcept {
+[[gnu::flatten, gnu::noinline]] int post_sends(ibv_qp* face, ibv_send_wr* requests,
+                                               ibv_send_wr** bad) noexcept {
   const int error = send("ibv_post_send", face, requests, Earlier::stay);
   return report(error, requests, bad);
+}
+
+/// One request, from the thread that has the lock to itself. Null if the call is not of that kind.
+std::optional<int> send_one(ibv_qp* face, const ibv_send_wr* request) noexcept {
+  QueuePair* const qp = unwatched<QpHandle>(face);
+  if (qp == nullptr || request == nullptr || request->next != nullptr) [[unlikely]] {
+    return std::nullopt;
+  }
+  verbs::EngineCore& engine = qp->engine();
+  Mutex& mutex = engine.mutex();
+  int error = 0;
+  const bool done = mutex.if_favoured([&] {
+    if (&mutex != &engine.mutex() || !qp->is_in_full_swing()) [[unlikely]] {
+      return false;
+    }
+    error = qp->transport()->post(*qp, *request);
+    return true;
+  });
+  return done ? std::optional(error) : std::nullopt;
+}
+
+[[gnu::flatten]] int post_send(ibv_qp* face, ibv_send_wr* requests, ibv_send_wr** bad) noexcept {
+  const std::optional<int> error = send_one(face, requests);
+  return error ? report(*error, requests, bad) : post_sends(face, requests, bad);
 }
 
 Status queue_receive(QueuePair& qp, const ibv_recv_wr& request) { return qp.post_receive(request); }
@@ -148,7 +173,8 @@ template <class Face>
 }  // namespace
 
 [[gnu::flatten]] int post_together(Call call, ibv_qp* qp, ibv_send_wr* requests) noexcept {
-  return send(call, qp, requests, Earlier::go_too);
+  const std::optional<int> error = send_one(qp, requests);
+  return error ? *error : send(call, qp, requests, Earlier::go_too);
 }
 
 void install_posting(verbs_context& context) {

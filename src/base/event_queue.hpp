@@ -44,6 +44,11 @@ class EventQueue {
     tokens_.add();
   }
 
+  bool empty() const {
+    const Hold held(mutex_);
+    return taken_ == events_.size();
+  }
+
   /// For the holder of a token.
   std::optional<Event> pop() {
     const Hold held(mutex_);

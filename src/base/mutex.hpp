@@ -71,6 +71,9 @@ class alignas(128) Mutex {
     }
   }
 
+  /// Whether another thread has grown tired of spinning for it.
+  bool is_wanted() const { return waiters_.load(std::memory_order_relaxed) != 0; }
+
   /// For a signal handler, or a hook in the allocator, which may be on top of the holder.
   bool is_held_by_caller() const;
 

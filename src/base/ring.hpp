@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <utility>
 
 namespace weft {
 
@@ -77,30 +78,24 @@ class RingWriter {
 
   /// Room for a frame of `size` bytes, at most Ring::largest_frame, or null if the ring is full.
   std::byte* reserve(std::uint32_t size) {
-    // One cell stays free, for publish() to clear.
-    const std::uint32_t needed = Ring::cells_for(size) + 1;
-    if (free_cells() < needed && !finds_room(needed)) [[unlikely]] {
+    if (Ring::cells_for(size) >= easy_cells_ && !finds_room(size)) [[unlikely]] {
       return nullptr;
     }
-    return ring_.cell(position_) + Ring::stamp_size;
+    return cell_ + Ring::stamp_size;
   }
 
   void publish(std::uint32_t size) {
-    std::uint32_t next = position_ + Ring::cells_for(size);
-    std::uint64_t stamp = Ring::stamp_for(position_, size);
-    if (next % Ring::cell_count >= lap_cells_ && may_end_lap(size)) [[unlikely]] {
-      next = Ring::next_lap(position_);
-      stamp |= 1;
+    const std::uint32_t cells = Ring::cells_for(size);
+    if (cells >= easy_cells_) [[unlikely]] {
+      return publish_with_care(size);
     }
-    // Payload from the last lap could pass for the next stamp.
-    if (Ring::stamped_for(ring_.stamp(next).load(std::memory_order_relaxed), next)) [[unlikely]] {
-      ring_.stamp(next).store(std::uint64_t{next} << 32, std::memory_order_relaxed);
-    }
-    // Pairs with the acquire load in RingReader::peek.
-    ring_.stamp(position_).store(stamp, std::memory_order_release);
-    position_ = next;
-    claim_line(ring_.cell(next) + lines_claimed_ahead * Ring::cell_size);
+    easy_cells_ -= cells;
+    std::byte* const next_cell = cell_ + cells * Ring::cell_size;
+    move_on(Ring::stamp_for(position_, size), position_ + cells, next_cell);
+    claim_line(next_cell + lines_claimed_ahead * Ring::cell_size);
   }
+  /// The next frame is likely to be written soon, though the reader is looking at its cell.
+  void prepare() const { claim_line(cell_); }
 
   /// Where the next frame will start.
   std::uint32_t position() const { return position_; }
@@ -119,6 +114,10 @@ class RingWriter {
   }
   /// The same, as of the last look.
   std::uint32_t consumed() const { return consumed_; }
+  void prefetch() const {
+    __builtin_prefetch(&ring_.consumed);
+    __builtin_prefetch(cell_);
+  }
   bool is_declined(std::uint32_t position) const {
     return (ring_.stamp(position).load(std::memory_order_relaxed) & Ring::declined) != 0;
   }
@@ -130,7 +129,8 @@ class RingWriter {
   }
 
  private:
-  static constexpr std::uint32_t lines_claimed_ahead = 8;
+  /// Any further, and the reader's processor fetches the line back before it is written.
+  static constexpr std::uint32_t lines_claimed_ahead = 2;
 
   // The reader still has the ring's lines from the last lap. Taking one back only when it is
   // written would stall the next post for as long as a line takes to cross between cores.
@@ -142,11 +142,34 @@ class RingWriter {
 #endif
   }
   std::uint32_t free_cells() const { return Ring::cell_count - (position_ - consumed_); }
-  [[gnu::noinline]] bool finds_room(std::uint32_t cells) {
+  // One cell stays free, for move_on() to clear.
+  [[gnu::noinline]] bool finds_room(std::uint32_t size) {
+    if (free_cells() > Ring::cells_for(size)) return true;
     refresh();
-    if (free_cells() >= cells) return true;
+    if (free_cells() > Ring::cells_for(size)) return true;
     lengthen_lap();
     return false;
+  }
+  void move_on(std::uint64_t stamp, std::uint32_t next, std::byte* next_cell) {
+    std::byte* const cell = std::exchange(cell_, next_cell);
+    position_ = next;
+    // Payload from the last lap could pass for the next stamp.
+    if (Ring::stamped_for(Ring::stamp_in(next_cell).load(std::memory_order_relaxed), next))
+        [[unlikely]] {
+      Ring::stamp_in(next_cell).store(std::uint64_t{next} << 32, std::memory_order_relaxed);
+    }
+    // Pairs with the acquire load in RingReader::peek.
+    Ring::stamp_in(cell).store(stamp, std::memory_order_release);
+  }
+  [[gnu::noinline]] void publish_with_care(std::uint32_t size) {
+    std::uint32_t next = position_ + Ring::cells_for(size);
+    const bool ends_lap = next % Ring::cell_count >= lap_cells_ && may_end_lap(size);
+    if (ends_lap) next = Ring::next_lap(position_);
+    move_on(Ring::stamp_for(position_, size) | (ends_lap ? 1 : 0), next, ring_.cell(next));
+    const std::uint32_t offset = next % Ring::cell_count;
+    easy_cells_ = std::min(free_cells(), lap_cells_ - std::min(offset, lap_cells_));
+    for (std::uint32_t line = 1; ends_lap && line <= lines_claimed_ahead; ++line)
+      claim_line(cell_ + line * Ring::cell_size);
   }
   [[gnu::noinline]] void note_declines(std::uint32_t declines, std::uint32_t claimed) {
     declines_ = declines;
@@ -154,7 +177,7 @@ class RingWriter {
   }
   void lengthen_lap() { lap_cells_ = std::min(2 * lap_cells_, Ring::cell_count); }
   /// The start of the ring must be free, with room for a few more frames like this one.
-  [[gnu::noinline]] bool may_end_lap(std::uint32_t size) {
+  bool may_end_lap(std::uint32_t size) {
     const std::uint32_t offset = position_ % Ring::cell_count;
     const std::uint32_t unread = position_ - refresh();
     const bool may = 4 * unread <= offset && 2 * Ring::cells_for(size) <= offset &&
@@ -164,7 +187,10 @@ class RingWriter {
   }
 
   Ring& ring_;
+  std::byte* cell_ = ring_.cell(0);
   std::uint32_t position_ = 0;
+  /// A frame of fewer cells has room, and does not come to the end of the lap.
+  std::uint32_t easy_cells_ = 0;
   std::uint32_t consumed_ = 0;
   std::uint32_t lap_cells_ = 64;
   std::uint32_t declines_ = 0;
@@ -191,6 +217,8 @@ class RingReader {
     cell_ = ring_.cell(position_);
     empty_stamp_ = Ring::stamp_for(position_, 0);
   }
+
+  void prefetch() const { __builtin_prefetch(cell_); }
 
   /// Just past the frames that are there now.
   std::uint32_t end() const {

@@ -98,6 +98,23 @@ Instant Engine::attend(Instant now) {
   return now;
 }
 
+// Deciding to look costs more than a look does, so a stream on this host is followed without that.
+std::size_t Engine::follow_stream(Instant start, Taker taker) {
+  constexpr std::chrono::microseconds longest{15};
+  constexpr int longest_gap = 64;  // in looks
+  const std::uint32_t polls = polls_.load(std::memory_order_relaxed);
+  std::size_t packets = 0;
+  for (int gap = 0; gap < longest_gap && polls_.load(std::memory_order_relaxed) == polls &&
+                    !mutex().is_wanted();) {
+    const std::size_t before = packets;
+    for_each(
+        [&](Engine& member) { packets += member.local_.take_in(Duty::polls_that_count, taker); });
+    gap = packets == before ? gap + 1 : 0;
+    if (gap == 0 && Clock::now() - start >= longest) break;
+  }
+  return packets;
+}
+
 void Engine::serve(Instant now, bool called) {
   announced_.store(Attention::serving, std::memory_order_relaxed);
   // If only a timer has woken us, taking packets says nothing against a program that polls.
@@ -106,6 +123,8 @@ void Engine::serve(Instant now, bool called) {
   // Packets come before timers, so that an answer which is already here is not taken for lost.
   const std::uint64_t writes_before = traffic().writes_landed;
   Duty::Outcome outcome{.packets = take_in(Duty::polls_that_count, taker)};
+  if (duty_.mode() == Duty::Mode::serving && outcome.packets >= packets_of_a_stream)
+    outcome.packets += follow_stream(now, taker);
   if (const Anticipation::Traffic after = traffic(); after.writes_landed != writes_before)
     anticipation_.on_missed_write(after);
   for_each([&](Engine& member) {

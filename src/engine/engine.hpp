@@ -72,6 +72,8 @@ class alignas(128) Engine final : public verbs::EngineCore, transport::Network {
     }
     return ++vain_polls % vain_polls_between_helping == 0 && on_vain_polls();
   }
+  /// The same for a thread that will sleep soon, and so is not to be relied on.
+  void take_in_for_sleeper() { take_in(1, link::Taker::program); }
   /// A poll has found completions.
   static void note_busy() { vain_polls = 0; }
   /// A poll did not get the lock. Another poller is taking in packets too, so it need not wait,
@@ -97,6 +99,7 @@ class alignas(128) Engine final : public verbs::EngineCore, transport::Network {
  private:
   static constexpr std::uint32_t polls_between_checks = 64;
   static constexpr std::uint32_t vain_polls_between_helping = 8;
+  static constexpr std::size_t packets_of_a_stream = 4;
   /// By thread, since one that is busy on another engine is not idle.
   [[gnu::tls_model("initial-exec")]] static constinit inline thread_local std::uint32_t vain_polls =
       0;
@@ -134,6 +137,7 @@ class alignas(128) Engine final : public verbs::EngineCore, transport::Network {
   void call();
   void set_unattended(bool unattended);
   void observe(Instant now);
+  std::size_t follow_stream(Instant start, link::Taker taker);
   void serve(Instant now, bool called);
 
   Result<std::shared_ptr<transport::Path>> connect(const wire::Route& route, wire::Qpn own,

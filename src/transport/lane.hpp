@@ -83,7 +83,10 @@ class Lane : public ListNode {
   /// For the request that is about to be published.
   void expect_receipt(wire::Qpn sender, wire::Psn end) {
     receipts_[end_++ % most_receipts] = {requests_.position(), sender, end};
+    ++unanswered_;
   }
+  /// How many have been expected since the last call.
+  std::uint32_t count_unanswered() { return std::exchange(unanswered_, 0); }
   /// Whether take_receipts() would find any.
   bool has_receipts() {
     return oldest_ != end_ && requests_.passed(receipts_[oldest_ % most_receipts].position + 1);
@@ -92,6 +95,11 @@ class Lane : public ListNode {
   /// last, with their count. `visit` may send.
   template <class Visit>
   void take_receipts(Visit visit);
+
+  void prefetch() const {
+    requests_.prefetch();
+    __builtin_prefetch(&receipts_[oldest_ % most_receipts]);
+  }
 
   /// The reader's process has passed us pages to map.
   bool has_shared_pages = false;
@@ -111,6 +119,7 @@ class Lane : public ListNode {
   ReaderSigns& signs_;
   std::uint32_t oldest_ = 0;
   std::uint32_t end_ = 0;
+  std::uint32_t unanswered_ = 0;
   /// Not initialised, so that only the pages that are used cost memory.
   std::unique_ptr<Receipt[]> receipts_;
   RingWriter requests_;
@@ -122,16 +131,19 @@ class Lane : public ListNode {
 template <class Visit>
 void Lane::take_receipts(Visit visit) {
   const std::uint32_t passed = requests_.consumed();
-  const auto is_due = [&](std::uint32_t index) {
-    return index != end_ &&
-           static_cast<std::int32_t>(passed - receipts_[index % most_receipts].position) > 0;
+  const Receipt* const receipts = receipts_.get();
+  const auto is_due = [&](const Receipt& receipt) {
+    return static_cast<std::int32_t>(passed - receipt.position) > 0;
   };
-  while (is_due(oldest_)) {
-    const wire::Qpn sender = receipts_[oldest_ % most_receipts].sender;
+  while (oldest_ != end_ && is_due(receipts[oldest_ % most_receipts])) {
+    const wire::Qpn sender = receipts[oldest_ % most_receipts].sender;
     std::uint32_t next = oldest_ + 1;
-    while (is_due(next) && receipts_[next % most_receipts].sender == sender) ++next;
+    for (; next != end_; ++next) {
+      const Receipt& receipt = receipts[next % most_receipts];
+      if (receipt.sender != sender || !is_due(receipt)) break;
+    }
     const std::uint32_t count = next - oldest_;
-    const wire::Psn end = receipts_[(next - 1) % most_receipts].end;
+    const wire::Psn end = receipts[(next - 1) % most_receipts].end;
     // Starting over keeps a lightly used list within a few cache lines.
     if (next == end_) next = end_ = 0;
     oldest_ = next;

@@ -69,7 +69,9 @@ void CompletionQueue::arm(bool solicited_only) {
     if (entry.news == Completion::News::announced) break;
     notify(entry.news == Completion::News::solicited || entry.wc.status != IBV_WC_SUCCESS);
   }
-  if (channel_) member_.engine().leader().expect_sleep();
+  if (!channel_) return;
+  channel_->last_armed.store(this, std::memory_order_release);
+  member_.engine().leader().expect_sleep();
 }
 
 bool CompletionQueue::holds_message_for(wire::Qpn qp) const {
@@ -84,7 +86,10 @@ bool CompletionQueue::holds_message_for(wire::Qpn qp) const {
 
 void CompletionQueue::withdraw_events() {
   Object::withdraw_events();
-  if (channel_) channel_->events().remove_if([this](CompletionQueue* cq) { return cq == this; });
+  if (!channel_) return;
+  CompletionQueue* self = this;
+  channel_->last_armed.compare_exchange_strong(self, nullptr);
+  channel_->events().remove_if([this](CompletionQueue* cq) { return cq == this; });
 }
 
 void CompletionQueue::notify(bool solicited) {

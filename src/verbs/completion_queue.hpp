@@ -3,8 +3,8 @@
 
 #include <atomic>
 #include <memory>
-#include <span>
 
+#include "base/backoff.hpp"
 #include "base/mapping.hpp"
 #include "verbs/device.hpp"
 
@@ -52,6 +52,11 @@ class CompletionChannel : public Object {
 
   EventQueue<CompletionQueue*>& events() { return events_; }
 
+  /// Null once that is on its way out.
+  std::atomic<CompletionQueue*> last_armed{nullptr};
+  /// Of spinning for an event before sleeping. Under the lock of the events.
+  Backoff lingering{64};
+
  private:
   EventQueue<CompletionQueue*> events_;
 };
@@ -86,27 +91,27 @@ class CompletionQueue : public Object {
   /// While it lasts, completions go straight into a poll's array, until that is full.
   class Bypass : weft::Pinned {
    public:
-    static bool is_possible(const CompletionQueue& cq) {
-      return !cq.has_news() && cq.armed_ == Armed::no;
+    /// `count` is set at the end, be that by an exception.
+    Bypass(CompletionQueue& cq, ibv_wc* places, std::uint32_t room, std::uint32_t& count)
+        : cq_(cq), room_(room), count_(count) {
+      cq.next_place_ = places;
+      cq.room_ = room;
     }
-    Bypass(CompletionQueue& cq, std::span<ibv_wc> places) : cq_(cq), first_(places.data()) {
-      cq.next_place_ = places.data();
-      cq.places_end_ = places.data() + places.size();
-    }
-    ~Bypass() { cq_.places_end_ = cq_.next_place_; }
-    std::uint32_t count() const { return cq_.next_place_ - first_; }
+    ~Bypass() { count_ = room_ - std::exchange(cq_.room_, 0); }
 
    private:
     CompletionQueue& cq_;
-    ibv_wc* first_;
+    std::uint32_t room_;
+    std::uint32_t& count_;
   };
+  bool may_be_bypassed() const { return !has_news() && armed_ == Armed::no; }
 
   /// False if the queue has overrun, now or earlier.
   bool push(const ibv_wc& wc, Occupancy& queue, std::uint32_t covers, bool solicited) {
-    if (ibv_wc* const place = next_place_; place != places_end_) {
-      next_place_ = place + 1;
+    if (room_ != 0) {
+      --room_;
       queue.used -= covers;
-      copy_fields(*place, wc);
+      copy_fields(*next_place_++, wc);
       return true;
     }
     const std::uint32_t count = size();
@@ -174,7 +179,7 @@ class CompletionQueue : public Object {
   Armed armed_ = Armed::no;
   bool timestamps_;
   ibv_wc* next_place_ = nullptr;
-  ibv_wc* places_end_ = nullptr;
+  std::uint32_t room_ = 0;
   std::uint32_t oldest_ = 0;
   std::uint32_t capacity_;
   std::uint32_t mask_;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/prefetch.hpp"
 #include "verbs/device.hpp"
 #include "verbs/receiver.hpp"
 #include "verbs/send_queue.hpp"
@@ -72,12 +73,17 @@ class QueuePair : public Object {
       flush_sends();
     }
   }
+  /// Whether Transport::post can stand for those two.
+  bool is_in_full_swing() const {
+    return state() == IBV_QPS_RTS && type_ != IBV_QPT_UD && as_sender_.linked();
+  }
   Status post_receive(const ibv_recv_wr& request) {
     return queues_receives() ? receives_.post(request) : post_unusual_receive(request);
   }
-  /// After false nothing has happened, and post_receive() has the answer.
+  /// For one with a single SGE. After false nothing has happened, and post_receive() has the
+  /// answer.
   bool try_post_receive(const ibv_recv_wr& request) {
-    return queues_receives() && receives_.try_post(request);
+    return queues_receives() && receives_.try_post(request, 1);
   }
   Status attach(const IpAddress& group, std::uint16_t lid);
   Status detach(const IpAddress& group);
@@ -88,6 +94,14 @@ class QueuePair : public Object {
                        std::uint8_t outbound_reads, std::uint8_t inbound_reads);
 
   // For the transport.
+
+  /// All that an ordinary message needs of it.
+  void prefetch() const {
+    __builtin_prefetch(&domain_);
+    __builtin_prefetch(&attributes_);
+    weft::prefetch(&as_sender_, sizeof as_sender_ + sizeof sends_ + sizeof receives_ + 64);
+    __builtin_prefetch(&transport_);
+  }
 
   /// The memory of `request`, from `offset` on.
   Result<void, Access> resolve(const SendRequest& request, std::uint32_t offset,

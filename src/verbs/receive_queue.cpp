@@ -47,6 +47,7 @@ void ReceiveQueue::resize(std::uint32_t requests) {
   }
   entries_ = std::move(resized.entries_);
   capacity_ = resized.capacity_;
+  mask_ = resized.mask_;
 }
 
 Result<std::unique_ptr<SharedReceiveQueue>> SharedReceiveQueue::create(Domain& domain,

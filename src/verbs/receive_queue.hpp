@@ -30,10 +30,10 @@ class ReceiveQueue : Pinned {
   Occupancy& occupancy() { return occupancy_; }
 
   Status post(const ibv_recv_wr& request) {
-    return try_post(request) ? Status{} : refuse_post(request);
+    return try_post(request, request.num_sge) ? Status{} : refuse_post(request);
   }
-  bool try_post(const ibv_recv_wr& request) {
-    const int count = request.num_sge;
+  /// `count` is its num_sge, which a caller may know when it is compiled.
+  bool try_post(const ibv_recv_wr& request, int count) {
     if (static_cast<std::uint32_t>(count) > max_sges_ || occupancy_.used == capacity_)
         [[unlikely]] {
       return false;
@@ -57,13 +57,16 @@ class ReceiveQueue : Pinned {
     for (std::uint32_t index = 1; index < into.count; ++index) into.list[index] = entry[1 + index];
   }
 
-  /// The first SGE of the oldest receive, or null if there is none.
-  const ibv_sge* first_sge() const {
+  struct Front {
+    std::uint64_t id;
+    const ibv_sge* first_sge;  // null if it has none
+  };
+  /// The queue must not be empty.
+  Front front() const {
     const ibv_sge* const entry = entry_at(oldest_);
-    return size() == 0 || entry->lkey == 0 ? nullptr : entry + 1;
+    return {entry->addr, entry->lkey == 0 ? nullptr : entry + 1};
   }
-  /// Removes the oldest receive, and gives its id.
-  std::uint64_t pop_id() { return entry_at(oldest_++)->addr; }
+  void drop_front() { ++oldest_; }
 
   void clear();
   /// Keeps what is posted. `requests` must be at least the occupancy.
@@ -73,11 +76,13 @@ class ReceiveQueue : Pinned {
   [[gnu::cold, gnu::noinline]] Status refuse_post(const ibv_recv_wr& request) const;
   // An entry is its list, after one more element that holds the id, length and count.
   ibv_sge* entry_at(std::uint32_t index) const {
-    return &entries_[std::size_t{index & (capacity_ - 1)} * (1 + max_sges_)];
+    return &entries_[std::size_t{index & mask_} * stride_];
   }
 
   std::uint32_t capacity_;
   std::uint32_t max_sges_;
+  std::uint32_t mask_ = capacity_ - 1;
+  std::uint32_t stride_ = 1 + max_sges_;
   std::uint32_t oldest_ = 0;
   std::uint32_t end_ = 0;
   Occupancy occupancy_;

@@ -53,18 +53,19 @@ class Receiver {
   /// Takes the next receive and fills it with a whole `message`, which is not empty, if it fits the
   /// first SGE and nothing is unusual. Then call complete(). After false nothing has happened.
   bool fill_at_once(const KeyTable& keys, std::span<const std::byte> message) {
-    const ibv_sge* const sge = queue_->first_sge();
-    if (holding_ || sge == nullptr) return false;
+    if (holding_ || queue_->size() == 0) return false;
+    const auto [id, sge] = queue_->front();
+    if (sge == nullptr) return false;
     std::byte* const memory = keys.plain_memory(*sge, message.size(), domain_, local_write);
     if (memory == nullptr) return false;
-    take_id();
+    take_front(id);
     store_in_order(memory, message.data(), message.size());
     return true;
   }
   /// The same for an immediate alone, which needs none of the receive's memory.
   bool take_at_once() {
     if (holding_ || queue_->size() == 0) return false;
-    take_id();
+    take_front(queue_->front().id);
     return true;
   }
 
@@ -74,8 +75,9 @@ class Receiver {
   }
 
  private:
-  void take_id() {
-    held_.id = queue_->pop_id();
+  void take_front(std::uint64_t id) {
+    held_.id = id;
+    queue_->drop_front();
     if (shared_ != nullptr) shared_->check_limit();
   }
 

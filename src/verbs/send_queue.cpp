@@ -12,9 +12,6 @@ using inspect::refuse;
 
 constexpr std::uint32_t bit(ibv_wr_opcode opcode) { return 1U << opcode; }
 
-constexpr std::uint32_t honoured_flags =
-    IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE;
-
 Status copy_binding(const ibv_send_wr& request, SendRequest& entry) {
   const auto& bind = request.bind_mw;
   if (bind.mw == nullptr || (bind.bind_info.mr == nullptr && bind.bind_info.length != 0)) {
@@ -62,23 +59,13 @@ Status SendQueue::post(const ibv_send_wr& request, const wire::Route* route, wir
       static_cast<std::uint32_t>(request.num_sge) > max_sges_) [[unlikely]] {
     return refuse_post(request, owner);
   }
-  SendRequest& entry = (*this)[end_];
-  entry.id = request.wr_id;
-  entry.opcode = request.opcode;
-  entry.flags = (request.send_flags & honoured_flags) | forced_flags_;
-  entry.immediate = request.imm_data;
-  entry.srq = request.qp_type.xrc.remote_srqn;
-  entry.remote_address = request.wr.rdma.remote_addr;
-  entry.remote_key = request.wr.rdma.rkey;
+  SendRequest& entry = begin_entry(request);
   if (route != nullptr) {
     entry.datagram = {*route, {request.wr.ud.remote_qpn & wire::mask24}, request.wr.ud.remote_qkey};
   } else if (opcode > IBV_WR_SEND_WITH_IMM) {
     WEFT_CHECK(copy_operands(request, entry));
   }
-  WEFT_CHECK(copy_data(request, entry, owner));
-  ++end_;
-  ++occupancy_.used;
-  return {};
+  return finish_with_data(request, entry, owner);
 }
 
 Status SendQueue::copy_operands(const ibv_send_wr& request, SendRequest& entry) const {
@@ -97,11 +84,12 @@ Status SendQueue::copy_operands(const ibv_send_wr& request, SendRequest& entry) 
   return {};
 }
 
-Status SendQueue::copy_data(const ibv_send_wr& request, SendRequest& entry, wire::Qpn owner) const {
-  const int count = is_local(request.opcode) ? 0 : request.num_sge;
+Status SendQueue::finish_with_data(const ibv_send_wr& request, SendRequest& entry,
+                                   wire::Qpn owner) {
+  const int count = is_local(entry.opcode) ? 0 : request.num_sge;
+  auto* const data = reinterpret_cast<std::byte*>(&entry + 1);
   std::uint64_t length = 0;
   if (entry.has(IBV_SEND_INLINE)) {
-    auto* const data = reinterpret_cast<std::byte*>(&entry + 1);
     for (const ibv_sge& sge : std::span(request.sg_list, count)) {
       if (length + sge.length > max_inline_) return refuse_inline(length + sge.length, owner);
       if (sge.length == 0) continue;
@@ -109,10 +97,9 @@ Status SendQueue::copy_data(const ibv_send_wr& request, SendRequest& entry, wire
       length += sge.length;
     }
   } else {
-    length = copy_list(reinterpret_cast<ibv_sge*>(&entry + 1), request.sg_list, count);
+    length = copy_list(reinterpret_cast<ibv_sge*>(data), request.sg_list, count);
   }
-  entry.sge_count = count;
-  entry.length = std::min<std::uint64_t>(length, wire::largest_message + 1);
+  end_entry(entry, count, length);
   return {};
 }
 

@@ -5,6 +5,8 @@
 
 #include "verbs/completion_queue.hpp"
 #include "verbs/dialect.hpp"
+#include "verbs/keys.hpp"
+#include "verbs/names.hpp"
 #include "verbs/window.hpp"
 #include "wire/run.hpp"
 
@@ -72,12 +74,33 @@ class SendQueue : Pinned {
   std::uint32_t end() const { return end_; }
   bool empty() const { return oldest_ == end_; }
   SendRequest& operator[](std::uint32_t index) const {
-    return *reinterpret_cast<SendRequest*>(
-        &entries_[std::size_t{index & (capacity_ - 1)} * stride_]);
+    return *reinterpret_cast<SendRequest*>(&entries_[std::size_t{index & mask_} * stride_]);
   }
 
   /// Checks and copies a request. `route` is its address handle's, on a UD queue pair.
   Status post(const ibv_send_wr& request, const wire::Route* route, wire::Qpn owner);
+  /// The same for a SEND, WRITE or READ with one SGE, on a connected queue pair. After null nothing
+  /// has happened, and post() has the answer.
+  SendRequest* try_post_plain(const ibv_send_wr& request) {
+    const std::uint32_t opcode = raw_value(request.opcode);
+    if (opcode > IBV_WR_RDMA_READ || (opcodes_ >> opcode & 1) == 0 || request.num_sge != 1 ||
+        occupancy_.used == capacity_) [[unlikely]] {
+      return nullptr;
+    }
+    SendRequest& entry = begin_entry(request);
+    const ibv_sge& sge = *request.sg_list;
+    const std::uint32_t length = sge.length;
+    if (!entry.has(IBV_SEND_INLINE)) {
+      copy_list(reinterpret_cast<ibv_sge*>(&entry + 1), &sge, 1);
+    } else if (length - 1 < max_inline_ && opcode != IBV_WR_RDMA_READ) {
+      load_in_order(reinterpret_cast<std::byte*>(&entry + 1),
+                    reinterpret_cast<const std::byte*>(sge.addr), length);
+    } else {
+      return nullptr;
+    }
+    end_entry(entry, 1, length);
+    return &entry;
+  }
   /// Takes back the newest requests, which no transport has seen.
   void retract(std::uint32_t count);
 
@@ -102,18 +125,38 @@ class SendQueue : Pinned {
   static std::uint32_t opcodes_of(ibv_qp_type type, const Dialect& dialect);
 
  private:
+  SendRequest& begin_entry(const ibv_send_wr& request) const {
+    constexpr std::uint32_t honoured_flags =
+        IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE;
+    SendRequest& entry = (*this)[end_];
+    entry.id = request.wr_id;
+    entry.opcode = request.opcode;
+    entry.flags = (request.send_flags & honoured_flags) | forced_flags_;
+    entry.immediate = request.imm_data;
+    entry.srq = request.qp_type.xrc.remote_srqn;
+    entry.remote_address = request.wr.rdma.remote_addr;
+    entry.remote_key = request.wr.rdma.rkey;
+    return entry;
+  }
+  void end_entry(SendRequest& entry, int sge_count, std::uint64_t length) {
+    entry.sge_count = sge_count;
+    entry.length = std::min<std::uint64_t>(length, wire::largest_message + 1);
+    ++end_;
+    ++occupancy_.used;
+  }
   [[gnu::cold, gnu::noinline]] Status refuse_post(const ibv_send_wr& request,
                                                   wire::Qpn owner) const;
   [[gnu::cold, gnu::noinline]] Status refuse_inline(std::uint64_t length, wire::Qpn owner) const;
   /// For the requests that are neither SENDs nor WRITEs.
   [[gnu::noinline]] Status copy_operands(const ibv_send_wr& request, SendRequest& entry) const;
-  Status copy_data(const ibv_send_wr& request, SendRequest& entry, wire::Qpn owner) const;
+  Status finish_with_data(const ibv_send_wr& request, SendRequest& entry, wire::Qpn owner);
 
   std::uint32_t oldest_ = 0;
   std::uint32_t end_ = 0;
   std::uint32_t unreported_ = 0;
   Occupancy occupancy_;
   std::uint32_t capacity_;
+  std::uint32_t mask_ = capacity_ - 1;
   std::uint32_t max_sges_;
   std::uint32_t max_inline_;
   std::uint32_t stride_;

@@ -1,6 +1,8 @@
 // What the verbs objects need from the rooms above them.
 #pragma once
 
+#include <infiniband/verbs.h>
+
 #include <memory>
 
 #include "base/ip_address.hpp"
@@ -25,6 +27,9 @@ class Transport : Pinned {
   virtual void on_modified(int mask) = 0;
   /// Starts on the send queue, as far as it can without waiting.
   virtual void transmit() = 0;
+  /// Queues one request of a connected queue pair in RTS, transmits, and runs the agenda.
+  /// Gives 0 or an errno.
+  [[gnu::noinline]] virtual int post(QueuePair& qp, const ibv_send_wr& request) noexcept;
   /// Whether any request has been started and not completed.
   virtual bool sending() const = 0;
   /// How long it is worth waiting for the queued requests to end: zero if the peer is not

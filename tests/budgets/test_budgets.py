@@ -9,11 +9,11 @@ import pytest
 # WRITE and READ keep to the rings, because timing decides when a lease takes over. On the wires
 # there is also room for the slow way into the lock, as the library's thread often comes between.
 BUDGETS = {
-    "send":       ("",             "send",    {"post": 376, "poll": 460, "repost": 101}),
-    "write":      ("--rings-only", "write",   {"post": 757, "poll": 858}),
-    "read":       ("--rings-only", "read",    {"post": 833, "poll": 1917}),
-    "one-peer":   ("",             "idle 1",  {"poll": 185}),
-    "many-peers": ("",             "idle 32", {"poll": 185}),
+    "send":       ("",             "send",    {"post": 322, "poll": 315, "repost": 87}),
+    "write":      ("--rings-only", "write",   {"post": 343, "poll": 281}),
+    "read":       ("--rings-only", "read",    {"post": 351, "poll": 570}),
+    "one-peer":   ("",             "idle 1",  {"poll": 173}),
+    "many-peers": ("",             "idle 32", {"poll": 173}),
     "roce-send":  ("--wire roce",  "send",    {"post": 1440, "poll": 2200}),
     "iwarp-send": ("--wire iwarp", "send",    {"post": 1330, "poll": 680}),
 }

@@ -1,5 +1,6 @@
 #include "link/local/inbox.hpp"
 
+#include "base/prefetch.hpp"
 #include "base/unix_socket.hpp"
 #include "fabric/names.hpp"
 #include "inspect/explain.hpp"
@@ -51,58 +52,78 @@ void Inbox::answer_by(transport::Lane* back) {
   if (back != nullptr) back->has_shared_pages = direct_ && direct_->has_views();
 }
 
+void Inbox::prefetch_rings() const {
+  requests_.prefetch();
+  responses_.prefetch();
+  __builtin_prefetch(&channel_->wants_room);
+  __builtin_prefetch(&channel_->signs);
+  if (back_ != nullptr) prefetch(back_, sizeof *back_);
+  host_.short_path->prefetch_queue_pair(last_served_);
+}
+
+void Inbox::prefetch_queues() const {
+  constexpr std::size_t most_ahead = 1536;
+  const std::span<const std::byte> request = requests_.peek();
+  prefetch(request.data(), std::min(request.size(), most_ahead));
+  if (back_ != nullptr) back_->prefetch();
+  host_.short_path->prefetch_connection(last_served_);
+}
+
 std::size_t Inbox::take_in(std::size_t budget, Taker taker) {
-  std::size_t requests = 0;
-  std::size_t responses = 0;
-  bool took_responses = false;
+  std::size_t spent = 0;
+  std::size_t spent_on_responses = 0;
+  std::size_t frames = 0;
   ShortPath::Batch batch{back_};
-  for (std::size_t spent = 0, spent_on_responses = 0; spent < budget;) {
+  while (spent < budget) {
     // Looked at in one order and taken in the other, so that none overtakes what was sent before
     // it.
     const std::span<const std::byte> request = requests_.peek();
-    const bool receipts = has_receipts();
+    const bool receipts = batch.back != nullptr && batch.back->has_receipts();
     if (const std::span<const std::byte> response = responses_.peek(); !response.empty()) {
-      ++responses;
-      took_responses = true;
+      ++frames;
+      batch.ready = nullptr;
       if ((spent_on_responses += take_response(response)) >= response_budget) break;
       continue;
     }
     if (receipts) {
+      ++frames;
+      batch.ready = nullptr;
       take_receipts();
-      ++responses;
     }
     if (request.empty()) break;
     requests_.pop(request);
-    // With several waiting there are likely more, and their lines can cross together.
-    if (requests != 0) __builtin_prefetch(request.data() + request.size() + 3 * Ring::cell_size);
-    ++requests;
+    ++frames;
     spent += 1 + request.size() / bytes_per_unit;
     if (!host_.short_path->take_request(request, batch)) [[unlikely]] {
       if (ShortPath::awaits_receipt(request)) requests_.decline(request);
+      batch.ready = nullptr;
       spent += deliver(request);
     }
   }
   // Answers go first: a request that is declined, released and unanswered will never be answered.
   host_.agenda.run_all();
-  if (requests != 0) {
-    set_unattended(taker == Taker::progress_thread);
-    if (taker == Taker::progress_thread) host_.neglected = true;
-    requests_.release();
-    if (batch.has_news) {
-      host_.counters.count_sent(0, batch.receipts);
-      back_->announce();
-    }
-  }
-  if (took_responses) responses_.release();
+  if (spent != 0) note_requests(taker, batch);
+  if (spent_on_responses != 0) responses_.release();
   if (channel_->wants_room.load(std::memory_order_relaxed) != 0) [[unlikely]] {
     announce_room();
   }
-  return requests + responses;
+  return frames;
+}
+
+inline void Inbox::note_requests(Taker taker, const ShortPath::Batch& batch) {
+  set_unattended(taker == Taker::progress_thread);
+  if (taker == Taker::progress_thread) host_.neglected = true;
+  if (!batch.has_news) return requests_.release();
+  // Where the two sides take turns, the next frame's line can travel along with this one.
+  if (back_->count_unanswered() == 1 && batch.receipts == 1) back_->requests().prepare();
+  requests_.release();
+  last_served_ = batch.served;
+  host_.counters.count_sent(0, batch.receipts);
+  back_->announce();
 }
 
 std::size_t Inbox::take_response(std::span<const std::byte> frame) {
   responses_.pop(frame);
-  __builtin_prefetch(frame.data() + frame.size() + 2 * Ring::cell_size);
   if (!host_.short_path->take_response(frame, back_)) deliver(frame);
   return 1 + frame.size() / bytes_per_unit;
 }

@@ -40,6 +40,10 @@ class alignas(128) Inbox : Pinned {
   bool has_frames() const {
     return !requests_.peek().empty() || !responses_.peek().empty() || has_receipts();
   }
+  /// Among many peers, all that a look needs has left the caches, and each load waits for the one
+  /// before. Call these for all the inboxes that are due, in this order, so that the waits overlap.
+  void prefetch_rings() const;
+  void prefetch_queues() const;
   /// Delivers about `budget` small requests, and any responses. Returns the frames taken.
   [[gnu::flatten, gnu::noinline]] std::size_t take_in(std::size_t budget, Taker taker);
   /// Delivers all that is in the rings by now.
@@ -61,8 +65,9 @@ class alignas(128) Inbox : Pinned {
 
  private:
   bool has_receipts() const { return back_ != nullptr && back_->has_receipts(); }
-  [[gnu::noinline]] std::size_t take_response(std::span<const std::byte> frame);
-  [[gnu::noinline]] void take_receipts();
+  void note_requests(Taker taker, const transport::ib::ShortPath::Batch& batch);
+  [[gnu::flatten, gnu::noinline]] std::size_t take_response(std::span<const std::byte> frame);
+  [[gnu::flatten, gnu::noinline]] void take_receipts();
   /// By the general way. Returns what it cost beyond its size.
   [[gnu::noinline]] std::size_t deliver(std::span<const std::byte> frame);
   [[gnu::noinline]] transport::Drop deliver_unusual(wire::Run& run, const std::byte* body);
@@ -73,6 +78,7 @@ class alignas(128) Inbox : Pinned {
   RingReader requests_;
   RingReader responses_;
   transport::Lane* back_ = nullptr;
+  wire::Qpn last_served_{};
   bool unattended_ = false;
   CopyCosts costs_;
   std::uint32_t bulk_frames_ = 0;

@@ -34,13 +34,33 @@ void Roster::remove(Inbox& inbox) {
   by_place_[inbox.standing.place].reset();
 }
 
+std::size_t Roster::take_in_by_turns(std::size_t budget, Taker taker) {
+  std::size_t count = 0;
+  for (std::size_t left = hot_count_; left > 0 && count < budget; --left) {
+    if (++turn_ >= hot_count_) turn_ = 0;
+    if (hot_[turn_]->has_frames()) count += take_in_hot(*hot_[turn_], budget - count, taker);
+  }
+  return count;
+}
+
 void Roster::collect_flagged() {
-  tray_.take([this](std::uint32_t place) {
+  std::size_t count = 0;
+  tray_.take([&](std::uint32_t place) {
     if (place >= by_place_.size() || !by_place_[place]) return;
     Inbox::Standing& standing = by_place_[place]->standing;
     if (std::exchange(standing.cooling_since, std::nullopt)) standing.unlink();
     ready_.add(standing);
+    ++count;
   });
+  if (count < 2) return;
+  // More would push the first out of the cache again.
+  constexpr std::size_t most_prefetched = 64;
+  for (const auto prefetch : {&Inbox::prefetch_rings, &Inbox::prefetch_queues}) {
+    count = 0;
+    ready_.for_each([&](Inbox::Standing& standing) {
+      if (count++ < most_prefetched) (standing.inbox.*prefetch)();
+    });
+  }
 }
 
 // At least one gets a turn, however busy the hot ones are.

@@ -23,12 +23,10 @@ class Roster : Pinned {
   /// Takes in about `budget` requests. Returns the frames taken.
   std::size_t take_in(std::size_t budget, Taker taker) {
     std::size_t count = 0;
-    for (std::size_t left = hot_count_; left > 0 && count < budget; --left) {
-      if (++turn_ >= hot_count_) turn_ = 0;
-      if (Inbox& inbox = *hot_[turn_]; inbox.has_frames()) {
-        inbox.standing.last_use = clock_;
-        count += inbox.take_in(budget - count, taker);
-      }
+    if (hot_count_ == 1) [[likely]] {
+      if (hot_[0]->has_frames()) count = take_in_hot(*hot_[0], budget, taker);
+    } else if (hot_count_ != 0) {
+      count = take_in_by_turns(budget, taker);
     }
     if (tray_.any() || !ready_.empty()) [[unlikely]] {
       count += take_in_ready(budget - std::min(budget, count), taker);
@@ -49,6 +47,11 @@ class Roster : Pinned {
   }
 
  private:
+  std::size_t take_in_hot(Inbox& inbox, std::size_t budget, Taker taker) const {
+    inbox.standing.last_use = clock_;
+    return inbox.take_in(budget, taker);
+  }
+  [[gnu::noinline]] std::size_t take_in_by_turns(std::size_t budget, Taker taker);
   [[gnu::noinline]] std::size_t take_in_ready(std::size_t budget, Taker taker);
   void collect_flagged();
   void review(Inbox& inbox);

@@ -13,8 +13,9 @@ class Connection final : public Endpoint {
              std::shared_ptr<Path> path);
 
   void on_modified(int mask) override;
-  /// In short_path_requester.cpp, with which it begins.
+  // These two begin with the short path, and are in its file.
   [[gnu::flatten, gnu::noinline]] void transmit() override;
+  [[gnu::flatten]] int post(verbs::QueuePair& qp, const ibv_send_wr& request) noexcept override;
   bool sending() const override { return requester_.busy(); }
   Duration patience() override { return requester_.may_finish() ? longest_settling : Duration{}; }
   void stop() override;

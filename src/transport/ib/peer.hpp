@@ -12,12 +12,15 @@ struct Peer {
   wire::Qpn own_qp;
   wire::Qpn qp;
   std::uint32_t mtu;
+  int mtu_shift = std::countr_zero(mtu);
 
   /// Null unless the peer is on this host.
   DirectPath* direct() const { return path->nature().direct; }
   Lane* lane() const { return path->nature().lane; }
   bool reliable() const { return wire::is_reliable(service); }
-  std::uint32_t packets_for(std::uint32_t length) const { return wire::packets_for(length, mtu); }
+  std::uint32_t packets_for(std::uint32_t length) const {
+    return length == 0 ? 1 : ((length - 1) >> mtu_shift) + 1;
+  }
 
   wire::Run run(wire::Operation operation, wire::Psn psn) const {
     return {.service = service,

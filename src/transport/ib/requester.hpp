@@ -24,6 +24,12 @@ class Requester final : Pinned, Congestion::Sender {
   /// Forgets the requests that a flush has taken away.
   void restart() { start_at(sent_); }
   void stop();
+  bool has_unsent() const { return next_ != queue_.end(); }
+  /// Whether the next request is a READ for which an earlier one has to end first.
+  bool waits_for_answers() const {
+    return questions_.size() >= read_depth() && queue_[next_].opcode == IBV_WR_RDMA_READ &&
+           !congestion_;
+  }
   bool busy() const { return numbered_ != queue_.oldest() || leased_bytes_ != 0; }
 
   /// Whether more requests will end without a timer's help.

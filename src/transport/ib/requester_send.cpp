@@ -1,5 +1,6 @@
 // The requester's way out: from the send queue to the path.
 #include "base/text.hpp"
+#include "transport/ib/connection.hpp"
 #include "transport/ib/requester.hpp"
 #include "transport/ib/short_path.hpp"
 #include "verbs/atomic.hpp"
@@ -51,7 +52,8 @@ inline void Requester::send_what_may_go() {
     }
     SendRequest& request = queue_[next_];
     if (peer_.lane() != nullptr && qp_.state() == IBV_QPS_RTS) {
-      const ShortPath::Outcome outcome = ShortPath::send_next(*this);
+      const ShortPath::Outcome outcome =
+          ShortPath::send_next(static_cast<Connection&>(*qp_.transport()));
       if (outcome == ShortPath::Outcome::must_wait) return;
       if (outcome == ShortPath::Outcome::sent) {
         burst_ += request.length;

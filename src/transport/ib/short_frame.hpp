@@ -57,6 +57,8 @@ struct ShortHead {
   std::uint32_t msn;
   std::uint32_t mtu;
 
+  wire::Qpn source() const { return {msn}; }
+
   static ShortHead read(const std::byte* frame) {
     using wire::Run;
     const auto field = [frame](std::size_t offset) {

@@ -31,14 +31,17 @@ class ShortPath {
     /// Whether anything has been written to `back`, or is to be learnt from the release.
     bool has_news = false;
     std::uint32_t leased_key = 0;
+    wire::Qpn served{};
+    /// The last one found ready. Clear it whenever anything but take_request() has run.
+    Connection* ready = nullptr;
   };
 
   ShortPath(verbs::Device& device, verbs::EngineCore& engine) : device_(device), engine_(engine) {}
 
-  /// Sends all that a queue pair in RTS can, whichever way it takes.
-  static void transmit(Requester& requester);
-  /// Sends its next request.
-  static Outcome send_next(Requester& requester);
+  /// Sends the next request of a queue pair in RTS.
+  static Outcome send_next(Connection& connection);
+  /// The same, for a caller that has that request at hand.
+  static Outcome send(Connection& connection, verbs::SendRequest& request);
 
   /// Whether the sender of a request takes its release for an ACK, unless it is declined.
   static bool awaits_receipt(std::span<const std::byte> frame) {
@@ -52,13 +55,20 @@ class ShortPath {
   /// Call it only when every response that was sent before them has been taken.
   void take_receipts(Lane& lane);
 
+  // Each needs what the one before it has loaded.
+  void prefetch_queue_pair(wire::Qpn number) const;
+  void prefetch_connection(wire::Qpn number) const;
+
  private:
-  static Outcome send_data(Requester& requester, Lane& lane, verbs::SendRequest& request);
-  static Outcome send_read(Requester& requester, Lane& lane, verbs::SendRequest& request);
-  static void note_sent(Requester& requester, verbs::SendRequest& request, std::uint32_t packets);
+  static Outcome send_data(Connection& connection, Lane& lane, verbs::SendRequest& request);
+  static Outcome send_read(Connection& connection, Lane& lane, verbs::SendRequest& request);
+  static void note_sent(Connection& connection, verbs::SendRequest& request, std::uint32_t packets);
+  static void skip_unsignaled(Requester& requester, wire::Psn end, std::uint32_t count);
   static void go_on(Connection& connection);
 
   Connection* connection_for(wire::Qpn number) const;
+  Connection* ready_to_respond(wire::Qpn number, const Lane* back) const;
+  void acknowledge(wire::Qpn sender, wire::Psn end, std::uint32_t count);
   bool take_send(Responder& responder, const ShortHead& head, std::span<const std::byte> frame,
                  Batch& batch);
   bool take_write(Responder& responder, const ShortHead& head, std::span<const std::byte> frame,

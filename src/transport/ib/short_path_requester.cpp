@@ -14,46 +14,72 @@ constexpr auto short_kinds = [] {
   return kinds;
 }();
 
+// Apart, so that a plain request does not pay for its registers.
+[[gnu::flatten, gnu::noinline]] int post_any(verbs::SendQueue& sends, const ibv_send_wr& request,
+                                             wire::Qpn owner) {
+  const Status queued = sends.post(request, nullptr, owner);
+  return queued ? 0 : queued.error().value;
+}
+
 }  // namespace
 
-void Connection::transmit() { ShortPath::transmit(requester_); }
-
-inline void ShortPath::transmit(Requester& requester) {
-  if (requester.next_ == requester.queue_.end()) [[unlikely]] {
-    return;
-  }
-  const Outcome outcome = send_next(requester);
-  if (outcome == Outcome::gave_way ||
-      (outcome == Outcome::sent && requester.next_ != requester.queue_.end())) [[unlikely]] {
-    requester.transmit();
+void Connection::transmit() {
+  // The general code counts a longer burst, and so lets others have a turn.
+  for (int left = burst_bytes / largest_short_payload;
+       requester_.has_unsent() && !requester_.waits_for_answers(); --left) {
+    const auto outcome = left > 0 ? ShortPath::send_next(*this) : ShortPath::Outcome::gave_way;
+    if (outcome == ShortPath::Outcome::gave_way) return requester_.transmit();
+    if (outcome == ShortPath::Outcome::must_wait) return;
   }
 }
 
-ShortPath::Outcome ShortPath::send_next(Requester& requester) {
-  Lane* const lane = requester.peer_.lane();
-  verbs::SendRequest& request = requester.queue_[requester.next_];
-  if (lane == nullptr || requester.peer_.service != wire::Service::rc ||
+int Connection::post(verbs::QueuePair& qp, const ibv_send_wr& request) noexcept try {
+  const bool first_in_line = !requester_.has_unsent();
+  verbs::SendQueue& sends = qp.sends();
+  verbs::SendRequest* queued = sends.try_post_plain(request);
+  if (queued == nullptr) {
+    if (const int error = post_any(sends, request, peer_.own_qp); error != 0) return error;
+    queued = &sends[sends.end() - 1];
+  }
+  if (first_in_line ? ShortPath::send(*this, *queued) == ShortPath::Outcome::gave_way
+                    : !requester_.waits_for_answers()) [[unlikely]] {
+    requester_.transmit();
+    qp.engine().agenda.run_all();
+  }
+  return 0;
+} catch (const std::exception&) {
+  return ENOMEM;
+}
+
+ShortPath::Outcome ShortPath::send_next(Connection& connection) {
+  return send(connection, connection.requester_.queue_[connection.requester_.next_]);
+}
+
+inline ShortPath::Outcome ShortPath::send(Connection& connection, verbs::SendRequest& request) {
+  Requester& requester = connection.requester_;
+  Lane* const lane = connection.peer_.lane();
+  if (lane == nullptr || connection.peer_.service != wire::Service::rc ||
       requester.next_ != requester.numbered_ || requester.rnr_streak_ != 0 ||
       requester.congestion_ ||
-      requester.unassigned_ - requester.unacknowledged_ >=
-          Requester::most_packets_before_a_request ||
+      requester.sending_ - requester.unacknowledged_ >= Requester::most_packets_before_a_request ||
       request.length - 1 >= largest_short_payload || request.has(IBV_SEND_FENCE)) [[unlikely]] {
     return Outcome::gave_way;
   }
   // Apart, so that each is compiled for its own header.
   if (request.opcode == IBV_WR_SEND) [[likely]] {
-    return send_data(requester, *lane, request);
+    return send_data(connection, *lane, request);
   }
   if (request.opcode > IBV_WR_RDMA_READ ||
       (requester.next_ == requester.queue_.oldest() && lane->may_prefer_lease() &&
        (request.opcode == IBV_WR_RDMA_WRITE || request.opcode == IBV_WR_RDMA_READ))) [[unlikely]] {
     return Outcome::gave_way;
   }
-  return request.opcode == IBV_WR_RDMA_READ ? send_read(requester, *lane, request)
-                                            : send_data(requester, *lane, request);
+  if (request.opcode == IBV_WR_RDMA_WRITE) return send_data(connection, *lane, request);
+  return request.opcode == IBV_WR_RDMA_READ ? send_read(connection, *lane, request)
+                                            : send_data(connection, *lane, request);
 }
 
-inline ShortPath::Outcome ShortPath::send_data(Requester& requester, Lane& lane,
+inline ShortPath::Outcome ShortPath::send_data(Connection& connection, Lane& lane,
                                                verbs::SendRequest& request) {
   const ibv_wr_opcode opcode = request.opcode;
   const std::uint32_t length = request.length;
@@ -61,7 +87,7 @@ inline ShortPath::Outcome ShortPath::send_data(Requester& requester, Lane& lane,
   const std::uint32_t header = writes ? header_with_reth : short_header;
   const std::byte* const payload = request.has(IBV_SEND_INLINE)
                                        ? request.inline_data()
-                                       : requester.qp_.plain_memory(request, verbs::local_read);
+                                       : connection.qp_.plain_memory(request, verbs::local_read);
   if (payload == nullptr || !lane.has_room_for_receipt()) [[unlikely]] {
     return Outcome::gave_way;
   }
@@ -69,58 +95,62 @@ inline ShortPath::Outcome ShortPath::send_data(Requester& requester, Lane& lane,
   if (frame == nullptr) [[unlikely]] {
     return Outcome::gave_way;
   }
-  const Peer& peer = requester.peer_;
+  const Peer& peer = connection.peer_;
   const bool solicits = request.has(IBV_SEND_SOLICITED) && opcode != IBV_WR_RDMA_WRITE;
+  const wire::Psn psn = connection.requester_.sending_;
   const std::uint32_t packets = peer.packets_for(length);
-  lane.expect_receipt(peer.own_qp, requester.sending_ + packets);
   const ShortHead head{short_kinds[opcode] | (solicits ? is_solicited : 0),
                        peer.qp,
-                       requester.sending_,
+                       psn,
                        length,
                        request.immediate,
                        peer.own_qp.value,
                        peer.mtu};
+  note_sent(connection, request, packets);
+  lane.expect_receipt(head.source(), psn + packets);
   head.write(frame);
   if (writes) write_target(frame, {request.remote_address, request.remote_key, length});
   load_in_order(frame + header, payload, length);
   lane.requests().publish(header + length);
+  connection.qp_.engine().counters.count_sent(length, packets);
   writes ? lane.announce_one_sided() : lane.announce();
-  requester.qp_.engine().counters.count_sent(length, packets);
-  note_sent(requester, request, packets);
   return Outcome::sent;
 }
 
-inline ShortPath::Outcome ShortPath::send_read(Requester& requester, Lane& lane,
+inline ShortPath::Outcome ShortPath::send_read(Connection& connection, Lane& lane,
                                                verbs::SendRequest& request) {
+  Requester& requester = connection.requester_;
   const std::uint32_t depth = requester.read_depth();
   if (requester.questions_.size() >= depth) return Outcome::must_wait;
   std::byte* const frame = lane.requests().reserve(header_with_reth);
-  if (frame == nullptr || requester.qp_.plain_memory(request, verbs::local_write) == nullptr)
+  if (frame == nullptr || connection.qp_.plain_memory(request, verbs::local_write) == nullptr)
       [[unlikely]] {
     return Outcome::gave_way;
   }
-  const Peer& peer = requester.peer_;
-  const std::uint32_t packets = peer.packets_for(request.length);
-  ShortHead{short_read, peer.qp, requester.sending_, 0, depth, peer.own_qp.value, peer.mtu}.write(
-      frame);
+  const Peer& peer = connection.peer_;
+  const ShortHead head{short_read,        peer.qp, requester.sending_, 0, depth,
+                       peer.own_qp.value, peer.mtu};
+  note_sent(connection, request, peer.packets_for(request.length));
+  requester.questions_.push_back(requester.sending_);
+  head.write(frame);
   write_target(frame, {request.remote_address, request.remote_key, request.length});
   lane.requests().publish(header_with_reth);
+  connection.qp_.engine().counters.count_sent(0, 1);
   lane.announce_one_sided();
-  requester.questions_.push_back(requester.sending_ + packets);
-  requester.qp_.engine().counters.count_sent(0, 1);
-  note_sent(requester, request, packets);
   return Outcome::sent;
 }
 
-inline void ShortPath::note_sent(Requester& requester, verbs::SendRequest& request,
+inline void ShortPath::note_sent(Connection& connection, verbs::SendRequest& request,
                                  std::uint32_t packets) {
+  Requester& requester = connection.requester_;
+  // First, as it may throw.
+  if (!requester.timer_.running()) [[unlikely]] {
+    requester.start_ack_timer();
+  }
   request.first_psn = requester.sending_;
   request.packets = packets;
   requester.sending_ = requester.sent_ = requester.unassigned_ = requester.sending_ + packets;
   requester.numbered_ = ++requester.next_;
-  if (!requester.timer_.running()) [[unlikely]] {
-    requester.start_ack_timer();
-  }
 }
 
 Connection* ShortPath::connection_for(wire::Qpn number) const {
@@ -132,19 +162,43 @@ Connection* ShortPath::connection_for(wire::Qpn number) const {
 }
 
 inline void ShortPath::go_on(Connection& connection) {
-  Requester& requester = connection.requester_;
-  if (requester.next_ == requester.queue_.end()) return;
-  if (requester.qp_.state() == IBV_QPS_RTS) return connection.transmit();
-  if (requester.qp_.state() != IBV_QPS_ERR) requester.transmit();
+  if (!connection.requester_.has_unsent()) return;
+  if (connection.qp_.state() == IBV_QPS_RTS) [[likely]] {
+    return connection.transmit();
+  }
+  if (connection.qp_.state() != IBV_QPS_ERR) connection.requester_.transmit();
+}
+
+inline void ShortPath::acknowledge(wire::Qpn sender, wire::Psn end, std::uint32_t count) {
+  engine_.counters.count_received(0, count);
+  Connection* const connection = connection_for(sender);
+  if (connection == nullptr) [[unlikely]] {
+    return;
+  }
+  if (count > 2 && !connection->requester_.congestion_)
+    skip_unsignaled(connection->requester_, end, count);
+  connection->requester_.on_ack(end);
+  go_on(*connection);
+}
+
+// If the receipts are for just the oldest requests, only their flags need looking at. The last is
+// left to the general code.
+inline void ShortPath::skip_unsignaled(Requester& requester, wire::Psn end, std::uint32_t count) {
+  const verbs::SendQueue& queue = requester.queue_;
+  const std::uint32_t oldest = queue.oldest();
+  if (count > requester.next_ - oldest || !requester.questions_.empty()) return;
+  const verbs::SendRequest& last = queue[oldest + count - 1];
+  if (last.first_psn + last.packets != end) return;
+  std::uint32_t skipped = 0;
+  while (skipped < count - 1 && !queue[oldest + skipped].has(IBV_SEND_SIGNALED)) ++skipped;
+  if (skipped == 0) return;
+  requester.unacknowledged_ = queue[oldest + skipped].first_psn;
+  requester.qp_.complete_unsignaled_sends(skipped);
 }
 
 void ShortPath::take_receipts(Lane& lane) {
   lane.take_receipts([this](wire::Qpn sender, wire::Psn end, std::uint32_t count) {
-    engine_.counters.count_received(0, count);
-    Connection* const connection = connection_for(sender);
-    if (connection == nullptr) return;
-    connection->requester_.on_ack(end);
-    go_on(*connection);
+    acknowledge(sender, end, count);
   });
 }
 

@@ -1,4 +1,5 @@
 // The short path at the responder.
+#include "base/prefetch.hpp"
 #include "transport/ib/connection.hpp"
 #include "transport/ib/short_path.hpp"
 
@@ -17,17 +18,48 @@ void complete_receive(verbs::QueuePair& qp, const ShortHead& head, ibv_wc_opcode
 
 }  // namespace
 
-bool ShortPath::take_request(std::span<const std::byte> frame, Batch& batch) {
-  if (frame.size() <= short_header || batch.back == nullptr) return false;
-  const ShortHead head = ShortHead::read(frame.data());
-  Connection* const connection = connection_for(head.dest_qp);
-  if (connection == nullptr) return false;
-  Responder& responder = connection->responder_;
-  const Peer& peer = connection->peer_;
+void ShortPath::prefetch_queue_pair(wire::Qpn number) const {
+  if (const verbs::QueuePair* const qp = device_.queue_pairs.find(number, engine_)) qp->prefetch();
+}
+
+void ShortPath::prefetch_connection(wire::Qpn number) const {
+  const Connection* const connection = connection_for(number);
+  if (connection == nullptr) return;
+  const auto prefetch_from = [](const auto& first, const auto& last) {
+    prefetch(&first, reinterpret_cast<const std::byte*>(&last + 1) -
+                         reinterpret_cast<const std::byte*>(&first));
+  };
+  prefetch_from(connection->peer_, connection->responder_.executor_);
+  __builtin_prefetch(&connection->responder_.answers_);
+  const verbs::SendQueue& sends = device_.queue_pairs.find(number)->sends();
+  __builtin_prefetch(&sends[sends.oldest()]);
+  __builtin_prefetch(&sends[sends.end()]);
+}
+
+inline Connection* ShortPath::ready_to_respond(wire::Qpn number, const Lane* back) const {
+  Connection* const connection = connection_for(number);
+  if (connection == nullptr || back == nullptr) return nullptr;
+  const Responder& responder = connection->responder_;
   // An ACK would go where this end is connected to, which need not be where the request came from.
-  if (peer.lane() != batch.back || head.msn != peer.qp.value || head.mtu != peer.mtu ||
-      head.psn != responder.expected_ || responder.fatal_ || responder.executor_.in_message() ||
+  if (connection->peer_.lane() != back || responder.fatal_ || responder.executor_.in_message() ||
       !responder.answers_.empty() || responder.qp_.awaits_first_request()) [[unlikely]] {
+    return nullptr;
+  }
+  return connection;
+}
+
+bool ShortPath::take_request(std::span<const std::byte> frame, Batch& batch) {
+  if (frame.size() <= short_header) return false;
+  const ShortHead head = ShortHead::read(frame.data());
+  if (batch.ready == nullptr || batch.ready->peer_.own_qp != head.dest_qp) {
+    batch.ready = ready_to_respond(head.dest_qp, batch.back);
+    if (batch.ready == nullptr) return false;
+    batch.served = head.dest_qp;
+  }
+  Responder& responder = batch.ready->responder_;
+  const Peer& peer = batch.ready->peer_;
+  if (head.source() != peer.qp || head.mtu != peer.mtu || head.psn != responder.expected_)
+      [[unlikely]] {
     return false;
   }
   const std::uint32_t kind = head.kind & ~(has_immediate | is_solicited);
