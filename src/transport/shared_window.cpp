@@ -6,9 +6,7 @@ namespace weft::transport {
 
 // However short a packet is, it takes about a KiB of a socket's buffer.
 Share::Share(Turns& turns, std::uint32_t mtu, std::function<void()> on_turn)
-    : turns_(turns), weight_(std::max(mtu, SharedWindow::kibibyte)), on_turn_(std::move(on_turn)) {}
-
-std::uint32_t Share::longest_run() const { return SharedWindow::run_bytes / weight_; }
+    : turns_(turns), weight_(std::max(mtu, 1024U)), on_turn_(std::move(on_turn)) {}
 
 std::uint32_t SharedWindow::ask(Share& share, std::uint32_t held, Wish wish, Instant now) {
   const Lock locked(mutex_);
@@ -92,7 +90,7 @@ void SharedWindow::set_held(Share& share, std::uint32_t held) {
 // A turn is worth waiting for whole, since it costs one ACK and one system call for each run.
 // Two to four of them keep the path busy.
 std::uint32_t SharedWindow::turn_for(const Share& share) const {
-  constexpr std::uint32_t most_runs = 4;
+  constexpr std::uint32_t most_runs = 8;
   const std::uint32_t runs = std::clamp(size_ / (4 * run_bytes), 1U, most_runs);
   const std::uint32_t fair = std::min(size_ / 2, runs * run_bytes) / share.weight_;
   const std::uint32_t turn = std::max(std::min(share.most_, fair), share.least_);

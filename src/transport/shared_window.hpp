@@ -19,9 +19,6 @@ class Share : Pinned {
   /// `on_turn` runs under the lock of the engine that `turns` belongs to.
   Share(Turns& turns, std::uint32_t mtu, std::function<void()> on_turn);
 
-  /// As many packets as one segmented datagram holds.
-  std::uint32_t longest_run() const;
-
  private:
   friend class SharedWindow;
   friend class Turns;
@@ -87,12 +84,11 @@ class SharedWindow : Pinned {
 
  private:
   static constexpr std::uint32_t kibibyte = 1024;
-  static constexpr std::uint32_t run_bytes = 60 * kibibyte;
+  static constexpr std::uint32_t run_bytes = 60 * kibibyte;  // one segmented datagram
   static constexpr std::uint32_t smallest = 8 * kibibyte;
   static constexpr std::uint32_t largest = 16 * kibibyte * kibibyte;
   /// A peer may hold an ACK for about this long.
   static constexpr Duration shortest_patience = std::chrono::milliseconds{2};
-  friend class Share;
 
   void set_held(Share& share, std::uint32_t held);
   std::uint32_t turn_for(const Share& share) const;

@@ -7,6 +7,8 @@
 
 #include <cstring>
 
+#include "base/ordered_copy.hpp"
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
@@ -92,25 +94,41 @@ template <std::int32_t bytes>
          _mm512_clmulepi64_epi128(sum, factors, 0x11) ^ later;
 }
 
+template <bool copies>
+[[WEFT_WIDE]] inline __m512i take_line(const std::byte* body, std::byte* copy, std::size_t at) {
+  if constexpr (!copies) return load_line(body + at);
+  const __m512i bytes = *reinterpret_cast<const volatile __m512i_u*>(body + at);
+  _mm512_storeu_si512(copy + at, bytes);
+  return bytes;
+}
+
 // Four sums, since a multiplication takes several cycles and a new one can start before it ends.
-[[WEFT_WIDE]] std::uint32_t of_long(const Head& head, std::span<const std::byte> body) {
-  __m512i first = load_line(body.data());
-  __m512i second = load_line(&body[line]);
-  __m512i third = load_line(&body[2 * line]);
-  __m512i fourth = load_line(&body[3 * line]);
-  first = fold_onto<line>(load_line(head.data()), first);
-  for (body = body.subspan(stride); body.size() >= stride; body = body.subspan(stride)) {
-    first = fold_onto<stride>(first, load_line(body.data()));
-    second = fold_onto<stride>(second, load_line(&body[line]));
-    third = fold_onto<stride>(third, load_line(&body[2 * line]));
-    fourth = fold_onto<stride>(fourth, load_line(&body[3 * line]));
+template <bool copies>
+[[WEFT_WIDE]] std::uint32_t of_long(const Head& head, std::span<const std::byte> body,
+                                    std::byte* copy) {
+  const std::byte* const from = body.data();
+  __m512i first = fold_onto<line>(load_line(head.data()), take_line<copies>(from, copy, 0));
+  __m512i second = take_line<copies>(from, copy, line);
+  __m512i third = take_line<copies>(from, copy, 2 * line);
+  __m512i fourth = take_line<copies>(from, copy, 3 * line);
+  const std::size_t end = body.size() / stride * stride;
+  for (std::size_t at = stride; at != end; at += stride) {
+    first = fold_onto<stride>(first, take_line<copies>(from, copy, at));
+    second = fold_onto<stride>(second, take_line<copies>(from, copy, at + line));
+    third = fold_onto<stride>(third, take_line<copies>(from, copy, at + 2 * line));
+    fourth = fold_onto<stride>(fourth, take_line<copies>(from, copy, at + 3 * line));
   }
+  body = body.subspan(end);
   __m512i sum = fold_onto<2 * line>(fold_onto<line>(first, second), fold_onto<line>(third, fourth));
   for (; body.size() >= line; body = body.subspan(line))
     sum = fold_onto<line>(sum, load_line(body.data()));
   return finish(join(__m128i{sum[0], sum[1]}, __m128i{sum[2], sum[3]}, __m128i{sum[4], sum[5]},
                      __m128i{sum[6], sum[7]}),
                 body);
+}
+
+bool has_wide_multiply() {
+  return __builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx512vl");
 }
 
 #endif
@@ -127,11 +145,22 @@ std::uint32_t of(const Head& head, std::span<const std::byte> body) {
   if (body.size() < stride) {
     if (__builtin_cpu_supports("pclmul") && __builtin_cpu_supports("sse4.1"))
       return of_short(head, body);
-  } else if (__builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx512vl")) {
-    return of_long(head, body);
+  } else if (has_wide_multiply()) {
+    return of_long<false>(head, body, nullptr);
   }
 #endif
   return portably_of(head, body);
+}
+
+std::uint32_t of_copy(const Head& head, std::span<const std::byte> body, std::byte* copy) {
+#if defined(__x86_64__)
+  if (body.size() >= stride && body.size() % stride == 0 && offset_in_word(body.data()) == 0 &&
+      has_wide_multiply()) {
+    return of_long<true>(head, body, copy);
+  }
+#endif
+  load_in_order(copy, body.data(), body.size());
+  return of(head, {copy, body.size()});
 }
 
 }  // namespace weft::wire::crc32

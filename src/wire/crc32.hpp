@@ -38,7 +38,10 @@ using Head = std::array<std::byte, 64>;
 
 /// `body` has a multiple of four bytes.
 std::uint32_t of(const Head& head, std::span<const std::byte> body);
-/// The same on any processor.
+/// Gives the CRC of a copy that it makes on the way. It reads `body` once, upwards, and splits no
+/// aligned word, so its owner may be changing it.
+std::uint32_t of_copy(const Head& head, std::span<const std::byte> body, std::byte* copy);
+/// As of(), on any processor.
 std::uint32_t portably_of(const Head& head, std::span<const std::byte> body);
 
 }  // namespace weft::wire::crc32

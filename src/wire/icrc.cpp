@@ -35,7 +35,8 @@ constexpr crc32::Head ipv4_head =
 constexpr crc32::Head ipv6_head =
     head_with(ipv6_header_size, {0x6F, 0xFF, 0xFF, 0xFF, 0, 0, IPPROTO_UDP});
 
-std::uint32_t icrc_of(const Envelope& envelope, std::span<const std::byte> packet) {
+[[gnu::always_inline]] inline crc32::Head head_of(const Envelope& envelope,
+                                                  std::span<const std::byte> packet) {
   const bool v4 = envelope.destination.is_v4();
   const std::size_t udp_length = udp_header_size + packet.size();
   crc32::Head head = v4 ? ipv4_head : ipv6_head;
@@ -54,14 +55,30 @@ std::uint32_t icrc_of(const Envelope& envelope, std::span<const std::byte> packe
   FieldAt<4, 16>::set(udp, udp_length);
   std::memcpy(&head[bth_at], packet.data(), bth_size);
   head[bth_at + 4] = std::byte{0xFF};
-  return crc32::of(head, packet.subspan(bth_size, packet.size() - bth_size - icrc_size));
+  return head;
+}
+
+std::uint32_t icrc_of(const Envelope& envelope, std::span<const std::byte> packet) {
+  return crc32::of(head_of(envelope, packet),
+                   packet.subspan(bth_size, packet.size() - bth_size - icrc_size));
+}
+
+void store_icrc(std::span<std::byte> packet, std::uint32_t icrc) {
+  const std::uint32_t stored = htole32(icrc);
+  std::memcpy(packet.last(icrc_size).data(), &stored, icrc_size);
 }
 
 }  // namespace
 
 void seal(const Envelope& envelope, std::span<std::byte> packet) {
-  const std::uint32_t stored = htole32(icrc_of(envelope, packet));
-  std::memcpy(packet.last(icrc_size).data(), &stored, icrc_size);
+  store_icrc(packet, icrc_of(envelope, packet));
+}
+
+void fill_and_seal(const Envelope& envelope, std::span<std::byte> packet,
+                   const std::byte* payload) {
+  store_icrc(packet,
+             crc32::of_copy(head_of(envelope, packet),
+                            {payload, packet.size() - bth_size - icrc_size}, &packet[bth_size]));
 }
 
 bool IcrcChecker::accepts(const Envelope& envelope, std::span<const std::byte> packet) {

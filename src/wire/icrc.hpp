@@ -22,6 +22,8 @@ struct Envelope {
 
 /// Fills in the last four bytes of `packet`, which has whole words and at least a BTH before them.
 void seal(const Envelope& envelope, std::span<std::byte> packet);
+/// The same in one pass with the copy of its payload, which is all that lies between BTH and ICRC.
+void fill_and_seal(const Envelope& envelope, std::span<std::byte> packet, const std::byte* payload);
 
 /// A UDP socket does not show the IPv4 identification. A CRC is linear, so the checker solves for
 /// the one that would make the ICRC right, and rejects the packet if there is none. That leaves

@@ -1,7 +1,7 @@
 // Any bytes may arrive on UDP 4791. What parses must lie within them, and survive writing and
 // parsing again. The ICRC check must take any bytes too, and accept whatever was sealed.
 // Links: src/wire/packet.cpp src/wire/crc32.cpp src/wire/icrc.cpp src/wire/grh.cpp
-// Links: src/base/ip_address.cpp src/base/text.cpp
+// Links: src/base/ip_address.cpp src/base/text.cpp src/base/ordered_copy.cpp
 #include <algorithm>
 #include <cassert>
 #include <cstdint>

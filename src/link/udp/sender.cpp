@@ -27,16 +27,27 @@ class Cursor {
       if (!drain(to, segment_->part(offset_, count))) return false;
       to += count;
       length -= count;
-      offset_ += count;
-      if (offset_ == segment_->length) {
-        ++segment_;
-        offset_ = 0;
-      }
+      skip(count);
     }
     return true;
   }
 
+  /// Null, with nothing taken, unless they lie together in ordinary memory. `length` is not 0.
+  const std::byte* take_plain(std::uint32_t length) {
+    if (segment_->backing != nullptr || segment_->length - offset_ < length) return nullptr;
+    const std::byte* const bytes = segment_->data + offset_;
+    skip(length);
+    return bytes;
+  }
+
  private:
+  void skip(std::uint32_t count) {
+    offset_ += count;
+    if (offset_ != segment_->length) return;
+    ++segment_;
+    offset_ = 0;
+  }
+
   const Segment* segment_;
   std::uint32_t offset_ = 0;
 };
@@ -99,13 +110,22 @@ Sent Sender::add(const Destination& to, const Run& run, const Segments& payload)
     Batch* const batch = batch_for(to, layout.size());
     const std::uint32_t done = run.length - rest.length;
     std::byte* const bytes = &buffer_[used_];
-    if (batch == nullptr || !source.copy(bytes + layout.payload_offset(), packet.length)) {
+    const bool bare = packet.length == rest.mtu && layout.payload_offset() == wire::bth_size;
+    const std::byte* const plain =
+        batch != nullptr && bare ? source.take_plain(packet.length) : nullptr;
+    if (batch == nullptr ||
+        (plain == nullptr && !source.copy(bytes + layout.payload_offset(), packet.length))) {
       if (batch != nullptr && batch->segments == 0) --count_;
       return done != 0 ? Sent{Sent::taken, done}
                        : Sent{batch == nullptr ? Sent::blocked : Sent::fault};
     }
     layout.write(bytes, packet);
-    wire::seal({to.source, to.address, socket_.port, batch->segments}, {bytes, layout.size()});
+    const wire::Envelope envelope{to.source, to.address, socket_.port, batch->segments};
+    if (plain != nullptr) {
+      wire::fill_and_seal(envelope, {bytes, layout.size()}, plain);
+    } else {
+      wire::seal(envelope, {bytes, layout.size()});
+    }
     used_ += layout.size();
     batch->size += layout.size();
     batch->open = ++batch->segments < most_segments && layout.size() == batch->segment_size &&

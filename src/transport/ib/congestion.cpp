@@ -25,7 +25,7 @@ std::uint32_t Congestion::admit_question(wire::Psn start, std::uint32_t wanted,
     if (const std::int32_t piece = pieces_[index] - start; piece > 0)
       return has_turn(piece, piece, behind) ? piece : 0;
   }
-  return pieces_.full() ? 0 : admit(std::min(wanted, 2 * share_.longest_run()), behind);
+  return pieces_.full() ? 0 : admit(wanted, behind);
 }
 
 // Requests of one packet share a turn. A longer one does not begin in what is left of a turn.
