@@ -69,19 +69,20 @@ Result<std::shared_ptr<transport::Path>> Link::connect(const Destination& to) {
   } catch (const std::bad_alloc&) {
     return fail(ENOMEM);
   }
-  WEFT_CHECK(outlet_.prepare(to.address));
+  WEFT_CHECK(outlet_.prepare(to.address, to.source));
   return {std::make_shared<Path>(*this, to)};
 }
 
 Sent Link::send_datagram(const Destination& to, const wire::Run& run, const Segments& payload,
                          Task& retry) {
-  if (outlet_.prepare(to.address)) return send(to, run, payload, retry);
+  if (outlet_.prepare(to.address, to.source)) return send(to, run, payload, retry);
   ++host_.counters.send_discards;
   return {Sent::taken, run.length};
 }
 
 Sent Link::send(const Destination& to, const wire::Run& run, const Segments& payload, Task& retry) {
   set_hot(true);
+  moved_ += run.length;
   return outlet_.send(to, run, payload, retry);
 }
 

@@ -23,10 +23,11 @@ class Link final : Pinned {
                                 const Segments& payload, Task& retry);
 
   void flush() { outlet_.flush(); }
-  /// A poller makes a system call here only while packets have been coming or going.
+  /// A poller makes a system call here only while packets have been coming or going. Gives
+  /// the number of packets, or `long_look`.
   std::size_t take_in(std::size_t budget, Taker taker) {
     const bool wanted = hot_ || summoned_.load(std::memory_order_relaxed);
-    return wanted || outlet_.holds_anything() ? take_in_now(budget, taker) : 0;
+    return wanted || outlet_.holds_anything() ? look(budget, taker) : 0;
   }
   /// Takes in what has arrived by now.
   void catch_up();
@@ -51,7 +52,8 @@ class Link final : Pinned {
     std::vector<std::byte> bytes;
   };
 
-  [[gnu::noinline]] std::size_t take_in_now(std::size_t budget, Taker taker);
+  [[gnu::noinline]] std::size_t look(std::size_t budget, Taker taker);
+  std::size_t take_in_now(std::size_t budget, Taker taker);
   transport::Sent send(const Destination& to, const wire::Run& run, const Segments& payload,
                        Task& retry);
   void set_hot(bool hot);
@@ -70,6 +72,7 @@ class Link final : Pinned {
   std::atomic<bool> summoned_{false};
   Attention attention_ = Attention::asleep;
   std::uint32_t empty_reads_ = 0;
+  std::size_t moved_ = 0;  // in bytes, either way, since the last fruitful look
   Host& host_;
   verbs::EngineCore& engine_;
   Port& port_;

@@ -40,6 +40,11 @@ void Link::summon() {
   if (!spins_) host_.call();
 }
 
+std::size_t Link::look(std::size_t budget, Taker taker) {
+  const std::size_t count = take_in_now(budget, taker);
+  return count != 0 && std::exchange(moved_, 0) >= transport::bulk_bytes ? long_look : count;
+}
+
 std::size_t Link::take_in_now(std::size_t budget, Taker taker) {
   const bool by_thread = taker == Taker::progress_thread;
   if (by_thread && outlet_.holds_requests()) host_.neglected = true;
@@ -145,6 +150,7 @@ std::optional<wire::Run> Link::on_arrival(const Receiver::Arrival& arrival) {
     return std::nullopt;
   }
   if (arrival.paired) outlet_.note_pair(arrival.envelope.source);
+  moved_ += packet->run.length;
   host_.sink->receive(packet->run, transport::Payload(packet->payload), &route);
   return packet->run;
 }

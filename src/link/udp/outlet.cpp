@@ -11,12 +11,18 @@ Outlet::Outlet(Host& host)
       retry_full_socket_(host.timers, [this] { resume(); }) {}
 
 // The buffer cannot come from the reserve, and a datagram that needs it is already posted.
-Status Outlet::prepare(const IpAddress& destination) try {
+Status Outlet::prepare(const IpAddress& destination,
+                       const std::optional<IpAddress>& usual_source) try {
   std::unique_ptr<Sender>& sender = sender_for(destination);
   if (sender) return {};
-  WEFT_TRY(socket, open_sending_socket(destination.is_v4() ? AF_INET : AF_INET6,
-                                       host_.settings.wire == Wire::roce));
-  sender = std::make_unique<Sender>(host_, std::move(socket));
+  const IpAddress any = any_address(destination.is_v4() ? AF_INET : AF_INET6);
+  const bool loop_multicast = host_.settings.wire == Wire::roce;
+  Result<SendingSocket> socket = open_sending_socket({usual_source.value_or(any)}, loop_multicast);
+  // The address may be gone, or mean nothing without its interface.
+  if (!socket && usual_source && !socket.error().is_shortage())
+    socket = open_sending_socket({any}, loop_multicast);
+  if (!socket) return fail(socket.error());
+  sender = std::make_unique<Sender>(host_, std::move(*socket));
   return {};
 } catch (const std::bad_alloc&) {
   return fail(ENOMEM);

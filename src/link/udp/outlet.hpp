@@ -25,8 +25,8 @@ class Outlet : Pinned {
  public:
   explicit Outlet(Host& host);
 
-  /// Opens the socket for a family.
-  Status prepare(const IpAddress& destination);
+  /// Opens the socket for a family. It sends from any address, but quickest from `usual_source`.
+  Status prepare(const IpAddress& destination, const std::optional<IpAddress>& usual_source = {});
   /// The family must have been prepared.
   transport::Sent send(const Destination& to, const wire::Run& run, const Segments& payload,
                        Task& retry);

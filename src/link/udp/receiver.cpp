@@ -29,9 +29,16 @@ bool Receiver::read(const Descriptor& socket, int flags) {
     messages_[index].msg_hdr = {&slot.source,        sizeof slot.source,  &slot.data, 1,
                                 slot.control.data(), slot.control.size(), 0};
   }
-  // The raw call is no cancellation point.
-  count_ = std::max(0L, syscall(SYS_recvmmsg, socket.number(), messages_.data(), wanted,
-                                flags | MSG_DONTWAIT, nullptr));
+  // The raw calls are no cancellation points.
+  flags |= MSG_DONTWAIT;
+  if (wanted == 1) {
+    const long size = syscall(SYS_recvmsg, socket.number(), &messages_[0].msg_hdr, flags);
+    count_ = size >= 0 ? 1 : 0;
+    messages_[0].msg_len = size;
+  } else {
+    count_ = std::max(
+        0L, syscall(SYS_recvmmsg, socket.number(), messages_.data(), wanted, flags, nullptr));
+  }
   cursor_.opened = 0;
   open_next_datagram();
   return count_ != 0;

@@ -1,9 +1,5 @@
 #include "link/udp/sender.hpp"
 
-#include <netinet/udp.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "wire/icrc.hpp"
 
 namespace weft::link::udp {
@@ -52,53 +48,6 @@ class Cursor {
   std::uint32_t offset_ = 0;
 };
 
-/// What a message for the kernel points at.
-struct Message {
-  template <class T>
-  void add_control(msghdr& header, int level, int type, const T& value) {
-    auto* const entry = reinterpret_cast<cmsghdr*>(&control[header.msg_controllen]);
-    std::memset(entry, 0, CMSG_SPACE(sizeof value));
-    entry->cmsg_len = CMSG_LEN(sizeof value);
-    entry->cmsg_level = level;
-    entry->cmsg_type = type;
-    std::memcpy(CMSG_DATA(entry), &value, sizeof value);
-    header.msg_controllen += CMSG_SPACE(sizeof value);
-  }
-
-  void describe(msghdr& header, const Destination& to, iovec bytes, std::uint16_t segment_size) {
-    data = bytes;
-    header = {&address,
-              SocketAddress{to.address, wire::roce_port, to.interface_index}.store(address),
-              &data,
-              1,
-              control.data(),
-              0,
-              0};
-    const bool v4 = to.address.is_v4();
-    const int level = v4 ? IPPROTO_IP : IPPROTO_IPV6;
-    // The source is fixed, because the ICRC covers it and the peer checks it against our GID.
-    if (v4) {
-      in_pktinfo source{.ipi_ifindex = static_cast<int>(to.interface_index)};
-      std::memcpy(&source.ipi_spec_dst, to.source.v4_bytes(), sizeof source.ipi_spec_dst);
-      add_control(header, level, IP_PKTINFO, source);
-    } else {
-      in6_pktinfo source{.ipi6_ifindex = to.interface_index};
-      std::memcpy(&source.ipi6_addr, to.source.bytes.data(), sizeof source.ipi6_addr);
-      add_control(header, level, IPV6_PKTINFO, source);
-    }
-    // Weft does not answer congestion marks, so it must not claim ECN.
-    constexpr std::uint32_t ecn_bits = 3;
-    if (const std::uint32_t service = to.traffic_class & ~ecn_bits; service != 0)
-      add_control(header, level, v4 ? IP_TOS : IPV6_TCLASS, service);
-    if (to.hop_limit != 0) add_control(header, level, v4 ? IP_TTL : IPV6_HOPLIMIT, to.hop_limit);
-    if (bytes.iov_len > segment_size) add_control(header, IPPROTO_UDP, UDP_SEGMENT, segment_size);
-  }
-
-  sockaddr_storage address;
-  iovec data;
-  alignas(cmsghdr) std::array<std::byte, 128> control;
-};
-
 }  // namespace
 
 Sent Sender::add(const Destination& to, const Run& run, const Segments& payload) {
@@ -120,7 +69,8 @@ Sent Sender::add(const Destination& to, const Run& run, const Segments& payload)
                        : Sent{batch == nullptr ? Sent::blocked : Sent::fault};
     }
     layout.write(bytes, packet);
-    const wire::Envelope envelope{to.source, to.address, socket_.port, batch->segments};
+    const wire::Envelope envelope{to.source, to.address, transmitter_.socket().port,
+                                  batch->segments};
     if (plain != nullptr) {
       wire::fill_and_seal(envelope, {bytes, layout.size()}, plain);
     } else {
@@ -129,12 +79,12 @@ Sent Sender::add(const Destination& to, const Run& run, const Segments& payload)
     used_ += layout.size();
     batch->size += layout.size();
     batch->open = ++batch->segments < most_segments && layout.size() == batch->segment_size &&
-                  socket_.segments && packet.dest_qp != wire::management_qpn;
+                  transmitter_.socket().segments && packet.dest_qp != wire::management_qpn;
     if (packet.length == rest.length) return {Sent::taken, run.length};
   }
 }
 
-Sender::Batch* Sender::batch_for(const Destination& to, std::size_t size) {
+Batch* Sender::batch_for(const Destination& to, std::size_t size) {
   if (count_ != 0 && used_ + size <= buffer_size) {
     Batch& last = batches_[count_ - 1];
     if (last.open && size <= last.segment_size && last.size + size <= largest_batch &&
@@ -143,33 +93,28 @@ Sender::Batch* Sender::batch_for(const Destination& to, std::size_t size) {
   }
   // A batch is not begun where it could not grow, and what is ready goes while more is built.
   const bool crowded =
-      count_ == most_batches || used_ + (socket_.segments ? largest_batch : size) > buffer_size;
+      count_ == batches_.size() ||
+      used_ + (transmitter_.socket().segments ? largest_batch : size) > buffer_size;
   if (crowded && !flush()) return nullptr;
-  return &(batches_[count_++] = {.to = to, .start = used_, .segment_size = size});
+  return &(batches_[count_++] = {.to = to,
+                                 .bytes = &buffer_[used_],
+                                 .segment_size = static_cast<std::uint16_t>(size)});
 }
 
 bool Sender::send_batches() {
-  std::array<Message, most_batches> messages;
-  std::array<mmsghdr, most_batches> headers;
-  for (std::size_t index = sent_; index < count_; ++index) {
-    const Batch& batch = batches_[index];
-    messages[index].describe(headers[index].msg_hdr, batch.to, {&buffer_[batch.start], batch.size},
-                             batch.segment_size);
-  }
   while (sent_ < count_) {
-    // The raw call is no cancellation point.
-    const long sent = syscall(SYS_sendmmsg, socket_.socket.number(), &headers[sent_],
-                              count_ - sent_, MSG_DONTWAIT);
-    if (sent > 0) {
-      sent_ += sent;
+    const Result<std::size_t> sent =
+        transmitter_.send(std::span(batches_).subspan(sent_, count_ - sent_));
+    if (sent) {
+      sent_ += *sent;
       continue;
     }
-    if (errno == EAGAIN) return false;
-    // The batch is lost, as it could be on any network. EIO says that the device cannot segment.
+    const int error = sent.error().value;
+    if (error == EAGAIN) return false;
+    // The batch is lost, as it could be on any network.
     const Batch& batch = batches_[sent_++];
-    if (errno == EIO) socket_.segments = false;
     refused_address_ = batch.to.address;
-    refusal_ = errno == EINVAL && batch.segments > 1 ? EMSGSIZE : errno;
+    refusal_ = error == EINVAL && batch.segments > 1 ? EMSGSIZE : error;
     host_.counters.send_discards += batch.segments;
   }
   used_ = sent_ = count_ = 0;

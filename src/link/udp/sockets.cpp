@@ -89,7 +89,7 @@ Result<SendingSocket> open_sending_socket(const SocketAddress& source, bool loop
   const bool segments = set(socket, IPPROTO_UDP, UDP_SEGMENT, 0);
   WEFT_CHECK(ip_socket::bind(socket, source));
   WEFT_TRY(bound, local_address(socket));
-  return SendingSocket{std::move(socket), bound.port, segments};
+  return SendingSocket{std::move(socket), source.ip, bound.port, segments};
 }
 
 }  // namespace weft::link::udp

@@ -19,6 +19,7 @@ Result<Descriptor> open_group_socket(const IpAddress& group, std::uint32_t inter
 
 struct SendingSocket {
   Descriptor socket;
+  IpAddress source{};  // to which it is bound, if any
   std::uint16_t port = 0;
   bool segments = false;  // the kernel has UDP_SEGMENT
 };
