@@ -23,9 +23,10 @@ Result<Transport> Transport::connect(const Address& server, const ClientOptions&
 
 Result<Transport> Transport::accept(Request request) {
   // The client's retry count binds both sides, and Linux asks for 0. The first timeout would end
-  // the mount, so it must not come from a client that is merely slow.
+  // the mount, so it must not come from a client that is merely slow, or from a probe that meets
+  // a passing outage. This is about as long as TCP's keep-alive goes on asking.
   ConnectionOptions options = connection_options();
-  options.ack_timeout = std::chrono::seconds(30);
+  options.ack_timeout = std::chrono::minutes(9);
   WEFT_TRY(link, std::move(request).prepare(options));
   WEFT_TRY(first, link.allocate(largest_version_message));
   WEFT_CHECK(link.receive(std::move(first)));
@@ -108,6 +109,8 @@ Status Transport::send(Buffer message) {
 }
 
 void Transport::probe() {
+  // An idle client finds out with its next request. Until then a probe could only lose the mount.
+  if (is_client_ && unanswered() == 0) return;
   // On iWARP the side that accepted must not send first.
   const bool must_wait = !is_client_ && !receives_ && link_.domain().device().capabilities().iwarp;
   if (must_wait || link_.state() != Connection::State::established) return;

@@ -42,7 +42,8 @@ class Transport {
   /// A message that breaks the rules of Conversation is refused.
   Status send(Buffer message);
   /// Sends an empty WRITE, which the peer's program never sees. If the peer's host has vanished,
-  /// the connection then ends. Call it after a silence.
+  /// the connection then ends. Call it after a silence. A client sends none unless it awaits a
+  /// reply.
   void probe();
 
   /// Why the connection ended: Connection::reason, or the rule that the peer broke.

@@ -15,6 +15,7 @@ from harness import diod
 from harness.bridges import WIRES, BridgePair
 from harness.host import succeeded
 from harness.installation import open_to_all
+from harness.loss import counting, dropping
 from harness.sockets import Sockets, assert_ends, receive
 
 MIB = 1 << 20
@@ -130,7 +131,8 @@ def test_requests_beyond_32_wait_for_replies(script, wire):
             assert receive(server, 14) == requests[tag + 32]
 
 
-def test_an_idle_client_learns_that_its_server_has_vanished(installation, network, host, add_host):
+def test_only_a_client_that_waits_asks_whether_its_server_has_vanished(installation, network, host,
+                                                                       add_host):
     other = add_host()
     pair = BridgePair(installation, host, "9p", "roce", diod.PORT, client_host=other)
     with closing(Sockets(host)) as here, closing(Sockets(other)) as there:
@@ -138,6 +140,11 @@ def test_an_idle_client_learns_that_its_server_has_vanished(installation, networ
         client, server = there.connect(pair.port), here.accept(listener)
         carry(client, server, version(TVERSION, 8192))
         carry(server, client, version(TVERSION + 1, 8192))
+        # The server's probe is lost again and again. A WRITE has opcode 10.
+        with dropping(network, [other]), counting(network, host, "@th,64,8 10") as clients_probes:
+            assert not select.select([client, server], [], [], 1.5)[0]
+            assert clients_probes() == 0
+        carry(client, server, message(TREAD, 1))
         network.unplug(host)
         assert_ends(client)
     pair.near.await_output("retry counter exceeded")

@@ -54,6 +54,9 @@ function(verbs_path name)
   if(NOT name MATCHES iwarp)
     list(APPEND path_WITHOUT Iwarp*)
   endif()
+  if(NOT name MATCHES roce)
+    list(APPEND path_WITHOUT Keeper*)
+  endif()
   if(NOT name STREQUAL share-pages)
     list(APPEND path_WITHOUT SharedPages.*)
   endif()
@@ -72,7 +75,8 @@ verbs_path(seccomp FLAGS --forbid-process-vm BRIEF OneSided.* Revoke.* OnDemand.
 
 set(on_wires "")
 if(WEFT_SANITIZE MATCHES thread)
-  set(on_wires BRIEF *Thread* Cancel.* Channel.* RandomTraffic.* CmConnect.* CmDisconnect.* Iwarp*)
+  set(on_wires BRIEF *Thread* Cancel.* Channel.* RandomTraffic.* CmConnect.* CmDisconnect.* Iwarp*
+               KeeperLife.*)
 endif()
 verbs_path(roce RUN --wire roce FLAGS --address=10.88.0.1 --address6=fd88::1 WITHOUT *OnOneHost.*
            ${on_wires})
@@ -95,7 +99,7 @@ verbs_path(infiniband RUN --link infiniband
 verbs_path(roce-ipv6 RUN --wire roce FLAGS --gid-index=4 --address=fd88::1 --address6=fd88::1
            WITHOUT *OnOneHost.* Huge.* CmBind.TheWildcardAndA* CmConnect.ReachesAWildcardListener
                    CmDatagram.ReachesAGroupThatWasJoined
-           BRIEF RcSend.* Ud.* Multicast.* CmConnect.*)
+           BRIEF RcSend.* Ud.* Multicast.* CmConnect.* CmKilled.* KeeperOfDead.*)
 
 if(uid EQUAL 0)
   verbs_path(other-user FLAGS --peer-uid=65534 BRIEF OneSided.* RcSend.* CmConnect.* Undumpable.*)

@@ -274,14 +274,31 @@ SCENARIO(CmDisconnect, FollowsWhenThePeerDestroysItsId) {
   client.expect(RDMA_CM_EVENT_DISCONNECTED);
 }
 
-/// Over a network nothing speaks for a killed process, since no kernel knows its connections.
-using CmDisconnectOnOneHost = CmDisconnect;
-
-SCENARIO(CmDisconnectOnOneHost, FollowsWhenThePeerIsKilled) {
+SCENARIO(CmDisconnect, FollowsWhenThePeerIsKilled) {
   allow_explanations();
   server.kill();
   EXPECT_EQ(client.expect(RDMA_CM_EVENT_DISCONNECTED).id, client.id);
   ok(rdma_disconnect(client.id));
+}
+
+using CmKilled = CmPair;
+
+SCENARIO(CmKilled, ServerRejectsTheRequestThatItHadTaken) {
+  allow_explanations();
+  client.call(listen());
+  server([](CmNode& self) { self.take_request(); });
+  server.kill();
+  EXPECT_EQ(client.expect(RDMA_CM_EVENT_REJECTED).status, 28);
+}
+
+SCENARIO(CmKilled, ClientWithdrawsItsRequest) {
+  allow_explanations();
+  server([address = client.listen()](CmNode& self) { self.call(address); });
+  client.take_request();
+  server.stop();
+  client.accept();
+  server.kill();
+  client.expect(RDMA_CM_EVENT_REJECTED);
 }
 
 SCENARIO(CmDisconnect, IsReportedOnTheChannelThatTheIdMovedTo) {

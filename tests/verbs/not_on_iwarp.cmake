@@ -23,6 +23,6 @@ set(not_on_iwarp
   # The handshake is MPA's: other sizes of private data, other statuses, no TIMEWAIT_EXIT.
   CmConnect.CarriesPrivateData* CmConnect.PadsShort* CmConnect.PassesParameters*
   CmConnect.WorksWithQueuePairsMadeElsewhere CmRefuse.* CmDisconnect.TellsBothSides*
-  CmDisconnect.ByBothSides*
+  CmDisconnect.ByBothSides* CmKilled.*
   # Each connection is a socket.
   CmConnect.AThousandTimesNeedsFewDescriptors FormerClients.OfPlainVerbs*)

@@ -90,7 +90,7 @@ SCENARIO(Trio, DatagramsToAStoppedPeerCompleteAndDoNotBlockTheOthers) {
   carol.resume();
 }
 
-/// On one host the adapter knows that the peer lives. Over a network it cannot.
+/// On one host the adapter knows that the peer lives. keeper_test.cpp has the cases for a network.
 struct StoppedOnOneHost : Pair {
   static constexpr QpOptions hasty{.timeout = 8, .retry_cnt = 1};  // would give up after 2 ms
 
