@@ -105,10 +105,10 @@ def test_what_cannot_be_reached_fails_alike(ours, linux, routes, verb):
         ends = [(side.address, "10.77.0.99"), (side.address6, "fd77::99"),
                 (side.address, "10.99.0.1"), (side.address6, "fd99::1")]
         if verb == "resolve":
-            ends = [("any", destination) for _, destination in ends]
+            ends = [("any", destination, 500) for _, destination in ends]
         else:
             ends.append((side.address, side.address6))
-        started = [side.start(routes(verb, *pair)) for pair in ends]
+        started = [side.start(routes(verb, *words)) for words in ends]
         return [timed_facts(process.finish())[0] for process in started]
 
     assert outcomes(ours) == outcomes(linux)

@@ -36,6 +36,12 @@ def far(network, host, add_host):
     return far
 
 
+@pytest.fixture
+def resolve(routes, host):
+    return lambda address, timeout_ms=20_000, **how: host.run(
+        routes("resolve", "any", address, timeout_ms, **how))
+
+
 def connect(routes, client, server, address, source="any"):
     """Gives what each side says of its path."""
     serving = server.serve(routes("accept", address), CmListener(7471))
@@ -45,43 +51,42 @@ def connect(routes, client, server, address, source="any"):
 
 
 @pytest.mark.parametrize("family, wire", [("ipv4", "auto"), ("ipv6", "auto"), ("ipv4", "iwarp")])
-def test_only_a_host_that_answers_resolves(routes, host, other, family, wire):
-    def resolve(address):
-        return host.run(routes("resolve", "any", address, options=["--wire", wire]))
-
-    assert facts(resolve(getattr(other, family))) == {"source": getattr(host, family)}
-    absent = resolve(ABSENT[family])
+def test_only_a_host_that_answers_resolves(resolve, host, other, family, wire):
+    options = ["--wire", wire]
+    present = resolve(getattr(other, family), options=options)
+    assert facts(present) == {"source": getattr(host, family)}
+    absent = resolve(ABSENT[family], 300, options=options)
     found, milliseconds = timed_facts(absent)
-    assert found == TIMED_OUT and milliseconds >= 500
+    assert found == TIMED_OUT and milliseconds >= 300
     assert ABSENT[family] in absent.err
 
 
-def test_a_link_local_address_resolves_on_its_link(routes, host, other):
-    assert facts(host.run(routes("resolve", "any", "fe80::2%eth0")))["source"].startswith("fe80::1")
+def test_a_link_local_address_resolves_on_its_link(routes, resolve, host, other):
+    assert facts(resolve("fe80::2%eth0"))["source"].startswith("fe80::1")
     assert timed_facts(host.run(routes("rtr", "fe80::1", "fe80::2")))[0]["error"] == "0"
 
 
-def test_behind_a_router_it_is_the_router_that_must_answer(routes, network, host, other):
+def test_behind_a_router_it_is_the_router_that_must_answer(resolve, network, host, other):
     network.configure(host, f"ip route add 10.89.0.0/24 via {other.ipv4}",
                       f"ip route add 10.90.0.0/24 via {ABSENT['ipv4']}",
                       f"ip route add 10.91.0.0/24 via inet6 {other.ipv6}")
     for address in ("10.89.0.9", "10.91.0.9"):
-        assert facts(host.run(routes("resolve", "any", address))) == {"source": host.ipv4}
-    assert timed_facts(host.run(routes("resolve", "any", "10.90.0.9")))[0] == TIMED_OUT
+        assert facts(resolve(address)) == {"source": host.ipv4}
+    assert timed_facts(resolve("10.90.0.9", 300))[0] == TIMED_OUT
 
 
-def test_a_link_without_arp_resolves(routes, network, host):
+def test_a_link_without_arp_resolves(resolve, network, host):
     network.configure(host, "ip link set eth0 arp off")
-    assert facts(host.run(routes("resolve", "any", ABSENT["ipv4"]))) == {"source": host.ipv4}
+    assert facts(resolve(ABSENT["ipv4"])) == {"source": host.ipv4}
 
 
 @FAMILIES
 @pytest.mark.parametrize("route, error", [
     (None, "ENETUNREACH"), ("unreachable", "EHOSTUNREACH"), ("prohibit", "EACCES")])
-def test_without_a_route_the_call_itself_fails(routes, network, host, family, route, error):
+def test_without_a_route_the_call_itself_fails(resolve, network, host, family, route, error):
     if route:
         network.configure(host, f"ip route add {route} {FAR[family]}")
-    result = host.run(routes("resolve", "any", FAR[family]))
+    result = resolve(FAR[family])
     assert timed_facts(result)[0] == {"error": error}
     assert "cannot be reached" in result.err
 

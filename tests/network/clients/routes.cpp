@@ -1,6 +1,6 @@
 // Shows how addresses resolve. Each verb prints one line of NAME=VALUE; SOURCE may be "any".
 //
-//   routes resolve SOURCE DESTINATION          rdma_resolve_addr, with a timeout of 500 ms
+//   routes resolve SOURCE DESTINATION MS       rdma_resolve_addr, with that timeout
 //   routes connect SOURCE DESTINATION          goes on to connect, with a type of service
 //   routes accept ADDRESS                      takes one such connection
 //   routes rtr|handle SOURCE DESTINATION       an address vector that asks for one hop
@@ -57,10 +57,10 @@ std::string find_route(rdma_cm_id* id, const std::string& source, const std::str
   return failure_from(id->channel, RDMA_CM_EVENT_ROUTE_RESOLVED);
 }
 
-void show_resolution(const std::string& source, const std::string& destination) {
+void show_resolution(const std::string& source, const std::string& destination, int timeout_ms) {
   rdma_cm_id* const id = make_id(make_channel());
   const Clock::time_point start = Clock::now();
-  const std::string failure = find_route(id, source, destination, 500);
+  const std::string failure = find_route(id, source, destination, timeout_ms);
   if (!failure.empty()) return say_with_time(failure, start);
   std::array<char, NI_MAXHOST> chosen{};
   getnameinfo(rdma_get_local_addr(id), sizeof(sockaddr_storage), chosen.data(), chosen.size(),
@@ -121,11 +121,11 @@ class Endpoint {
     ibv_qp_init_attr request{
         .send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1, 0}, .qp_type = type, .sq_sig_all = 1};
     qp_ = ibv_create_qp(pd_, &request);
-    region_ = ibv_reg_mr(pd_, &header_, sizeof header_, IBV_ACCESS_LOCAL_WRITE);
+    region_ = ibv_reg_mr(pd_, &header_, sizeof header_, unsigned{IBV_ACCESS_LOCAL_WRITE});
     require(qp_ != nullptr && region_ != nullptr, "ibv_create_qp or ibv_reg_mr");
-    change({.qp_state = IBV_QPS_INIT, .qkey = qkey, .port_num = 1},
-           IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-               (type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
+    change(
+        {.qp_state = IBV_QPS_INIT, .qkey = qkey, .port_num = 1},
+        IBV_QP_PKEY_INDEX | IBV_QP_PORT | (type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
     if (type != IBV_QPT_UD) return;
     change({.qp_state = IBV_QPS_RTR}, 0);
     change({.qp_state = IBV_QPS_RTS}, IBV_QP_SQ_PSN);
@@ -137,7 +137,9 @@ class Endpoint {
     for (std::uint8_t index = 0; index < 32; ++index) {
       ibv_gid gid{};
       if (ibv_query_gid(context_, 1, index, &gid) == 0 && std::ranges::equal(gid.raw, wanted.raw))
-        return {.grh = {gid_of(destination), 0, index, hops, traffic_class}, .is_global = 1, .port_num = 1};
+        return {.grh = {gid_of(destination), 0, index, hops, traffic_class},
+                .is_global = 1,
+                .port_num = 1};
     }
     die("no GID: " + source);
   }
@@ -148,12 +150,14 @@ class Endpoint {
     const Clock::time_point start = Clock::now();
     const int error = ibv_modify_qp(
         qp_, &wanted, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN);
-    say_with_time("error=" + error_name(error) + (error == 0 ? " " + describe_path(qp_) : ""), start);
+    say_with_time("error=" + error_name(error) + (error == 0 ? " " + describe_path(qp_) : ""),
+                  start);
   }
 
   void show_handle(ibv_ah_attr address) {
     const Clock::time_point start = Clock::now();
-    say_with_time("error=" + error_name(ibv_create_ah(pd_, &address) != nullptr ? 0 : errno), start);
+    say_with_time("error=" + error_name(ibv_create_ah(pd_, &address) != nullptr ? 0 : errno),
+                  start);
   }
 
   void send(ibv_ah_attr address, std::uint32_t peer) {
@@ -205,7 +209,7 @@ void run(const std::vector<std::string>& words) {
   const auto is = [&](const char* verb, std::size_t operands) {
     return words.size() == 1 + operands && words[0] == verb;
   };
-  if (is("resolve", 2)) return show_resolution(words[1], words[2]);
+  if (is("resolve", 3)) return show_resolution(words[1], words[2], std::stoi(words[3]));
   if (is("connect", 2)) return show_connection(words[1], words[2]);
   if (is("accept", 1)) return show_acceptance(words[1]);
   Endpoint end(is("rtr", 2) ? IBV_QPT_UC : IBV_QPT_UD);
