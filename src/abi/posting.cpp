@@ -79,6 +79,11 @@ int report(int error, Request* refused, Request** bad) {
   return report(error, requests, bad);
 }
 
+[[gnu::flatten, gnu::noinline]] int send_together(Call call, ibv_qp* face,
+                                                  ibv_send_wr* requests) noexcept {
+  return send(call, face, requests, Earlier::go_too);
+}
+
 /// One request, from the thread that has the lock to itself. Null if the call is not of that kind.
 std::optional<int> send_one(ibv_qp* face, const ibv_send_wr* request) noexcept {
   QueuePair* const qp = unwatched<QpHandle>(face);
@@ -174,7 +179,7 @@ template <class Face>
 
 [[gnu::flatten]] int post_together(Call call, ibv_qp* qp, ibv_send_wr* requests) noexcept {
   const std::optional<int> error = send_one(qp, requests);
-  return error ? *error : send(call, qp, requests, Earlier::go_too);
+  return error ? *error : send_together(call, qp, requests);
 }
 
 void install_posting(verbs_context& context) {

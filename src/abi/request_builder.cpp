@@ -18,14 +18,24 @@ RequestBuilder& RequestBuilder::of(ibv_qp_ex* qp) {
 
 ibv_send_wr& RequestBuilder::begin(ibv_qp_ex* qp, ibv_wr_opcode opcode) {
   RequestBuilder& self = of(qp);
-  try {
-    // Whether data is inline depends on how it is set, not on the flag.
-    self.requests_.push_back(
-        {.wr_id = qp->wr_id, .opcode = opcode, .send_flags = qp->wr_flags & ~IBV_SEND_INLINE});
-  } catch (const std::bad_alloc&) {
-    self.error_ = ENOMEM;
-  }
-  return self.current();
+  const bool room = self.count_ + 1 < self.requests_.size() || self.add_request();
+  ibv_send_wr& request = self.requests_[room ? self.count_++ : self.count_].work;
+  request.wr_id = qp->wr_id;
+  request.opcode = opcode;
+  // Whether data is inline depends on how it is set, not on the flag.
+  request.send_flags = qp->wr_flags & ~IBV_SEND_INLINE;
+  request.num_sge = 0;
+  request.wr.ud.ah = nullptr;
+  request.qp_type.xrc.remote_srqn = 0;
+  return request;
+}
+
+bool RequestBuilder::add_request() try {
+  requests_.emplace_back();
+  return true;
+} catch (const std::bad_alloc&) {
+  error_ = ENOMEM;
+  return false;
 }
 
 ibv_send_wr& RequestBuilder::begin_remote(ibv_qp_ex* qp, ibv_wr_opcode opcode, std::uint32_t key,
@@ -35,54 +45,81 @@ ibv_send_wr& RequestBuilder::begin_remote(ibv_qp_ex* qp, ibv_wr_opcode opcode, s
   return request;
 }
 
-ibv_send_wr& RequestBuilder::current() {
-  if (requests_.empty() && error_ == 0) error_ = EINVAL;
-  return error_ == 0 ? requests_.back() : scratch_;
+RequestBuilder::Request& RequestBuilder::current() {
+  if (count_ != 0) [[likely]] {
+    return requests_[count_ - 1];
+  }
+  if (error_ == 0) error_ = EINVAL;
+  return requests_[0];
 }
 
-void RequestBuilder::set_list(std::span<const ibv_sge> list) try {
-  ibv_send_wr& request = current();
-  request.sg_list = reinterpret_cast<ibv_sge*>(sges_.size());
-  request.num_sge = static_cast<int>(list.size());
-  request.send_flags &= ~IBV_SEND_INLINE;
-  sges_.insert(sges_.end(), list.begin(), list.end());
+std::byte* RequestBuilder::spill(std::size_t size) try {
+  const std::size_t start = (spilled_ + alignof(ibv_sge) - 1) / alignof(ibv_sge) * alignof(ibv_sge);
+  if (start > spill_.size() || size >= spill_.size() - start) [[unlikely]] {
+    spill_.resize(std::max(size, 2 * (start + size + 1)));
+  }
+  spilled_ = start + size;
+  current().only.addr = start;
+  return &spill_[start];
 } catch (const std::exception&) {
   error_ = ENOMEM;
+  return nullptr;
 }
 
-void RequestBuilder::set_inline(std::span<const ibv_data_buf> pieces) try {
-  const std::size_t start = inline_data_.size();
-  for (const ibv_data_buf& piece : pieces) {
-    const auto* const bytes = static_cast<const std::byte*>(piece.addr);
-    inline_data_.insert(inline_data_.end(), bytes, bytes + piece.length);
-  }
-  set_list(std::array{ibv_sge{start, static_cast<std::uint32_t>(inline_data_.size() - start), 0}});
-  ibv_send_wr& request = current();
+void RequestBuilder::set_sge(const ibv_sge& sge) {
+  Request& request = current();
+  request.only = sge;
+  request.work.num_sge = 1;
+  request.work.send_flags &= ~IBV_SEND_INLINE;
+}
+
+void RequestBuilder::set_list(std::span<const ibv_sge> list) {
+  set_sge(list.size() == 1 ? list[0] : ibv_sge{});
+  if (list.size() == 1) return;
+  current().work.num_sge = static_cast<int>(list.size());
+  if (std::byte* const copy = spill(list.size_bytes()))
+    std::ranges::copy(std::as_bytes(list), copy);
+}
+
+void RequestBuilder::set_inline(std::span<const ibv_data_buf> pieces) {
+  std::uint64_t length = 0;
+  for (const ibv_data_buf& piece : pieces)
+    length += std::min<std::uint64_t>(piece.length, UINT32_MAX);
+  // No queue pair takes that much, so the post is refused before it looks at the data.
+  const bool hopeless = length > verbs::limits::inline_bytes;
+  set_sge({0, static_cast<std::uint32_t>(std::min<std::uint64_t>(length, UINT32_MAX)), 0});
+  ibv_send_wr& request = current().work;
   request.send_flags |= IBV_SEND_INLINE;
   if (verbs::fetches(request.opcode)) error_ = EINVAL;
-} catch (const std::exception&) {
-  error_ = ENOMEM;
+  std::byte* copy = spill(hopeless ? 0 : length);
+  if (copy == nullptr || hopeless) return;
+  for (const ibv_data_buf& piece : pieces) {
+    if (piece.length != 0)
+      load_in_order(copy, static_cast<const std::byte*>(piece.addr), piece.length);
+    copy += piece.length;
+  }
 }
 
 int RequestBuilder::complete(ibv_qp* qp) {
   int error = error_;
-  if (error == 0 && !requests_.empty()) {
-    for (ibv_send_wr& request : requests_) {
-      request.next = &request == &requests_.back() ? nullptr : &request + 1;
-      request.sg_list = sges_.data() + reinterpret_cast<std::uintptr_t>(request.sg_list);
-      if ((request.send_flags & IBV_SEND_INLINE) != 0)
-        request.sg_list->addr += reinterpret_cast<std::uintptr_t>(inline_data_.data());
+  if (error == 0 && count_ != 0) {
+    const auto spilled = reinterpret_cast<std::uintptr_t>(spill_.data());
+    for (Request& request : std::span(requests_).first(count_)) {
+      ibv_send_wr& work = request.work;
+      work.next = &(&request + 1)->work;
+      work.sg_list = work.num_sge == 1 ? &request.only
+                                       : reinterpret_cast<ibv_sge*>(spilled + request.only.addr);
+      if ((work.send_flags & IBV_SEND_INLINE) != 0) request.only.addr += spilled;
     }
-    error = post_together("ibv_wr_complete", qp, requests_.data());
+    requests_[count_ - 1].work.next = nullptr;
+    error = post_together("ibv_wr_complete", qp, &requests_[0].work);
   }
   finish();
   return error;
 }
 
 void RequestBuilder::finish() {
-  requests_.clear();
-  sges_.clear();
-  inline_data_.clear();
+  count_ = spilled_ = 0;
   error_ = 0;
   building_.unlock();
 }
@@ -91,7 +128,10 @@ void RequestBuilder::install(ibv_qp_ex& qp) {
   using Qp = ibv_qp_ex*;
   using Key = std::uint32_t;
   using Word = std::uint64_t;
-  qp.wr_start = [](Qp self) { of(self).building_.lock(); };
+  qp.wr_start = [](Qp self) {
+    of(self).building_.lock();
+    of(self).building_.favour_caller();
+  };
   qp.wr_complete = [](Qp self) { return of(self).complete(&self->qp_base); };
   qp.wr_abort = [](Qp self) { of(self).finish(); };
 
@@ -128,13 +168,13 @@ void RequestBuilder::install(ibv_qp_ex& qp) {
   };
 
   qp.wr_set_ud_addr = [](Qp self, ibv_ah* address, std::uint32_t number, std::uint32_t qkey) {
-    of(self).current().wr.ud = {address, number, qkey};
+    of(self).current().work.wr.ud = {address, number, qkey};
   };
   qp.wr_set_xrc_srqn = [](Qp self, std::uint32_t number) {
-    of(self).current().qp_type.xrc.remote_srqn = number;
+    of(self).current().work.qp_type.xrc.remote_srqn = number;
   };
   qp.wr_set_sge = [](Qp self, Key key, Word address, std::uint32_t length) {
-    of(self).set_list(std::array{ibv_sge{address, length, key}});
+    of(self).set_sge({address, length, key});
   };
   qp.wr_set_sge_list = [](Qp self, size_t count, const ibv_sge* list) {
     of(self).set_list({list, count});
