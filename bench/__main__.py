@@ -34,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--guest", action="store_true",
                         help="the rows beside rxe and siw in an emulated guest, and no others but"
                              " those of --rows; needs root and `scripts/install-packages interop`")
-    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=7, help="default: %(default)s")
     parser.add_argument("--build-dir", type=Path, default=Path(__file__).parents[1] / "build")
     parser.add_argument("--no-namespace", action="store_true",
                         help="use this machine's own loopback, where namespaces are forbidden;"

@@ -7,7 +7,7 @@ from bench.report import Samples, markdown
 from bench.rows import Row, Target
 
 SIZES = [1 << power for power in range(3, 24)]
-BANDWIDTH_TARGET = Target("at least", 0.8)
+BANDWIDTH_TARGET = Target("at least", 1)
 HEADINGS = ["Size", "`ib_send_lat`", "UCX `tag_lat`", "Ratio", "`ib_send_bw`", "UCX `tag_bw`",
             "Ratio (range)", "Result"]
 

@@ -53,7 +53,7 @@ class alignas(128) Bursts {
 
   /// It keeps to page `page` of the domain's memory.
   Bursts(const Domain& domain, ibv_wr_opcode opcode, std::size_t page = 0)
-      : sender_(domain.make_qp(domain.make_cq(), message_size)),
+      : sender_(domain.make_qp(domain.make_cq(), message_size, IBV_QP_EX_WITH_SEND)),
         receiver_(domain.make_qp(domain.make_cq())),
         near_(domain.word(page * Domain::page)),
         far_(domain.word(page * Domain::page + Domain::page / 2)),
@@ -81,6 +81,17 @@ class alignas(128) Bursts {
     }
   }
 
+  /// The same for SENDs, through ibv_wr_*.
+  void build_and_post() {
+    for (const ibv_send_wr& request : requests_) {
+      ibv_wr_start(extended_);
+      extended_->wr_flags = request.send_flags;
+      ibv_wr_send(extended_);
+      ibv_wr_set_sge(extended_, near_.lkey, near_.addr, near_.length);
+      require(ibv_wr_complete(extended_) == 0, "ibv_wr_complete");
+    }
+  }
+
   /// The receiver polls even if it expects nothing, as that is where it serves WRITEs and READs.
   void poll() {
     for (int sent = 0, received = 0; sent == 0 || received < receives_;) {
@@ -99,6 +110,11 @@ class alignas(128) Bursts {
 
   void run() {
     post();
+    finish();
+  }
+
+  /// All but the post.
+  void finish() {
     poll();
     check();
     repost();
@@ -113,6 +129,7 @@ class alignas(128) Bursts {
   }
 
   ibv_qp* sender_;
+  ibv_qp_ex* extended_ = ibv_qp_to_qp_ex(sender_);
   ibv_qp* receiver_;
   ibv_sge near_;
   ibv_sge far_;

@@ -1,5 +1,5 @@
 // counted_peer send|write|read: the instructions for each 8-byte message of a burst, both ends
-// together, in `post`, `poll` and for SENDs `repost`.
+// together, in `post`, `poll` and for SENDs `repost`, and `wr`, which is a post by ibv_wr_*.
 // counted_peer idle PEERS: those of an empty `poll`, with so many idle peer processes.
 // Each line has the lower quartile, the least and the most of the samples.
 #include "bursts.hpp"
@@ -18,15 +18,20 @@ void count_bursts(ibv_wr_opcode opcode) {
   const Domain domain;
   Bursts bursts(domain, opcode);
   std::vector<std::string> steps{"post", "poll"};
-  if (opcode == IBV_WR_SEND) steps.emplace_back("repost");
+  if (opcode == IBV_WR_SEND) steps.insert(steps.end(), {"repost", "wr"});
   put_other_threads_last();
   for (int sample = 0; sample < samples; ++sample) {
     for (const std::string& counted : steps) {
       const auto step = [&](std::string_view name, auto body) {
         name == counted ? count(body) : body();
       };
-      for (int burst = 0; burst < run_up_bursts; ++burst) bursts.run();
-      step("post", [&] { bursts.post(); });
+      const bool built = counted == "wr";
+      const auto post = [&] { built ? bursts.build_and_post() : bursts.post(); };
+      for (int burst = 0; burst < run_up_bursts; ++burst) {
+        post();
+        bursts.finish();
+      }
+      step(built ? "wr" : "post", post);
       step("poll", [&] { bursts.poll(); });
       bursts.check();
       step("repost", [&] { bursts.repost(); });

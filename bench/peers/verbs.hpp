@@ -49,12 +49,18 @@ class Domain {
     return cq;
   }
 
-  ibv_qp* make_qp(ibv_cq* cq, std::uint32_t inline_size = 0) const {
-    ibv_qp_init_attr shape{.send_cq = cq,
-                           .recv_cq = cq,
-                           .cap = {depth, depth, 1, 1, inline_size},
-                           .qp_type = IBV_QPT_RC};
-    ibv_qp* const qp = ibv_create_qp(pd_, &shape);
+  /// `operations` are those that ibv_wr_* is to post.
+  ibv_qp* make_qp(ibv_cq* cq, std::uint32_t inline_size = 0, std::uint64_t operations = 0) const {
+    ibv_qp_init_attr_ex shape{
+        .send_cq = cq,
+        .recv_cq = cq,
+        .cap = {depth, depth, 1, 1, inline_size},
+        .qp_type = IBV_QPT_RC,
+        .comp_mask =
+            IBV_QP_INIT_ATTR_PD | (operations != 0 ? unsigned{IBV_QP_INIT_ATTR_SEND_OPS_FLAGS} : 0),
+        .pd = pd_,
+        .send_ops_flags = operations};
+    ibv_qp* const qp = ibv_create_qp_ex(context_, &shape);
     require(qp != nullptr, "ibv_create_qp");
     return qp;
   }

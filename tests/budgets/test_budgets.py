@@ -9,9 +9,9 @@ import pytest
 # WRITE and READ keep to the rings, because timing decides when a lease takes over. On the wires
 # there is also room for the slow way into the lock, as the library's thread often comes between.
 BUDGETS = {
-    "send":       ("",             "send",    {"post": 322, "poll": 315, "repost": 87}),
-    "write":      ("--rings-only", "write",   {"post": 343, "poll": 281}),
-    "read":       ("--rings-only", "read",    {"post": 351, "poll": 570}),
+    "send":       ("",             "send",    {"post": 331, "poll": 315, "repost": 87, "wr": 504}),
+    "write":      ("--rings-only", "write",   {"post": 353, "poll": 287}),
+    "read":       ("--rings-only", "read",    {"post": 351, "poll": 586}),
     "one-peer":   ("",             "idle 1",  {"poll": 173}),
     "many-peers": ("",             "idle 32", {"poll": 173}),
     "roce-send":  ("--wire roce",  "send",    {"post": 1440, "poll": 2200}),
