@@ -17,7 +17,7 @@ class Backoff {
     return false;
   }
   void on_success() { penalty_ -= penalty_ != 0 ? 1 : 0; }
-  void on_failure() { to_skip_ = penalty_ = std::min(2 * penalty_ + 1, most_skipped_); }
+  void on_failure() { to_skip_ = penalty_ = std::min(2 * penalty_ + 2, most_skipped_); }
 
  private:
   std::uint32_t most_skipped_;

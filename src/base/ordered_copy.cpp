@@ -27,7 +27,7 @@ constexpr std::size_t line_size = 64;
 
 // From here up a string instruction is quicker: it takes a line from another core without reading
 // it.
-constexpr std::size_t shortest_string = 2048;
+constexpr std::size_t shortest_string = 512;
 
 /// It may reorder whole lines, but no more, and the stores after it wait for it.
 void move_string(std::byte* to, const std::byte* from, std::size_t length) {

@@ -92,7 +92,12 @@ class RingWriter {
     easy_cells_ -= cells;
     std::byte* const next_cell = cell_ + cells * Ring::cell_size;
     move_on(Ring::stamp_for(position_, size), position_ + cells, next_cell);
-    claim_line(next_cell + lines_claimed_ahead * Ring::cell_size);
+    if (cells == 1) [[likely]] {
+      return claim_line(next_cell + lines_claimed_ahead * Ring::cell_size);
+    }
+    // The next frames are likely to be of the same size.
+    for (std::uint32_t line = cells; cells <= most_lines_claimed && line < 2 * cells; ++line)
+      claim_line(next_cell + line * Ring::cell_size);
   }
   /// The next frame is likely to be written soon, though the reader is looking at its cell.
   void prepare() const { claim_line(cell_); }
@@ -131,6 +136,8 @@ class RingWriter {
  private:
   /// Any further, and the reader's processor fetches the line back before it is written.
   static constexpr std::uint32_t lines_claimed_ahead = 2;
+  /// A longer frame is written by a string instruction, which takes lines without reading them.
+  static constexpr std::uint32_t most_lines_claimed = 10;
 
   // The reader still has the ring's lines from the last lap. Taking one back only when it is
   // written would stall the next post for as long as a line takes to cross between cores.

@@ -35,6 +35,19 @@ inline constexpr std::uint32_t short_header = offsetof(wire::Run, reth);
 inline constexpr std::uint32_t header_with_reth = offsetof(wire::Run, operand);
 static_assert(header_with_reth == 48, "an 8-byte WRITE fits one cache line with its stamp");
 
+/// A frame ends with its payload. A long one starts on a cache line, which makes its copies
+/// quicker.
+constexpr std::uint32_t payload_offset(std::uint32_t header, std::uint32_t length) {
+  constexpr std::uint32_t shortest_aligned = 1024;
+  return length < shortest_aligned ? header : std::max(header, Ring::cell_size - Ring::stamp_size);
+}
+/// Empty unless the frame has room for that many bytes behind its header.
+inline std::span<const std::byte> payload_of(std::span<const std::byte> frame, std::uint32_t header,
+                                             std::uint32_t length) {
+  if (std::size_t{header} + length > frame.size()) return {};
+  return frame.last(length);
+}
+
 /// The syndrome of a request on the short path, whose `msn` is then its sender's QP number.
 inline constexpr wire::Syndrome wants_receipt{0xFF};
 

@@ -150,7 +150,8 @@ Bytes plausible_frame(Dice& dice, wire::Service service, wire::Qpn qp, std::uint
               dice.one_of({run.length, run.length, some_length(), UINT32_MAX})};
   const std::uint32_t header = local::header_size(run);
   const bool referenced = (run.flags & local::by_reference) != 0;
-  Bytes frame = dice.bytes(header + (referenced ? sizeof(local::Reference) : run.length));
+  Bytes frame = dice.bytes(referenced ? header + sizeof(local::Reference)
+                                      : local::payload_offset(header, run.length) + run.length);
   local::write_header(frame.data(), run, header);
   if (dice.percent(20)) dice.fill({&frame[dice.below(header)], 1});
   if (dice.percent(5)) frame.resize(1 + dice.below(frame.size()));
@@ -169,7 +170,8 @@ TEST(Frames, AnAcceptedHeaderIsOneThatTheEngineCanRelyOn) {
     if (size == 0) continue;
     ++accepted;
     const bool referenced = (run.flags & local::by_reference) != 0;
-    ASSERT_EQ(frame.size(), size + (referenced ? sizeof(local::Reference) : run.length));
+    ASSERT_EQ(frame.size(), referenced ? size + sizeof(local::Reference)
+                                       : local::payload_offset(size, run.length) + run.length);
     ASSERT_TRUE(std::has_single_bit(run.mtu) && run.mtu >= 256 && run.mtu <= wire::largest_mtu);
     ASSERT_TRUE(run.service <= wire::Service::xrc && run.psn.value <= wire::mask24);
     ASSERT_TRUE(run.operation <= Operation::atomic_acknowledge);

@@ -26,8 +26,12 @@ struct Reference {
 };
 
 using transport::header_with_reth;
+using transport::payload_offset;
 using transport::short_header;
 inline constexpr std::uint32_t datagram_header = sizeof(wire::Run) + sizeof(wire::Route);
+
+static_assert(payload_offset(datagram_header, wire::largest_mtu) == datagram_header,
+              "a datagram's payload follows its route directly");
 
 inline std::uint32_t header_size(const wire::Run& run) {
   using wire::Operation;
@@ -90,10 +94,10 @@ inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& ru
     return 0;
   }
   const std::uint32_t size = header_size(run);
-  const bool sound = referenced ? wire::is_reliable(run.service) &&
-                                      run.length <= largest_referenced_payload &&
-                                      frame.size() == size + sizeof(Reference)
-                                : frame.size() == std::size_t{size} + run.length;
+  const bool sound =
+      referenced ? wire::is_reliable(run.service) && run.length <= largest_referenced_payload &&
+                       frame.size() == size + sizeof(Reference)
+                 : frame.size() == std::size_t{payload_offset(size, run.length)} + run.length;
   if (!sound) return 0;
   copy_header_tail(reinterpret_cast<std::byte*>(&run), frame.data(), size);
   asm volatile("" : : "r"(&run) : "memory");

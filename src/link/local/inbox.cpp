@@ -156,8 +156,8 @@ std::size_t Inbox::deliver(std::span<const std::byte> frame) {
     if (!is_withdrawn(frame)) ++host_.counters.malformed;
     return 0;
   }
-  const std::byte* const body = frame.data() + header;
   const bool referenced = (run.flags & by_reference) != 0;
+  const std::byte* const body = frame.last(referenced ? sizeof(Reference) : run.length).data();
   // Reading the clock twice is a twentieth of a frame's copy.
   constexpr std::uint32_t frames_per_sample = 4;
   const bool timed =

@@ -72,7 +72,8 @@ Sent Outbox::send_copy(const Run& run, const Segments& payload, const wire::Rout
   RingWriter& ring = response ? responses() : requests();
   const std::uint32_t header = header_size(run);
   const std::uint32_t length = std::min(run.length, largest_copied_payload);
-  std::byte* const frame = ring.reserve(header + length);
+  const std::uint32_t offset = payload_offset(header, length);
+  std::byte* const frame = ring.reserve(offset + length);
   if (frame == nullptr) return {Sent::blocked};
   if (length == run.length) [[likely]] {
     write_header(frame, run, header);
@@ -80,8 +81,8 @@ Sent Outbox::send_copy(const Run& run, const Segments& payload, const wire::Rout
     write_header(frame, first_part(run, length), header);
   }
   if (route != nullptr) std::memcpy(frame + sizeof run, route, sizeof *route);
-  if (!gather(frame + header, payload, length)) return {Sent::fault};
-  ring.publish(header + length);
+  if (!gather(frame + offset, payload, length)) return {Sent::fault};
+  ring.publish(offset + length);
   response ? announce() : announce_request(run);
   return {Sent::taken, length};
 }

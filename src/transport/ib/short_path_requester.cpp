@@ -84,14 +84,14 @@ inline ShortPath::Outcome ShortPath::send_data(Connection& connection, Lane& lan
   const ibv_wr_opcode opcode = request.opcode;
   const std::uint32_t length = request.length;
   const bool writes = opcode < IBV_WR_SEND;
-  const std::uint32_t header = writes ? header_with_reth : short_header;
+  const std::uint32_t offset = payload_offset(writes ? header_with_reth : short_header, length);
   const std::byte* const payload = request.has(IBV_SEND_INLINE)
                                        ? request.inline_data()
                                        : connection.qp_.plain_memory(request, verbs::local_read);
   if (payload == nullptr || !lane.has_room_for_receipt()) [[unlikely]] {
     return Outcome::gave_way;
   }
-  std::byte* const frame = lane.requests().reserve(header + length);
+  std::byte* const frame = lane.requests().reserve(offset + length);
   if (frame == nullptr) [[unlikely]] {
     return Outcome::gave_way;
   }
@@ -110,8 +110,8 @@ inline ShortPath::Outcome ShortPath::send_data(Connection& connection, Lane& lan
   lane.expect_receipt(head.source(), psn + packets);
   head.write(frame);
   if (writes) write_target(frame, {request.remote_address, request.remote_key, length});
-  load_in_order(frame + header, payload, length);
-  lane.requests().publish(header + length);
+  load_in_order(frame + offset, payload, length);
+  lane.requests().publish(offset + length);
   connection.qp_.engine().counters.count_sent(length, packets);
   writes ? lane.announce_one_sided() : lane.announce();
   return Outcome::sent;
@@ -205,7 +205,8 @@ void ShortPath::take_receipts(Lane& lane) {
 bool ShortPath::take_response(std::span<const std::byte> frame, const Lane* back) {
   if (frame.size() <= short_header || back == nullptr) return false;
   const ShortHead head = ShortHead::read(frame.data());
-  if (head.kind != short_response || head.length != frame.size() - short_header) return false;
+  const std::span<const std::byte> payload = payload_of(frame, short_header, head.length);
+  if (head.kind != short_response || payload.empty()) return false;
   Connection* const connection = connection_for(head.dest_qp);
   if (connection == nullptr || connection->peer_.lane() != back) return false;
 
@@ -219,7 +220,7 @@ bool ShortPath::take_response(std::span<const std::byte> frame, const Lane* back
   }
   std::byte* const memory = requester.qp_.plain_memory(request, verbs::local_write);
   if (memory == nullptr) return false;
-  store_in_order(memory, frame.data() + short_header, head.length);
+  store_in_order(memory, payload.data(), payload.size());
   engine_.counters.count_received(head.length, request.packets);
   requester.unacknowledged_ = head.psn + request.packets;
   requester.qp_.complete_send();

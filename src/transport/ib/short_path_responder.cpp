@@ -87,10 +87,9 @@ inline void ShortPath::note_placed(Responder& responder, std::uint32_t length, B
 
 inline bool ShortPath::take_send(Responder& responder, const ShortHead& head,
                                  std::span<const std::byte> frame, Batch& batch) {
-  if (head.length != frame.size() - short_header ||
-      !responder.qp_.receiver().fill_at_once(device_.keys, frame.subspan(short_header))) {
+  const std::span<const std::byte> payload = payload_of(frame, short_header, head.length);
+  if (payload.empty() || !responder.qp_.receiver().fill_at_once(device_.keys, payload))
     return false;
-  }
   note_placed(responder, head.length, batch);
   complete_receive(responder.qp_, head, IBV_WC_RECV);
   return true;
@@ -98,15 +97,15 @@ inline bool ShortPath::take_send(Responder& responder, const ShortHead& head,
 
 inline bool ShortPath::take_write(Responder& responder, const ShortHead& head,
                                   std::span<const std::byte> frame, Batch& batch) {
-  if (frame.size() <= header_with_reth || head.length != frame.size() - header_with_reth)
-    return false;
+  const std::span<const std::byte> payload = payload_of(frame, header_with_reth, head.length);
+  if (payload.empty()) return false;
   const wire::Reth target = read_target(frame.data());
   if (target.length != head.length) return false;
   const bool notifies = (head.kind & has_immediate) != 0;
   const verbs::Grant* const grant = grant_for(responder, target, IBV_ACCESS_REMOTE_WRITE);
   if (grant == nullptr || (notifies && !responder.qp_.receiver().take_at_once())) return false;
   store_in_order(verbs::KeyTable::segment_of(*grant, target.address, target.length).data,
-                 frame.data() + header_with_reth, target.length);
+                 payload.data(), payload.size());
   note_placed(responder, head.length, batch);
   if (notifies) {
     complete_receive(responder.qp_, head, IBV_WC_RECV_RDMA_WITH_IMM);
@@ -129,18 +128,19 @@ inline bool ShortPath::take_read(Responder& responder, const ShortHead& head,
   const verbs::Grant* const grant = grant_for(responder, source, IBV_ACCESS_REMOTE_READ);
   if (grant == nullptr) return false;
   RingWriter& responses = batch.back->responses();
-  std::byte* const response = responses.reserve(short_header + source.length);
+  const std::uint32_t offset = payload_offset(short_header, source.length);
+  std::byte* const response = responses.reserve(offset + source.length);
   if (response == nullptr) return false;
 
   const Peer& peer = responder.peer_;
   const std::uint32_t msn = (responder.msn_ + 1) & wire::mask24;
   ShortHead{short_response, peer.qp, head.psn, source.length, 0, msn, peer.mtu}.write(response);
-  load_in_order(response + short_header,
+  load_in_order(response + offset,
                 verbs::KeyTable::segment_of(*grant, source.address, source.length).data,
                 source.length);
   // Before the requester can act on the answer.
   offer_lease(responder, *grant, batch);
-  responses.publish(short_header + source.length);
+  responses.publish(offset + source.length);
   const std::uint32_t packets = peer.packets_for(source.length);
   engine_.counters.count_received(0, 1);
   engine_.counters.count_sent(source.length, packets);

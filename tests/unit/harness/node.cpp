@@ -108,12 +108,12 @@ void Node::post(const Work& work) {
                                   ? reinterpret_cast<std::uintptr_t>(memory().data())
                                   : iova;
   // Two pieces, so that packets and resends begin in the middle of a list.
-  const std::uint32_t head = work.length / 3;
+  const std::uint32_t head = posts_in_one_piece ? work.length : work.length / 3;
   std::array list{ibv_sge{start + work.local, head, key_},
                   ibv_sge{start + work.local + head, work.length - head, key_}};
   ibv_send_wr request{.wr_id = sends_posted_++,
                       .sg_list = list.data(),
-                      .num_sge = list.size(),
+                      .num_sge = posts_in_one_piece ? 1 : 2,
                       .opcode = work.opcode,
                       .send_flags = work.flags};
   request.imm_data = immediate;
@@ -126,15 +126,17 @@ void Node::post(const Work& work) {
     request.wr.rdma = {iova + work.remote, peer_->key_};
   }
   const wire::Route route{.source = address, .destination = peer_->address, .global = 1};
+  if (posts_in_one_piece && qp_->is_in_full_swing())
+    return require(qp_->transport()->post(*qp_, request) == 0, "a send was refused");
   require(qp_->post_send(request, datagram ? &route : nullptr), "a send was refused");
   qp_->ring_doorbell();
 }
 
 void Node::post_receive(std::uint32_t length, std::uint32_t offset) {
-  const std::uint32_t head = length / 2;
+  const std::uint32_t head = posts_in_one_piece ? length : length / 2;
   std::array list{ibv_sge{iova + offset, head, key_},
                   ibv_sge{iova + offset + head, length - head, key_}};
-  require(qp_->post_receive({receives_posted_++, nullptr, list.data(), list.size()}),
+  require(qp_->post_receive({receives_posted_++, nullptr, list.data(), posts_in_one_piece ? 1 : 2}),
           "a receive was refused");
 }
 

@@ -76,6 +76,8 @@ class Node final : verbs::Backend {
   transport::Turns turns{windows, core.agenda, [] {}};
   transport::ib::Dispatcher engine;
   ibv_wc last_receive{};
+  /// Lists have two pieces otherwise, which keeps them off the short path.
+  bool posts_in_one_piece = false;
 
  private:
   static constexpr std::uint32_t margin = 4096;
