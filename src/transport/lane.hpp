@@ -111,6 +111,7 @@ class Lane : public ListNode {
 
   void prefetch() const {
     requests_.prefetch();
+    __builtin_prefetch(&signs_);
     __builtin_prefetch(&receipts_[oldest_ % most_receipts]);
   }
 

@@ -49,6 +49,12 @@ class Timer {
   /// Replaces any earlier deadline.
   void start_at(Instant deadline);
   void start(Duration delay) { start_at(timers_.now() + delay); }
+  /// Up to a quarter later, so that timers with the same delay come due together.
+  void start_roughly(Duration delay) {
+    const Duration step = delay / 4 + Duration{1};
+    const Instant deadline = timers_.now() + delay;
+    start_at(deadline + (step - deadline.time_since_epoch() % step));
+  }
   void cancel();
   bool running() const { return position_ != stopped; }
 

@@ -23,6 +23,10 @@ class alignas(64) Tray {
     words_[place / 64 % 64].fetch_or(bit(place));
     summary_.fetch_or(bit(place / 64));
   }
+  void prefetch(std::uint32_t place) const {
+    __builtin_prefetch(&summary_);
+    __builtin_prefetch(&words_[place / 64 % 64]);
+  }
   bool any() const { return summary_.load(std::memory_order_relaxed) != 0; }
   /// Clears the flags, and gives `visit` their places.
   template <class Visit>
@@ -44,12 +48,7 @@ class alignas(64) Tray {
 };
 
 struct Board {
-  /// Gives the tray that it has flagged.
-  Tray& flag(std::uint32_t place) {
-    Tray& tray = trays[place / Tray::places % most_engines];
-    tray.flag(place);
-    return tray;
-  }
+  Tray& tray_of(std::uint32_t place) { return trays[place / Tray::places % most_engines]; }
 
   std::array<Tray, most_engines> trays;
 };

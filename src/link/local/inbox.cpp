@@ -46,7 +46,7 @@ void Inbox::map_share(const Message& share, const Descriptor& memfd) {
   answer_by(back_);
 }
 
-void Inbox::answer_by(transport::Lane* back) {
+void Inbox::answer_by(Outbox* back) {
   back_ = back;
   channel_->answers = back != nullptr ? 1 : 0;
   if (back != nullptr) back->has_shared_pages = direct_ && direct_->has_views();
@@ -57,7 +57,7 @@ void Inbox::prefetch_rings() const {
   responses_.prefetch();
   __builtin_prefetch(&channel_->wants_room);
   __builtin_prefetch(&channel_->signs);
-  if (back_ != nullptr) prefetch(back_, sizeof *back_);
+  if (back_ != nullptr) prefetch(back_, sizeof(transport::Lane) + sizeof(Tray*));
   host_.short_path->prefetch_queue_pair(last_served_);
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "link/local/direct_access.hpp"
-#include "link/local/line.hpp"
+#include "link/local/outbox.hpp"
 #include "transport/ib/short_path.hpp"
 
 namespace weft::link::local {
@@ -34,7 +34,7 @@ class alignas(128) Inbox : Pinned {
   /// Needs direct access.
   void map_share(const Message& share, const Descriptor& memfd);
   /// Our channel to the same peer, or null.
-  void answer_by(transport::Lane* back);
+  void answer_by(Outbox* back);
 
   /// Receipts count as frames: the peer flags this channel for them, as it does for an ACK.
   bool has_frames() const {
@@ -77,7 +77,7 @@ class alignas(128) Inbox : Pinned {
   Channel* channel_;
   RingReader requests_;
   RingReader responses_;
-  transport::Lane* back_ = nullptr;
+  Outbox* back_ = nullptr;
   wire::Qpn last_served_{};
   bool unattended_ = false;
   CopyCosts costs_;

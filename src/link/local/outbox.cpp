@@ -110,11 +110,26 @@ void Outbox::announce_request(const Run& run) {
   run.operation == wire::Operation::send ? announce() : announce_one_sided();
 }
 
-void Outbox::alert(bool urgent) {
+void Outbox::find_tray() {
   const std::uint32_t flag = channel_.flag.load(std::memory_order_relaxed);
-  if (Board* const board = line_->board();
-      board != nullptr && flag != 0 && attention() == Attention::cold) {
-    const Attention reader = board->flag(flag - 1).attention;
+  Board* const board = line_->board();
+  if (board == nullptr || flag == 0) return;
+  place_ = flag - 1;
+  tray_ = &board->tray_of(place_);
+}
+
+void Outbox::prefetch() const {
+  Lane::prefetch();
+  if (tray_ != nullptr) tray_->prefetch(place_);
+}
+
+void Outbox::alert(bool urgent) {
+  if (tray_ == nullptr) [[unlikely]] {
+    find_tray();
+  }
+  if (tray_ != nullptr && attention() == Attention::cold) {
+    tray_->flag(place_);
+    const Attention reader = tray_->attention;
     if (reader == Attention::serving || (reader == Attention::polling && !urgent)) return;
   }
   ring();

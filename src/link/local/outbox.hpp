@@ -45,6 +45,8 @@ class alignas(128) Outbox final : public transport::Lane {
   /// Does not wait for the reactor to find out. The answer may be some microseconds old.
   bool receiver_lives(Instant now);
 
+  void prefetch() const;
+
   void grant_direct_access(Sharing& sharing);
   Grantor* grantor() const { return grantor_.get(); }
 
@@ -56,8 +58,12 @@ class alignas(128) Outbox final : public transport::Lane {
   transport::Sent send_reference(const wire::Run& run, const Segment& payload);
   void announce_request(const wire::Run& run);
   void alert(bool urgent) override;
+  void find_tray();
   void ring();
 
+  /// Where we flag this channel, once the receiver has said so.
+  Tray* tray_ = nullptr;
+  std::uint32_t place_ = 0;
   Channel& channel_;
   std::unique_ptr<Grantor> grantor_;
   std::optional<Instant> unread_since_;

@@ -261,6 +261,9 @@ void Requester::start_ack_timer() {
   mark_.reset();
   const std::uint8_t timeout = qp_.attributes().timeout;
   if (timeout == 0) return;
+  // With many peers on the host, each timer would otherwise wake the progress thread by itself.
+  if (peer_.lane() != nullptr && !congestion_)
+    return timer_.start_roughly(wire::timeout_for(timeout));
   if (!congestion_) return timer_.start(wire::timeout_for(timeout));
   peer_is_held_up_ = false;
   congestion_->take_time_queued();

@@ -143,7 +143,6 @@ inline ShortPath::Outcome ShortPath::send_read(Connection& connection, Lane& lan
 inline void ShortPath::note_sent(Connection& connection, verbs::SendRequest& request,
                                  std::uint32_t packets) {
   Requester& requester = connection.requester_;
-  // First, as it may throw.
   if (!requester.timer_.running()) [[unlikely]] {
     requester.start_ack_timer();
   }

@@ -31,6 +31,7 @@ void ShortPath::prefetch_connection(wire::Qpn number) const {
   };
   prefetch_from(connection->peer_, connection->responder_.executor_);
   __builtin_prefetch(&connection->responder_.answers_);
+  __builtin_prefetch(connection->peer_.path.get());
   const verbs::SendQueue& sends = device_.queue_pairs.find(number)->sends();
   __builtin_prefetch(&sends[sends.oldest()]);
   __builtin_prefetch(&sends[sends.end()]);
