@@ -169,7 +169,7 @@ Descriptor Port::change_socket(Descriptor next) {
   return next;
 }
 
-void Port::close() {
+void Port::close() try {
   if (!is_open()) return;
   keeper_.dismiss();
   review_.cancel();
@@ -177,6 +177,8 @@ void Port::close() {
   is_open_ = false;
   SharedPort leaving{change_socket({}), std::move(shared_.door), shared_.seat};
   leaving.leave(Turn::await());
+} catch (const std::bad_alloc&) {
+  // The socket just closes, as if we had been killed.
 }
 
 }  // namespace weft::link::udp

@@ -78,11 +78,12 @@ Filter filter_for(const Seating& seating, const Indices& by_slot) {
   const sock_filter low_24_bits = filter_step(BPF_ALU | BPF_AND | BPF_K, wire::mask24);
 
   const Filter by_port = Filter{half_at(service_port)} + find_port(seating, by_slot);
+  const Filter if_request = if_equal(wire::CmKind::request, by_port);
   // Unless it is a request, this leaves the slot of the receiver's id.
   const Filter management =
-      Filter{half_at(mad + 16)} + if_equal(wire::CmKind::lookup_request, {skip(1)}) +
-      if_equal(wire::CmKind::request, by_port) +
-      if_equal(wire::CmKind::lookup_reply, {word_at(first_id), skip(1)}) +
+      Filter{half_at(mad + 16)} +
+      if_equal(wire::CmKind::lookup_request, {skip(if_request.size() - by_port.size())}) +
+      if_request + if_equal(wire::CmKind::lookup_reply, {word_at(first_id), skip(1)}) +
       Filter{word_at(first_id + 4),
              filter_step(BPF_ALU | BPF_RSH | BPF_K, wire::bits_below_slot_in_id)};
   return Filter{word_at(4), low_24_bits} +
