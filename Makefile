@@ -9,7 +9,8 @@
 #   make fuzz       fuzz each parser for FUZZ_SECONDS
 #   make soak       what `make test` leaves out: the secondary paths, the long form of tests/soak
 #                   and the other sanitized suites (the parts are soak-release, soak-asan and
-#                   soak-tsan), then fuzz for SOAK_FUZZ_SECONDS
+#                   soak-tsan), then fuzz for SOAK_FUZZ_SECONDS; it takes hours, and
+#                   SOAK_PERCENT=10 plays a tenth of the seeds
 #   make bench      measure against peers; BENCH_FLAGS=--help lists the choices
 #   make lint       formatting and static checks
 #   make package    build/weft_VERSION_ARCH.deb

@@ -55,6 +55,8 @@ void linger_for_event(const ibv_comp_channel* face) noexcept try {
   });
   if (mutex == nullptr || (fcntl(descriptor, F_GETFL) & O_NONBLOCK) != 0) return;
 
+  // Programs do cancel threads that wait for events. That takes effect in the read that follows.
+  const NoCancel guard;
   const Instant end = Clock::now() + longest_linger;
   bool in_vain = false;
   while (!in_vain && take_in_for(face, *mutex)) {

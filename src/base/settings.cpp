@@ -109,7 +109,8 @@ constexpr std::array table{
             store_flag<&Settings::rings_only>},
     Setting{"share-pages", "WEFT_SHARE_PAGES", "", "0",
             "Let peers on this host map the pages of regions, so that a WRITE or READ is a memcpy; "
-            "a range must be quiet while it is registered or deregistered",
+            "what another thread stores to a range while it is being registered or deregistered is "
+            "lost",
             store_flag<&Settings::share_pages>},
     Setting{"no-keeper", "WEFT_NO_KEEPER", "", "0",
             "Start no helper process to answer other hosts while this one is stopped or dead",

@@ -72,10 +72,10 @@ void sweep(Party::Conversation conversation) {
 
     std::vector<Shortage> shortages = every_shortage(*usual.get());
     // Every round is two new processes, which the sanitizers make slow.
-    if (!flags.full || is_sanitized) {
-      std::shuffle(shortages.begin(), shortages.end(), std::mt19937(flags.seed));
-      shortages.resize(flags.full ? 100 : is_sanitized ? 3 : 20);
-    }
+    const std::size_t count =
+        is_sanitized ? rounds_to_play(3, 100) : rounds_to_play(20, shortages.size());
+    std::shuffle(shortages.begin(), shortages.end(), std::mt19937(flags.seed));
+    shortages.resize(std::min(count, shortages.size()));
     for (const Shortage& shortage : shortages) {
       const std::string name =
           "--seed=" + std::to_string(flags.seed) + ": " + side + " has " + shortage.describe();

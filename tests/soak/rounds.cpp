@@ -1,6 +1,7 @@
 #include "rounds.hpp"
 
 #include <bit>
+#include <charconv>
 
 namespace suite {
 
@@ -20,8 +21,19 @@ bool play_named(const std::string& what, const std::function<void()>& body) {
   return !testing::Test::HasFailure();
 }
 
+unsigned rounds_to_play(unsigned brief, unsigned full) {
+  if (!flags.full) return brief;
+  const char* const given = std::getenv("SOAK_PERCENT");
+  const std::string_view text = given != nullptr ? given : "100";
+  unsigned percent = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), percent);
+  EXPECT_TRUE(error == std::errc{} && end == text.end() && percent >= 1 && percent <= 100)
+      << "SOAK_PERCENT is '" << text << "'; it must be a whole number from 1 to 100";
+  return std::max(brief, full * std::min(percent, 100U) / 100);
+}
+
 void play_seeds(unsigned brief, unsigned full, const std::function<void(unsigned seed)>& body) {
-  const unsigned count = flags.full ? full : brief;
+  const unsigned count = rounds_to_play(brief, full);
   for (unsigned seed = flags.seed; seed != flags.seed + count; ++seed) {
     if (!play_named("--seed=" + std::to_string(seed), [&] { body(seed); })) return;
   }

@@ -35,6 +35,10 @@ class Dice {
   std::mt19937_64 engine_;
 };
 
+/// How many of `full` rounds the long form plays: SOAK_PERCENT of them, but never fewer than
+/// `brief`.
+unsigned rounds_to_play(unsigned brief, unsigned full);
+
 /// Plays `body` as one scenario for each seed from --seed on, until one fails. There are `brief`
 /// seeds, or `full` under --full.
 void play_seeds(unsigned brief, unsigned full, const std::function<void(unsigned seed)>& body);
