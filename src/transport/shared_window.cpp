@@ -8,16 +8,16 @@ namespace weft::transport {
 Share::Share(Turns& turns, std::uint32_t mtu, std::function<void()> on_turn)
     : turns_(turns), weight_(std::max(mtu, 1024U)), on_turn_(std::move(on_turn)) {}
 
-std::uint32_t SharedWindow::ask(Share& share, std::uint32_t held, Wish wish, Instant now) {
+std::uint32_t SharedWindow::ask(Share& share, std::uint32_t held, Wish wish, const Timers& clock) {
   const Lock locked(mutex_);
   set_held(share, held);
   share.least_ = wish.least;
   share.most_ = wish.most;
   if (unanswered_since_.load(std::memory_order_relaxed) == Instant::max())
-    unanswered_since_.store(now, std::memory_order_relaxed);
+    unanswered_since_.store(clock.now(), std::memory_order_relaxed);
   const bool alone = queues_[0].empty() && queues_[1].empty();
   std::uint32_t turn = alone ? turn_for(share) : 0;
-  if (turn == 0 && held == 0 && is_silent(now)) turn = wish.least;
+  if (turn == 0 && held == 0 && is_silent(clock.now())) turn = wish.least;
   set_held(share, held + turn);
   if (turn != 0) return turn;
   queues_[wish.doubtful ? 1 : 0].add(share.in_queue_);

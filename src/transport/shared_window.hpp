@@ -64,7 +64,7 @@ class SharedWindow : Pinned {
 
   /// Gives the packets that may go now, on top of the `held` that it keeps. With 0 it is in the
   /// queue, and must claim() its turn when that is announced.
-  std::uint32_t ask(Share& share, std::uint32_t held, Wish wish, Instant now);
+  std::uint32_t ask(Share& share, std::uint32_t held, Wish wish, const Timers& clock);
   std::uint32_t claim(Share& share);
   /// The share now holds this much, in flight or about to be.
   void hold(Share& share, std::uint32_t held);

@@ -11,7 +11,8 @@ namespace weft::link::udp {
 /// For one address family.
 class Sender : Pinned {
  public:
-  Sender(Host& host, SendingSocket socket) : host_(host), transmitter_(std::move(socket)) {}
+  Sender(Host& host, SendingSocket socket)
+      : host_(host), transmitter_(std::move(socket), wire::roce_port) {}
 
   /// Adds the packets of `run` that there is room for, and sends when it has a good amount.
   transport::Sent add(const Destination& to, const wire::Run& run, const Segments& payload);

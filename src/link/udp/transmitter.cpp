@@ -8,7 +8,6 @@
 #include <cstring>
 
 #include "base/ip_socket.hpp"
-#include "wire/packet.hpp"
 
 namespace weft::link::udp {
 
@@ -20,7 +19,7 @@ class Transmitter::Message {
     data_ = {batch.bytes, batch.size};
     header = {.msg_name = &address_,
               .msg_namelen =
-                  SocketAddress{to.address, wire::roce_port, to.interface_index}.store(address_),
+                  SocketAddress{to.address, sender.to_port_, to.interface_index}.store(address_),
               .msg_iov = &data_,
               .msg_iovlen = 1,
               .msg_control = control_.data()};
@@ -115,7 +114,7 @@ void Transmitter::adopt(const Settings& wanted) {
 // The raw calls are no cancellation points.
 long Transmitter::send_plainly(const Batch& batch) const {
   sockaddr_storage address;
-  const socklen_t size = SocketAddress{batch.to.address, wire::roce_port}.store(address);
+  const socklen_t size = SocketAddress{batch.to.address, to_port_}.store(address);
   const long sent = syscall(SYS_sendto, socket_.socket.number(), batch.bytes, batch.size,
                             MSG_DONTWAIT, &address, size);
   return std::min(sent, 1L);

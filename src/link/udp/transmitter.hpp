@@ -36,7 +36,8 @@ class Transmitter {
  public:
   static constexpr std::size_t most_batches = 32;
 
-  explicit Transmitter(SendingSocket socket) : socket_(std::move(socket)) {}
+  Transmitter(SendingSocket socket, std::uint16_t to_port)
+      : socket_(std::move(socket)), to_port_(to_port) {}
   const SendingSocket& socket() const { return socket_; }
 
   /// Gives how many were sent, or the error of the first.
@@ -60,6 +61,7 @@ class Transmitter {
   long send_described(std::span<const Batch> batches);
 
   SendingSocket socket_;
+  std::uint16_t to_port_;
   Settings settings_;
   Settings latest_;
   std::uint32_t streak_ = 0;  // of lone datagrams that wanted the latest

@@ -4,6 +4,13 @@
 #include <utility>
 
 namespace weft::transport::ib {
+namespace {
+
+// In a stream of short posts, a turn also covers the next few, until an answer comes. That spares
+// them the window's lock.
+constexpr std::uint32_t most_spare_packets = 7;
+
+}  // namespace
 
 Congestion::Congestion(Sender& sender, Turns& turns, const IpAddress& destination,
                        std::uint32_t mtu, Timers& timers)
@@ -34,9 +41,9 @@ bool Congestion::has_turn(std::uint32_t least, std::uint32_t wanted, std::uint32
   if (pledged_ || credit_ >= wanted) return true;
   if (queued_) return false;
   constexpr int doubtful_from = 2;
-  const std::uint32_t most = wanted == 1 && probes_ == 0 ? 1 + behind : wanted;
-  credit_ =
-      window_->ask(share_, in_flight_, {least, most, probes_ >= doubtful_from}, timers_.now());
+  const std::uint32_t spare = std::min(in_flight_, most_spare_packets);
+  const std::uint32_t most = wanted == 1 && probes_ == 0 ? 1 + std::max(behind, spare) : wanted;
+  credit_ = window_->ask(share_, in_flight_, {least, most, probes_ >= doubtful_from}, timers_);
   pledged_ = credit_ != 0;
   queued_ = !pledged_;
   watch_queue();
@@ -82,7 +89,9 @@ void Congestion::on_asked(wire::Psn end, std::uint32_t packets) {
 
 void Congestion::end_turn() {
   pledged_ = false;
-  if (std::exchange(credit_, 0) != 0) window_->hold(share_, held());
+  if (credit_ <= std::min(in_flight_, most_spare_packets)) return;
+  credit_ = 0;
+  window_->hold(share_, held());
 }
 
 void Congestion::on_progress(wire::Psn unacknowledged, std::uint32_t packets, bool overtaken) {
@@ -97,6 +106,7 @@ void Congestion::on_progress(wire::Psn unacknowledged, std::uint32_t packets, bo
     sample_.reset();
   }
   in_flight_ -= std::min(in_flight_, packets);
+  if (!pledged_) credit_ = 0;
   if (watch_ == Watch::rest) watch(Watch::answer, window_->patience());
   window_->on_progress(share_, held(), progress);
   watch_queue();
@@ -115,6 +125,7 @@ void Congestion::on_receiver_not_ready() {
 
 void Congestion::on_rewind() {
   in_flight_ = 0;
+  if (!pledged_) credit_ = 0;
   watch_ = Watch::nothing;
   timer_.cancel();
   window_->hold(share_, held());
@@ -124,7 +135,6 @@ void Congestion::on_rewind() {
 void Congestion::stop() {
   window_->withdraw(share_);
   queued_ = pledged_ = false;
-  credit_ = 0;
   on_rewind();
 }
 
