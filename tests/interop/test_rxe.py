@@ -1,6 +1,8 @@
 """Stock programs and the suite's own, with Weft on one side and Linux's rxe on the other."""
 
+import os
 import re
+import signal
 import subprocess
 
 import pytest
@@ -68,6 +70,35 @@ def test_a_reject_with_private_data_and_receiver_not_ready(sides, installation):
         "rejected with reason 28: not today", "hasty: RNR retry counter exceeded",
         "patient: success"]
     assert server.out == "received 10000\n"
+
+
+def test_linux_waits_for_a_stopped_process(ours, linux, installation):
+    server = ours.serve([installation.helper("stream_server"), ours.address, PORT],
+                        CmListener(PORT))
+    client = linux.start(["sh", "-c", rf"""
+        mkfifo /dev/shm/go
+        (printf 'connect {PORT} 18\nrun {PORT} 1\n'; cat /dev/shm/go) | $0 {ours.address}
+        """, installation.helper("stream_client")])
+    client.await_output("success\nsuccess")
+    os.kill(server.pid, signal.SIGSTOP)
+    succeeded(linux.start(["sh", "-c", rf"""
+        naks() {{ cat /sys/class/infiniband/*/ports/1/hw_counters/rcvd_rnr_err; }}
+        enough=$(($(naks) + 10))
+        printf 'run {PORT} 7\nclose {PORT}\n' >/dev/shm/go
+        until [ $(naks) -ge $enough ]; do sleep 0.2; done
+        """]).finish())
+    os.kill(server.pid, signal.SIGCONT)
+    assert succeeded(client.finish()).out.split() == ["success"] * 4
+    assert "rounds 8\n" in succeeded(server.finish()).out
+
+
+def test_linux_hears_that_a_process_was_killed(ours, linux):
+    rping = ["stdbuf", "-oL", "rping", "-a", linux.address, "-v"]
+    server = linux.serve([*rping, "-s"], CmListener(7174))
+    client = ours.start([*rping, "-c"])
+    client.await_output("ping data")
+    client.stop()
+    server.await_output("DISCONNECT EVENT")
 
 
 def test_multicast(sides):
