@@ -38,7 +38,7 @@ class AllToAll:
     @property
     def label(self) -> str:
         if self.transport is Transport.VADER:
-            return self.transport.value
+            return str(self.transport.value)
         control = "" if self.transport is Transport.WEFT else f", control: {self.transport.value}"
         return (f"`MPI_Alltoall`, {self.ranks} ranks, {size_text(self.size)} for each pair,"
                 f" {self.calls} calls after {self.untimed_calls}{control}")

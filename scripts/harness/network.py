@@ -82,7 +82,7 @@ class Network:
         self.configure(host, f"ip link set {host.interface} gso_max_segs 1")
 
     def shape(self, host: Host, rate: str) -> None:
-        """Its link carries `rate`, such as 100mbit, each way, and drops what 256 KiB cannot hold."""
+        """Its link carries `rate`, such as 100mbit, each way, and queues up to 256 KiB."""
         bucket = f"root tbf rate {rate} burst 128k limit 256k"
         self.configure(host, f"tc qdisc add dev {host.interface} {bucket}")
         self._configure(self._switch, f"tc qdisc add dev {self._ports[host]} {bucket}")

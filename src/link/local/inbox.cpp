@@ -57,7 +57,7 @@ void Inbox::prefetch_rings() const {
   responses_.prefetch();
   __builtin_prefetch(&channel_->wants_room);
   __builtin_prefetch(&channel_->signs);
-  if (back_ != nullptr) prefetch(back_, sizeof(transport::Lane) + sizeof(Tray*));
+  if (back_ != nullptr) prefetch(back_, sizeof(transport::Lane) + sizeof(void*));
   host_.short_path->prefetch_queue_pair(last_served_);
 }
 
