@@ -14,7 +14,7 @@ BUDGETS = {
     "read":       ("--rings-only", "read",    {"post": 351, "poll": 586}),
     "one-peer":   ("",             "idle 1",  {"poll": 173}),
     "many-peers": ("",             "idle 32", {"poll": 173}),
-    "roce-send":  ("--wire roce",  "send",    {"post": 1440, "poll": 2200}),
+    "roce-send":  ("--wire roce",  "send",    {"post": 1400, "poll": 2130}),
     "iwarp-send": ("--wire iwarp", "send",    {"post": 1330, "poll": 680}),
 }
 

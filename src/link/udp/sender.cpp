@@ -12,8 +12,10 @@ using wire::Run;
 constexpr std::uint16_t most_segments = 64;
 constexpr std::size_t largest_batch = 65'000;
 
+}  // namespace
+
 /// Hands out a gather list piece by piece.
-class Cursor {
+class Sender::Cursor {
  public:
   explicit Cursor(const Segments& list) : segment_(list.begin()) {}
 
@@ -48,40 +50,45 @@ class Cursor {
   std::uint32_t offset_ = 0;
 };
 
-}  // namespace
-
 Sent Sender::add(const Destination& to, const Run& run, const Segments& payload) {
   Cursor source(payload);
-  for (Run rest = run;; rest.skip(1)) {
-    Run packet = rest;
-    packet.shorten_to(std::min(rest.length, rest.mtu));
-    const wire::PacketLayout layout(packet);
-    Batch* const batch = batch_for(to, layout.size());
-    const std::uint32_t done = run.length - rest.length;
-    std::byte* const bytes = &buffer_[used_];
-    const bool bare = packet.length == rest.mtu && layout.payload_offset() == wire::bth_size;
-    const std::byte* const plain =
-        batch != nullptr && bare ? source.take_plain(packet.length) : nullptr;
-    if (batch == nullptr ||
-        (plain == nullptr && !source.copy(bytes + layout.payload_offset(), packet.length))) {
-      if (batch != nullptr && batch->segments == 0) --count_;
-      return done != 0 ? Sent{Sent::taken, done}
-                       : Sent{batch == nullptr ? Sent::blocked : Sent::fault};
-    }
-    layout.write(bytes, packet);
-    const wire::Envelope envelope{to.source, to.address, transmitter_.socket().port,
-                                  batch->segments};
-    if (plain != nullptr) {
-      wire::fill_and_seal(envelope, {bytes, layout.size()}, plain);
-    } else {
-      wire::seal(envelope, {bytes, layout.size()});
-    }
-    used_ += layout.size();
-    batch->size += layout.size();
-    batch->open = ++batch->segments < most_segments && layout.size() == batch->segment_size &&
-                  transmitter_.socket().segments && packet.dest_qp != wire::management_qpn;
-    if (packet.length == rest.length) return {Sent::taken, run.length};
+  if (run.length <= run.mtu) {
+    const Sent::Outcome outcome = add_packet(to, run, source);
+    return {outcome, outcome == Sent::taken ? run.length : 0};
   }
+  for (std::uint32_t index = 0; index < run.packets(); ++index) {
+    if (const Sent::Outcome outcome = add_packet(to, run.packet(index), source);
+        outcome != Sent::taken)
+      return {index != 0 ? Sent::taken : outcome, index * run.mtu};
+  }
+  return {Sent::taken, run.length};
+}
+
+Sent::Outcome Sender::add_packet(const Destination& to, const Run& packet, Cursor& source) {
+  const wire::PacketLayout layout(packet);
+  Batch* const batch = batch_for(to, layout.size());
+  if (batch == nullptr) return Sent::blocked;
+  const std::span bytes(&buffer_[used_], layout.size());
+  const bool full_and_bare =
+      packet.length == packet.mtu && layout.payload_offset() == wire::bth_size;
+  const std::byte* const plain = full_and_bare ? source.take_plain(packet.length) : nullptr;
+  if (plain == nullptr && !source.copy(bytes.data() + layout.payload_offset(), packet.length)) {
+    if (batch->segments == 0) --count_;
+    return Sent::fault;
+  }
+  layout.write(bytes.data(), packet);
+  const SendingSocket& socket = transmitter_.socket();
+  const wire::Envelope envelope{to.source, to.address, socket.port, batch->segments};
+  if (plain != nullptr) {
+    wire::fill_and_seal(envelope, bytes, plain);
+  } else {
+    wire::seal(envelope, bytes);
+  }
+  used_ += bytes.size();
+  batch->size += bytes.size();
+  batch->open = ++batch->segments < most_segments && bytes.size() == batch->segment_size &&
+                socket.segments && packet.dest_qp != wire::management_qpn;
+  return Sent::taken;
 }
 
 Batch* Sender::batch_for(const Destination& to, std::size_t size) {

@@ -15,7 +15,8 @@ class Sender : Pinned {
       : host_(host), transmitter_(std::move(socket), wire::roce_port) {}
 
   /// Adds the packets of `run` that there is room for, and sends when it has a good amount.
-  transport::Sent add(const Destination& to, const wire::Run& run, const Segments& payload);
+  [[gnu::flatten]] transport::Sent add(const Destination& to, const wire::Run& run,
+                                       const Segments& payload);
   /// False if the socket is full and packets are left.
   bool flush() { return count_ == 0 || send_batches(); }
   bool empty() const { return count_ == 0; }
@@ -29,8 +30,12 @@ class Sender : Pinned {
  private:
   static constexpr std::size_t buffer_size = 72 * 1024;
 
+  class Cursor;
+
+  transport::Sent::Outcome add_packet(const Destination& to, const wire::Run& packet,
+                                      Cursor& source);
   Batch* batch_for(const Destination& to, std::size_t size);
-  bool send_batches();
+  [[gnu::noinline]] bool send_batches();
 
   Host& host_;
   Transmitter transmitter_;

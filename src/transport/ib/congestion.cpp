@@ -36,10 +36,12 @@ std::uint32_t Congestion::admit_question(wire::Psn start, std::uint32_t wanted,
 }
 
 // Requests of one packet share a turn. A longer one does not begin in what is left of a turn.
-bool Congestion::has_turn(std::uint32_t least, std::uint32_t wanted, std::uint32_t behind) {
+inline bool Congestion::has_turn(std::uint32_t least, std::uint32_t wanted, std::uint32_t behind) {
   if (probes_ != 0 && in_flight_ != 0) return false;
-  if (pledged_ || credit_ >= wanted) return true;
-  if (queued_) return false;
+  return pledged_ || credit_ >= wanted || (!queued_ && ask_for_turn(least, wanted, behind));
+}
+
+bool Congestion::ask_for_turn(std::uint32_t least, std::uint32_t wanted, std::uint32_t behind) {
   constexpr int doubtful_from = 2;
   const std::uint32_t spare = std::min(in_flight_, most_spare_packets);
   const std::uint32_t most = wanted == 1 && probes_ == 0 ? 1 + std::max(behind, spare) : wanted;

@@ -79,10 +79,12 @@ class Congestion : Pinned {
   };
 
   bool has_turn(std::uint32_t least, std::uint32_t wanted, std::uint32_t behind);
+  [[gnu::noinline]] bool ask_for_turn(std::uint32_t least, std::uint32_t wanted,
+                                      std::uint32_t behind);
   void on_turn();
   void leave_queue();
   std::uint32_t held() const { return (watch_ == Watch::rest ? 0 : in_flight_) + credit_; }
-  void watch(Watch what, Duration delay);
+  [[gnu::noinline]] void watch(Watch what, Duration delay);
   void watch_queue();
   void on_timer();
   void on_silence();
