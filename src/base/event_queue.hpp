@@ -1,6 +1,7 @@
 // Events for the program, behind a descriptor that behaves like the kernel's.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -10,9 +11,13 @@
 
 namespace weft {
 
-/// A counting eventfd with one token for each queued event.
+/// A pipe with one byte for each queued event. Like the kernel's descriptors, and unlike an
+/// eventfd, its reading end is never writable and can send SIGIO.
 class EventTokens {
  public:
+  /// The pipe has room for this many. Events beyond them get their tokens as earlier ones go.
+  static constexpr std::size_t most = 2048;
+
   static Result<EventTokens> create();
 
   /// Takes a token, under no lock. Blocking, O_NONBLOCK, signals and thread
@@ -26,6 +31,8 @@ class EventTokens {
 
  private:
   Descriptor descriptor_;
+  Descriptor own_end_;  // never blocks
+  bool own_end_reads_ = false;
 };
 
 /// Any thread may use it, since it takes `mutex`.
@@ -40,6 +47,7 @@ class EventQueue {
     {
       const Hold held(mutex_);
       events_.push_back(std::move(event));
+      if (events_.size() - taken_ > EventTokens::most) return;
     }
     tokens_.add();
   }
@@ -54,6 +62,7 @@ class EventQueue {
     const Hold held(mutex_);
     if (taken_ == events_.size()) return std::nullopt;
     std::optional<Event> event = std::move(events_[taken_++]);
+    if (events_.size() - taken_ >= EventTokens::most) tokens_.add();
     if (2 * taken_ >= events_.size()) drop_taken();
     return event;
   }
@@ -63,7 +72,9 @@ class EventQueue {
   void remove_if(Claim claim) {
     const Hold held(mutex_);
     drop_taken();
-    for (auto removed = std::erase_if(events_, claim); removed > 0; --removed) tokens_.take_back();
+    std::size_t tokens = std::min(events_.size(), EventTokens::most);
+    std::erase_if(events_, claim);
+    for (; tokens > events_.size(); --tokens) tokens_.take_back();
   }
 
  private:
