@@ -236,6 +236,15 @@ WEFT_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* en
   return count ? static_cast<ssize_t>(*count) : -(errno = count.error().value);
 }
 
+WEFT_EXPORT int ibv_query_port_speed(ibv_context* context, std::uint32_t port_num,
+                                     std::uint64_t* port_speed) {
+  return errno_or_zero(locked("ibv_query_port", [&]() -> Status {
+    WEFT_CHECK(device_with_port(context, port_num));
+    *port_speed = 1000;  // in units of 100 Mb/s: the four lanes that ibv_query_port gives
+    return {};
+  }));
+}
+
 WEFT_EXPORT int ibv_query_pkey(ibv_context* context, std::uint8_t port_num, int index,
                                __be16* pkey) {
   return minus_one_or_zero(locked("ibv_query_pkey", [&]() -> Status {

@@ -10,15 +10,11 @@ WEFT_IGNORE(ibv_unimport_pd)
 WEFT_IGNORE(ibv_unimport_mr)
 WEFT_IGNORE(ibv_unimport_dm)
 
-// dma-buf, DMA handles and buffers that the provider allocates.
+// dma-buf and DMA handles.
 WEFT_REFUSE_WITH_NULL(ibv_reg_dmabuf_mr)
 WEFT_REFUSE_WITH_NULL(ibv_alloc_dmah)
-WEFT_REFUSE_WITH_NULL(ibv_alloc_buf)
-WEFT_REFUSE_WITH_NULL(ibv_reg_buf_mr)
 WEFT_REFUSE_WITH_MINUS_ONE(ibv_dm_export_dmabuf_fd)
-WEFT_REFUSE_WITH_MINUS_ONE(ibv_export_buf_dmabuf_fd)
 WEFT_REFUSE_WITH_ERRNO(ibv_dealloc_dmah)
-WEFT_IGNORE(ibv_free_buf)
 
 // Completion counters.
 WEFT_REFUSE_WITH_NULL(ibv_create_comp_cntr)
@@ -31,10 +27,6 @@ WEFT_REFUSE_WITH_ERRNO(ibv_read_comp_cntr)
 WEFT_REFUSE_WITH_ERRNO(ibv_read_err_comp_cntr)
 WEFT_REFUSE_WITH_ERRNO(ibv_set_comp_cntr)
 WEFT_REFUSE_WITH_ERRNO(ibv_set_err_comp_cntr)
-
-// Newer forms of calls that work in their older ones.
-WEFT_REFUSE_WITH_NULL(ibv_reg_mr_ex)
-WEFT_REFUSE_WITH_ERRNO(ibv_query_port_speed)
 
 // Vendor options for connections, link-layer addresses, and providers.
 WEFT_REFUSE_WITH_ERRNO(ibv_query_ece)

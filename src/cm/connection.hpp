@@ -23,6 +23,10 @@ class Connection : Pinned {
   void set_path(const Path& path) { path_ = path; }
   ibv_ah_attr address_of(const wire::Route& route) const;
 
+  /// Vendor options (ECE), which only the InfiniBand CM's request and reply carry.
+  void set_own_options(const ibv_ece& options) { own_options_ = options; }
+  const ibv_ece& peer_options() const { return peer_options_; }
+
   /// Ours, once the program has connected or accepted. Otherwise 0.
   virtual wire::Qpn queue_pair() const = 0;
   /// For `weft ps`, once it has begun to connect.
@@ -63,6 +67,8 @@ class Connection : Pinned {
 
   Id& id_;
   Path path_;
+  ibv_ece own_options_{};
+  ibv_ece peer_options_{};
 };
 
 }  // namespace weft::cm

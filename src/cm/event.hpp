@@ -10,6 +10,9 @@ namespace weft::cm {
 
 class Id;
 
+/// Values of rdma_cm_event_type that older headers lack.
+enum class NewerEvent : std::uint32_t { none = 0, addrinfo_resolved = 16, user = 18 };
+
 struct Event {
   rdma_cm_event_type type;
   int status = 0;
@@ -20,6 +23,8 @@ struct Event {
   rdma_ud_param datagram{};
   std::vector<std::byte> private_data;
   void* multicast_context = nullptr;
+  NewerEvent newer = NewerEvent::none;  // stands in place of `type`
+  std::uint64_t argument = 0;           // of a user's event
 };
 
 using Channel = EventQueue<Event>;

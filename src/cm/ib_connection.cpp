@@ -80,6 +80,9 @@ Event IbConnection::agree(const CmMessage& offer, rdma_cm_event_type type) {
   terms_.responder_resources = offer.initiator_depth;
   terms_.initiator_depth = offer.responder_resources;
   terms_.rnr_retry_count = offer.rnr_retry_count;
+  const auto [high, middle, low] = offer.vendor;
+  peer_options_ = {.vendor_id = static_cast<std::uint32_t>(high << 16 | middle << 8 | low),
+                   .options = offer.vendor_options};
   renew_will();
   return {.type = type,
           .connection = {.responder_resources = offer.initiator_depth,

@@ -32,6 +32,12 @@ void describe_queue_pair(CmMessage& message, const rdma_conn_param& parameters) 
   message.srq = parameters.srq;
 }
 
+void offer_options(CmMessage& message, std::uint32_t vendor, std::uint32_t options) {
+  message.vendor = {static_cast<std::uint8_t>(vendor >> 16), static_cast<std::uint8_t>(vendor >> 8),
+                    static_cast<std::uint8_t>(vendor)};
+  message.vendor_options = options;
+}
+
 }  // namespace
 
 Result<std::uint16_t> IbConnection::bind(const SocketAddress& address, Purpose purpose) {
@@ -65,6 +71,7 @@ Status IbConnection::connect(const rdma_conn_param& parameters) {
   describe_queue_pair(request, parameters);
   peer_is_patient_ = request.rnr_retry_count == most_retries;
   request.service_id = service_id(id_.space(), id_.remote().port);
+  if (!is_lookup()) offer_options(request, own_options_.vendor_id, own_options_.options);
   request.psn = terms_.receive_psn;
   request.remote_timeout = request.local_timeout = timing::response_timeout;
   request.cm_retries = timing::retries;
@@ -118,6 +125,8 @@ Status IbConnection::accept(const rdma_conn_param& parameters) {
   own_qpn_ = parameters.qp_num;
   terms_.responder_resources = parameters.responder_resources;
   terms_.initiator_depth = parameters.initiator_depth;
+  // As librdmacm does, a reply answers for the vendor that the request named.
+  offer_options(reply, peer_options_.vendor_id, own_options_.options);
   reply.psn = terms_.receive_psn;
   reply.ack_timeout = verbs::limits::ack_delay;
   send_until_answered(reply, State::reply_sent);

@@ -13,11 +13,15 @@ constexpr std::uint32_t cm_signature = 0x01'07'02'03;
 using Signature = FieldAt<0, 32>;
 using Transaction = FieldAt<8, 64>;
 using Attribute = FieldAt<16, 16>;
+using AttributeModifier = FieldAt<20, 32>;
 constexpr std::size_t common_header_size = 24;
 
 template <class Io, class Message>
 void lay_out_request(const Io& io, Message& m) {
   io.template field<0, 32>(m.sender_id);
+  io.template field<5, 8>(m.vendor[0]);
+  io.template field<6, 8>(m.vendor[1]);
+  io.template field<7, 8>(m.vendor[2]);
   io.template field<8, 64>(m.service_id);
   io.template field<16, 64>(m.guid);
   io.template field<32, 24>(m.qpn);
@@ -47,7 +51,10 @@ void lay_out_request(const Io& io, Message& m) {
 template <class Io, class Message>
 void lay_out_reply(const Io& io, Message& m) {
   io.template field<12, 24>(m.qpn);
+  io.template field<15, 8>(m.vendor[0]);
+  io.template field<19, 8>(m.vendor[1]);
   io.template field<20, 24>(m.psn);
+  io.template field<23, 8>(m.vendor[2]);
   io.template field<24, 8>(m.responder_resources);
   io.template field<25, 8>(m.initiator_depth);
   io.template field<26, 5>(m.ack_timeout);
@@ -136,6 +143,7 @@ Mad encode(const CmMessage& message) {
   Signature::set(mad.data(), cm_signature);
   Transaction::set(mad.data(), message.transaction);
   Attribute::set(mad.data(), static_cast<std::uint16_t>(message.kind));
+  AttributeModifier::set(mad.data(), message.vendor_options);
   lay_out(FieldWriter{&mad[common_header_size]}, message);
   return mad;
 }
@@ -147,7 +155,8 @@ Result<CmMessage, MadError> parse_mad(std::span<const std::byte> bytes) {
   std::memcpy(mad.data(), bytes.data(), mad.size());
   if (Signature::get(mad.data()) != cm_signature) return fail(MadError::not_for_cm);
   CmMessage message{.kind = CmKind{Attribute::get(mad.data())},
-                    .transaction = Transaction::get(mad.data())};
+                    .transaction = Transaction::get(mad.data()),
+                    .vendor_options = AttributeModifier::get(mad.data())};
   if (message.kind < CmKind::request || message.kind > CmKind::lookup_reply)
     return fail(MadError::unknown_kind);
   lay_out(FieldReader{&mad[common_header_size]}, message);

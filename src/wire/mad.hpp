@@ -70,6 +70,9 @@ struct CmMessage {
   std::uint8_t traffic_class = 0;
   std::uint8_t hop_limit = 0;
   std::uint8_t ack_timeout = 0;
+  // Enhanced connection establishment (ECE): a vendor's OUI, and options that only it knows.
+  std::array<std::uint8_t, 3> vendor{};
+  std::uint32_t vendor_options = 0;
   std::uint8_t about = 0;
   std::uint16_t reason = 0;  // of a reject; the status of a lookup reply
   std::array<std::byte, 224> private_data{};

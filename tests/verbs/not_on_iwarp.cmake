@@ -18,6 +18,10 @@ set(not_on_iwarp
   Posting.InlineDataNeedsNoKey* Revoke.ASourceIsNotRead*
   # TCP does the retrying, and a connection closes with its peer.
   Killed.* *OnOneHost.* Exec.* BusyNeighbours.*
+  # A refusal is a Terminate, and immediate data comes after its WRITE.
+  RefusedMessage.*
+  # Its start-up carries no vendor options.
+  CmOptions.*
   # A WRITE does not carry its whole length.
   RemoteAccess.PastTheEnd*
   # The handshake is MPA's: other sizes of private data, other statuses, no TIMEWAIT_EXIT.

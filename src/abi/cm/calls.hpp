@@ -12,6 +12,8 @@
   X(void, destroy_event_channel, (rdma_event_channel* channel), (channel)) \
   X(int, get_cm_event, (rdma_event_channel* channel, rdma_cm_event** event), (channel, event)) \
   X(int, ack_cm_event, (rdma_cm_event* event), (event)) \
+  X(int, write_cm_event, (rdma_cm_id* id, rdma_cm_event_type event, int status, uint64_t arg), \
+    (id, event, status, arg)) \
   X(const char*, event_str, (rdma_cm_event_type event), (event)) \
   X(ibv_context**, get_devices, (int* count), (count)) \
   X(void, free_devices, (ibv_context** list), (list)) \
@@ -34,6 +36,8 @@
   X(int, accept, (rdma_cm_id* id, rdma_conn_param* parameters), (id, parameters)) \
   X(int, reject, (rdma_cm_id* id, const void* data, uint8_t length), (id, data, length)) \
   X(int, reject_ece, (rdma_cm_id* id, const void* data, uint8_t length), (id, data, length)) \
+  X(int, set_local_ece, (rdma_cm_id* id, ibv_ece* ece), (id, ece)) \
+  X(int, get_remote_ece, (rdma_cm_id* id, ibv_ece* ece), (id, ece)) \
   X(int, notify, (rdma_cm_id* id, ibv_event_type event), (id, event)) \
   X(int, disconnect, (rdma_cm_id* id), (id)) \
   X(int, init_qp_attr, (rdma_cm_id* id, ibv_qp_attr* attributes, int* mask), \
@@ -55,6 +59,10 @@
     (const char* node, const char* service, const rdma_addrinfo* hints, rdma_addrinfo** found), \
     (node, service, hints, found)) \
   X(void, freeaddrinfo, (rdma_addrinfo* list), (list)) \
+  X(int, resolve_addrinfo, \
+    (rdma_cm_id* id, const char* node, const char* service, const rdma_addrinfo* hints), \
+    (id, node, service, hints)) \
+  X(int, query_addrinfo, (rdma_cm_id* id, rdma_addrinfo** info), (id, info)) \
   X(int, create_ep, \
     (rdma_cm_id** id, rdma_addrinfo* where, ibv_pd* pd, ibv_qp_init_attr* attributes), \
     (id, where, pd, attributes)) \

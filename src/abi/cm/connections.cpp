@@ -89,6 +89,27 @@ int reject_ece(rdma_cm_id* id, const void* data, uint8_t length) {
   return reject_with(id, data, length, wire::reject_vendor_option);
 }
 
+int set_local_ece(rdma_cm_id* id, ibv_ece* ece) {
+  return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {
+    if (id->qp != nullptr || ece == nullptr || ece->vendor_id == 0 || ece->comp_mask != 0) {
+      return refuse(
+          EINVAL,
+          "rdma_set_local_ece needs an id without a queue pair, a vendor_id and a comp_mask of 0");
+    }
+    handle.id->connection().set_own_options(*ece);
+    return {};
+  }));
+}
+
+int get_remote_ece(rdma_cm_id* id, ibv_ece* ece) {
+  return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {
+    if (id->qp != nullptr || ece == nullptr)
+      return refuse(EINVAL, "rdma_get_remote_ece needs an id without a queue pair, and an ibv_ece");
+    *ece = handle.id->connection().peer_options();
+    return {};
+  }));
+}
+
 int notify(rdma_cm_id* id, ibv_event_type event) {
   return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {
     if (verbs::raw_value(event) != IBV_EVENT_COMM_EST) return fail(EINVAL);

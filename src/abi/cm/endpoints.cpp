@@ -54,7 +54,9 @@ int prepare_listener(rdma_cm_id* id, const rdma_addrinfo& where, ibv_pd* pd,
 
 int prepare_client(rdma_cm_id* id, const rdma_addrinfo& where, ibv_pd* pd,
                    ibv_qp_init_attr* attributes) {
-  if (resolve_addr(id, where.ai_src_addr, where.ai_dst_addr, 0) != 0 || resolve_route(id, 0) != 0)
+  constexpr int route_timeout_ms = 2000;
+  if (resolve_addr(id, where.ai_src_addr, where.ai_dst_addr, 0) != 0 ||
+      resolve_route(id, route_timeout_ms) != 0)
     return -1;
   return attributes == nullptr ? 0 : create_qp(id, pd, attributes);
 }
@@ -98,6 +100,39 @@ int getaddrinfo(const char* node, const char* service, const rdma_addrinfo* hint
 
 void freeaddrinfo(rdma_addrinfo* list) {
   while (list != nullptr) delete reinterpret_cast<AddressInfo*>(std::exchange(list, list->ai_next));
+}
+
+// As in librdmacm, the lookup happens in the call, and only its answer is an event.
+int resolve_addrinfo(rdma_cm_id* id, const char* node, const char* service,
+                     const rdma_addrinfo* hints) {
+  const auto check = [&](IdHandle& handle) -> Status {
+    constexpr int ask_subnet_administrator = 0x10;  // RAI_SA
+    if (hints != nullptr && (hints->ai_flags & ask_subnet_administrator) != 0)
+      return inspect::refuse(EOPNOTSUPP, "rdma_resolve_addrinfo: there is no subnet administrator");
+    if (!handle.resolved) return {};
+    return inspect::refuse(
+        EBUSY, "rdma_resolve_addrinfo: call rdma_query_addrinfo for the last answer first");
+  };
+  if (minus_one_or_zero(with_id(id, check)) != 0) return -1;
+  rdma_addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(node, service, hints, &found); error != 0)
+    return error == -1 ? -1 : minus_one_or_zero(fail(error));
+  AddressList answer(found, freeaddrinfo);
+  return start_and_complete(id, [&](IdHandle& handle) -> Status {
+    WEFT_CHECK(check(handle));
+    handle.channel->events.push({.id = handle.id, .newer = cm::NewerEvent::addrinfo_resolved});
+    handle.resolved = std::move(answer);
+    return {};
+  });
+}
+
+int query_addrinfo(rdma_cm_id* id, rdma_addrinfo** info) {
+  return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {
+    if (info == nullptr) return fail(EINVAL);
+    if (!handle.resolved) return fail(ENOENT);
+    *info = handle.resolved.release();
+    return {};
+  }));
 }
 
 int create_ep(rdma_cm_id** id, rdma_addrinfo* where, ibv_pd* pd, ibv_qp_init_attr* attributes) {

@@ -1,6 +1,8 @@
 // Event channels, and what reading an event does to a queue pair.
 #include <unistd.h>
 
+#include <cstring>
+
 #include "abi/cm/handles.hpp"
 
 namespace weft::abi::rdma {
@@ -74,7 +76,7 @@ Result<rdma_cm_event*> deliver(cm::Event event, Lock& held) {
     }
   }
   IdHandle& id = handle_for(*event.id);
-  act_on(event, id);
+  if (event.newer == cm::NewerEvent::none) act_on(event, id);
 
   handle.counted_on = event.listener != nullptr ? &handle_for(*event.listener) : &id;
   ++handle.counted_on->unacknowledged;
@@ -93,6 +95,10 @@ Result<rdma_cm_event*> deliver(cm::Event event, Lock& held) {
   face.param.conn.private_data =
       handle.private_data.empty() ? event.multicast_context : handle.private_data.data();
   face.param.conn.private_data_len = handle.private_data.size();
+  if (event.newer != cm::NewerEvent::none) {
+    std::memcpy(&face.event, &event.newer, sizeof face.event);
+    std::memcpy(&face.param, &event.argument, sizeof event.argument);
+  }
   return &face;
 }
 
@@ -191,15 +197,26 @@ int ack_cm_event(rdma_cm_event* event) {
   return minus_one_or_zero(locked([&] { return acknowledge(event); }));
 }
 
+int write_cm_event(rdma_cm_id* id, rdma_cm_event_type event, int status, uint64_t arg) {
+  return minus_one_or_zero(with_id(id, [&](IdHandle& handle) -> Status {
+    if (cm::NewerEvent{verbs::raw_value(event)} != cm::NewerEvent::user)
+      return inspect::refuse(EINVAL, "rdma_write_cm_event: the event must be RDMA_CM_EVENT_USER");
+    handle.channel->events.push(
+        {.status = status, .id = handle.id, .newer = cm::NewerEvent::user, .argument = arg});
+    return {};
+  }));
+}
+
 const char* event_str(rdma_cm_event_type event) {
-  constexpr std::array names{"RDMA_CM_EVENT_ADDR_RESOLVED",   "RDMA_CM_EVENT_ADDR_ERROR",
-                             "RDMA_CM_EVENT_ROUTE_RESOLVED",  "RDMA_CM_EVENT_ROUTE_ERROR",
-                             "RDMA_CM_EVENT_CONNECT_REQUEST", "RDMA_CM_EVENT_CONNECT_RESPONSE",
-                             "RDMA_CM_EVENT_CONNECT_ERROR",   "RDMA_CM_EVENT_UNREACHABLE",
-                             "RDMA_CM_EVENT_REJECTED",        "RDMA_CM_EVENT_ESTABLISHED",
-                             "RDMA_CM_EVENT_DISCONNECTED",    "RDMA_CM_EVENT_DEVICE_REMOVAL",
-                             "RDMA_CM_EVENT_MULTICAST_JOIN",  "RDMA_CM_EVENT_MULTICAST_ERROR",
-                             "RDMA_CM_EVENT_ADDR_CHANGE",     "RDMA_CM_EVENT_TIMEWAIT_EXIT"};
+  constexpr std::array names{"RDMA_CM_EVENT_ADDR_RESOLVED",     "RDMA_CM_EVENT_ADDR_ERROR",
+                             "RDMA_CM_EVENT_ROUTE_RESOLVED",    "RDMA_CM_EVENT_ROUTE_ERROR",
+                             "RDMA_CM_EVENT_CONNECT_REQUEST",   "RDMA_CM_EVENT_CONNECT_RESPONSE",
+                             "RDMA_CM_EVENT_CONNECT_ERROR",     "RDMA_CM_EVENT_UNREACHABLE",
+                             "RDMA_CM_EVENT_REJECTED",          "RDMA_CM_EVENT_ESTABLISHED",
+                             "RDMA_CM_EVENT_DISCONNECTED",      "RDMA_CM_EVENT_DEVICE_REMOVAL",
+                             "RDMA_CM_EVENT_MULTICAST_JOIN",    "RDMA_CM_EVENT_MULTICAST_ERROR",
+                             "RDMA_CM_EVENT_ADDR_CHANGE",       "RDMA_CM_EVENT_TIMEWAIT_EXIT",
+                             "RDMA_CM_EVENT_ADDRINFO_RESOLVED", "RDMA_CM_EVENT_ADDRINFO_ERROR"};
   const std::uint32_t index = verbs::raw_value(event);
   return index < names.size() ? names[index] : "UNKNOWN EVENT";
 }

@@ -31,6 +31,8 @@ struct Membership {
   bool attached = false;
 };
 
+using AddressList = std::unique_ptr<rdma_addrinfo, void (*)(rdma_addrinfo*)>;
+
 struct IdHandle : HandleBase {
   using FaceType = rdma_cm_id;
   static constexpr char name[] = "rdma_cm id";
@@ -47,6 +49,8 @@ struct IdHandle : HandleBase {
   /// From rdma_create_ep, for the queue pairs of a listener's requests.
   std::optional<ibv_qp_init_attr> qp_template;
   std::vector<Membership> groups;
+  /// From rdma_resolve_addrinfo, until the program takes it.
+  AddressList resolved{nullptr, freeaddrinfo};
 };
 
 struct EventHandle : HandleBase {

@@ -205,8 +205,11 @@ int resolve_addr(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int ti
 }
 
 // There is no subnet manager to ask, so this takes no time.
-int resolve_route(rdma_cm_id* id, int /*timeout_ms*/) {
-  return start_and_complete(id, [](IdHandle& handle) { return handle.id->resolve_route(); });
+int resolve_route(rdma_cm_id* id, int timeout_ms) {
+  return start_and_complete(id, [=](IdHandle& handle) -> Status {
+    if (timeout_ms == 0) return inspect::refuse(EINVAL, "rdma_resolve_route: timeout_ms is 0");
+    return handle.id->resolve_route();
+  });
 }
 
 __be16 get_src_port(rdma_cm_id* id) { return port_of(id->route.addr.src_addr); }
