@@ -226,17 +226,24 @@ WEFT_EXPORT ibv_mr* ibv_reg_mr(ibv_pd* pd, void* addr, size_t length, int access
 
 WEFT_EXPORT int ibv_rereg_mr(ibv_mr* mr, int flags, ibv_pd* pd, void* addr, size_t length,
                              int access) {
-  // A failure leaves the region as it was, which is what this code promises.
+  // libibverbs blames the input for what it checks itself, and the command for all the rest.
+  ibv_rereg_mr_err_code blame = IBV_REREG_MR_ERR_INPUT;
   const Status status = locked("ibv_rereg_mr", [&](Lock& held) -> Status {
+    WEFT_TRY(handle, handle_of<RegionHandle>(mr));
+    if (handle->object().is_null())
+      return refuse(EINVAL, "ibv_rereg_mr: a null region cannot be changed");
     const bool moves = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
-    if (flags == 0 || (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) != 0 || (moves && addr == nullptr) ||
+    if ((flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) != 0 ||
+        (moves && (addr == nullptr || length == 0)) ||
         (access != 0 && (flags & IBV_REREG_MR_CHANGE_ACCESS) == 0)) {
       return refuse(EINVAL, "ibv_rereg_mr: the flags {:#x} do not match the other arguments",
                     flags);
     }
+    blame = IBV_REREG_MR_ERR_CMD;
+    if (flags == 0) return refuse(EINVAL, "ibv_rereg_mr: the flags ask for no change");
     return reregister(mr, flags, pd, addr, length, access, held);
   });
-  return errno_or_zero(status) == 0 ? 0 : IBV_REREG_MR_ERR_INPUT;
+  return errno_or_zero(status) == 0 ? 0 : blame;
 }
 
 WEFT_EXPORT int ibv_dereg_mr(ibv_mr* mr) {

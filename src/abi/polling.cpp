@@ -154,9 +154,22 @@ Result read_field(ibv_cq_ex* cq) {
   return storage_of(cq).current.wc.*field;
 }
 
+/// How far the wall clock is ahead of the completions' clock, which changes only when it is set.
+/// No reading is exact, so this keeps the best lower bound: stamps then never step back.
+std::int64_t wallclock_lead() {
+  static constinit std::atomic<std::int64_t> lead{INT64_MIN};
+  std::int64_t known = lead;
+  for (;;) {
+    const auto before = static_cast<std::int64_t>(CompletionQueue::clock_now());
+    const std::int64_t wall = Duration{std::chrono::system_clock::now().time_since_epoch()}.count();
+    const std::int64_t least = wall - static_cast<std::int64_t>(CompletionQueue::clock_now());
+    if (known >= least && known <= wall - before) return known;
+    if (lead.compare_exchange_strong(known, least)) return least;
+  }
+}
+
 std::uint64_t read_wallclock(ibv_cq_ex* cq) {
-  const std::uint64_t age = CompletionQueue::clock_now() - storage_of(cq).current.timestamp;
-  return Duration{std::chrono::system_clock::now().time_since_epoch()}.count() - age;
+  return storage_of(cq).current.timestamp + wallclock_lead();
 }
 
 }  // namespace

@@ -141,7 +141,9 @@ class QueuePair : public Object {
       engine_.agenda.add(on_overrun_);
     }
   }
-  /// Fails the held receive, says why, and puts the queue pair in ERR.
+  /// Fails the held receive and says why. An unreliable queue pair outlives a sender's mistake.
+  void spoil_receive(ibv_wc_status status, std::string_view cause);
+  /// The same, and puts the queue pair in ERR.
   void fail_receive(ibv_wc_status status, std::string_view cause);
   /// Raises `event`, says why, and puts the queue pair in ERR.
   void fail(ibv_event_type event, std::string_view cause);

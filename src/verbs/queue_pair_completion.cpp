@@ -44,9 +44,9 @@ void QueuePair::retire_send(ibv_wc_status status) {
 
 bool QueuePair::run_local_request() {
   const SendRequest& request = sends_[sends_.oldest()];
-  const Result<void, std::string> outcome = request.opcode == IBV_WR_BIND_MW
-                                                ? Window::bind(request.binding, *domain_, number_)
-                                                : Window::invalidate(request.immediate, *domain_);
+  const Result<void, std::string> outcome =
+      request.opcode == IBV_WR_BIND_MW ? Window::bind(request.binding, *domain_, number_)
+                                       : Window::invalidate(request.immediate, *domain_, number_);
   if (outcome) {
     retire_send(IBV_WC_SUCCESS);
   } else {
@@ -79,11 +79,15 @@ void QueuePair::end_receive(ibv_wc_status status) {
   complete_receive(wc, false);
 }
 
-void QueuePair::fail_receive(ibv_wc_status status, std::string_view cause) {
+void QueuePair::spoil_receive(ibv_wc_status status, std::string_view cause) {
   inspect::explain("QP {:#x}: a receive (wr_id {:#x}) failed with {}: {}", number_.value,
                    receiver_.held().id, name_of(status), cause);
   ++engine_.counters.failures;
   end_receive(status);
+}
+
+void QueuePair::fail_receive(ibv_wc_status status, std::string_view cause) {
+  spoil_receive(status, cause);
   enter_error();
 }
 

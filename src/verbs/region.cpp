@@ -65,13 +65,20 @@ Result<const Backing*> Region::examine(const Range& range, const char* call) {
     return refuse(EINVAL, "{}: {} bytes at {:#x} wrap round the address space", call, range.length,
                   start);
   }
+  if (start - pin::page_below(start) != range.iova - pin::page_below(range.iova)) {
+    return refuse(EINVAL, "{}: the address {:#x} and the iova {:#x} differ in their page offsets",
+                  call, start, range.iova);
+  }
   if ((range.access & IBV_ACCESS_ON_DEMAND) != 0) return on_demand_memory;
-  if (range.length == 0) return refuse(EINVAL, "{}: the length is 0", call);
+  // Linux counts pages, not bytes, and an empty range inside a page has one.
+  if (range.length == 0 && start == pin::page_below(start))
+    return refuse(EINVAL, "{}: the length is 0, and {:#x} is the start of a page", call, start);
 
   const bool writable = needs_writable_pages(range.access);
-  if (const Status present = fault_in(range.memory, range.length, writable); !present) {
+  const std::size_t touched = std::max<std::size_t>(range.length, 1);
+  if (const Status present = fault_in(range.memory, touched, writable); !present) {
     return refuse(present.error().value, "{}: [{:#x}, {:#x}) is not all mapped{}", call, start,
-                  start + range.length, writable ? " and writable" : " and readable");
+                  start + touched, writable ? " and writable" : " and readable");
   }
   return range.in_file ? file_memory : nullptr;
 }

@@ -65,6 +65,7 @@ class Region : public Object, pin::Pin::Owner {
   /// Its key is the rkey.
   const Grant& grant() const { return grant_; }
   std::uint32_t lkey() const { return local_grant_ ? local_grant_->key : grant_.key; }
+  bool is_null() const { return !pin_ && grant_.backing == no_memory; }
   /// Whether an adapter would have locked its pages in memory.
   bool pins_pages() const { return pin_ != nullptr; }
   const Range& range() const { return range_; }

@@ -117,7 +117,8 @@ Status SendQueue::refuse_post(const ibv_send_wr& request, wire::Qpn owner) const
                   name_of_opcode(opcode));
   }
   if (occupancy_.used != capacity_) {
-    return refuse(EINVAL, "ibv_post_send: num_sge is {}, and QP {:#x} was made for {}",
+    // mlx5 says ENOMEM here, though EINVAL for a receive.
+    return refuse(ENOMEM, "ibv_post_send: num_sge is {}, and QP {:#x} was made for {}",
                   request.num_sge, owner.value, max_sges_);
   }
   bool any_signaled = unreported_ + (end_ - oldest_) < occupancy_.used;

@@ -108,10 +108,6 @@ Status check_values(const ibv_qp_attr& wanted, int mask, const Port& port) {
       {IBV_QP_PORT, "port_num", wanted.port_num, port_number, port_number},
       {IBV_QP_PKEY_INDEX, "pkey_index", wanted.pkey_index, 0, 0},
       {IBV_QP_PATH_MTU, "path_mtu", raw_value(wanted.path_mtu), IBV_MTU_256, IBV_MTU_4096},
-      {IBV_QP_TIMEOUT, "timeout", wanted.timeout, 0, 31},
-      {IBV_QP_RETRY_CNT, "retry_cnt", wanted.retry_cnt, 0, 7},
-      {IBV_QP_RNR_RETRY, "rnr_retry", wanted.rnr_retry, 0, 7},
-      {IBV_QP_MIN_RNR_TIMER, "min_rnr_timer", wanted.min_rnr_timer, 0, 31},
       {IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", wanted.max_rd_atomic, 0, limits::read_depth},
       {IBV_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", wanted.max_dest_rd_atomic, 0,
        limits::read_depth},
@@ -130,6 +126,20 @@ Status check_values(const ibv_qp_attr& wanted, int mask, const Port& port) {
   }
   if ((mask & IBV_QP_AV) != 0) WEFT_CHECK(port.route_for(wanted.ah_attr, "ibv_modify_qp"));
   return {};
+}
+
+// Linux checks none of these, and mlx5 stores as many bits as the specification gives them.
+void keep_low_bits(ibv_qp_attr& attributes) {
+  const auto cut = [](const char* name, std::uint8_t& value, std::uint8_t highest) {
+    if (value <= highest) return;
+    inspect::explain("ibv_modify_qp: {} is {}, above its limit of {}; as on mlx5, it counts as {}",
+                     name, value, highest, value & highest);
+    value &= highest;
+  };
+  cut("timeout", attributes.timeout, 31);
+  cut("retry_cnt", attributes.retry_cnt, 7);
+  cut("rnr_retry", attributes.rnr_retry, 7);
+  cut("min_rnr_timer", attributes.min_rnr_timer, 31);
 }
 
 ibv_qp_attr merge(ibv_qp_attr next, const ibv_qp_attr& wanted, int mask) {
@@ -151,6 +161,7 @@ ibv_qp_attr merge(ibv_qp_attr next, const ibv_qp_attr& wanted, int mask) {
   take(IBV_QP_MIN_RNR_TIMER, &ibv_qp_attr::min_rnr_timer);
   take(IBV_QP_DEST_QPN, &ibv_qp_attr::dest_qp_num);
   take(IBV_QP_EN_SQD_ASYNC_NOTIFY, &ibv_qp_attr::en_sqd_async_notify);
+  keep_low_bits(next);
   // The kernel masks these without complaint.
   next.rq_psn &= wire::mask24;
   next.sq_psn &= wire::mask24;

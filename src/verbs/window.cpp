@@ -70,7 +70,7 @@ Result<void, std::string> Window::bind(const Binding& binding, const Domain& dom
 }
 
 Result<void, std::string> Window::invalidate(std::uint32_t key, const Domain& domain,
-                                             std::optional<wire::Qpn> through) {
+                                             wire::Qpn through) {
   WEFT_TRY(window, find(key, domain));
   if (window->type_ != IBV_MW_TYPE_2) {
     return fail(text("window {:#x} is of type 1, which cannot be invalidated", key));
@@ -78,7 +78,7 @@ Result<void, std::string> Window::invalidate(std::uint32_t key, const Domain& do
   if (window->key() != key) {
     return fail(text("rkey {:#x} is stale; the window's is {:#x}", key, window->key()));
   }
-  if (through && window->region_ && window->grant_.only_qp != *through) {
+  if (window->region_ && window->grant_.only_qp != through) {
     return fail(text("window {:#x} is bound to QP {:#x}", key, window->grant_.only_qp.value));
   }
   window->unbind();

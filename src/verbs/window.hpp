@@ -26,10 +26,9 @@ class Window : public Object {
 
   // Both act for a queue pair of `domain`. The errors are explanations.
   static Result<void, std::string> bind(const Binding& binding, const Domain& domain, wire::Qpn qp);
-  /// A peer, which comes by `through`, may invalidate only a window that is bound to that queue
-  /// pair.
+  /// A window is invalidated only through the queue pair that bound it, from either end.
   static Result<void, std::string> invalidate(std::uint32_t key, const Domain& domain,
-                                              std::optional<wire::Qpn> through = {});
+                                              wire::Qpn through);
 
  private:
   static Result<Window*, std::string> find(std::uint32_t key, const Domain& domain);

@@ -65,7 +65,7 @@ void WalkEnd::post_refused(std::uint64_t choice) const {
   if (choice == 0) return expect_error(try_post(qp, work.flag(IBV_SEND_INLINE)), ENOMEM);
   if (choice == 1) work.using_pieces(std::vector(31, slots_.first(1)));
   if (choice == 2) work.request.opcode = IBV_WR_TSO;
-  expect_error(try_post(qp, work), EINVAL);
+  expect_error(try_post(qp, work), choice == 1 ? ENOMEM : EINVAL);
 }
 
 void WalkEnd::post_all(const Burst& burst, const Target& target, unsigned seed) {

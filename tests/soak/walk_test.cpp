@@ -271,6 +271,9 @@ class Walker {
             << "wrong bytes in receive " << index;
       } else if (request.flaw == Request::short_receive) {
         EXPECT_EQ(got.status, IBV_WC_LOC_LEN_ERR);
+      } else if (!iwarp_ && request.kind == Request::write_with_immediate &&
+                 request.flaw != Request::none) {
+        EXPECT_EQ(got.status, IBV_WC_LOC_ACCESS_ERR);
       } else {
         EXPECT_EQ(got.status, IBV_WC_WR_FLUSH_ERR);
       }

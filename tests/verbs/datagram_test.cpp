@@ -122,11 +122,13 @@ SCENARIO(Ud, LongerThanTheMtuFailsLocally) {
   expect_explanation();
 }
 
-SCENARIO(Ud, AReceiveWithNoRoomForTheHeaderFails) {
+SCENARIO(Ud, AReceiveWithNoRoomForTheHeaderFailsAlone) {
   bob.receive(target.first(100));
   alice.perform(message(100));
   bob.received(IBV_WC_LOC_LEN_ERR);
   expect_explanation();
+  bob.receive(target);
+  expect_next_to_arrive(16);
 }
 
 SCENARIO(Ud, ReachesAQueuePairOfTheSameProcess) {

@@ -208,6 +208,21 @@ SCENARIO(ExtendedCq, StampsACompletionWithTheTimeItHappened) {
   EXPECT_LE(stamp, device_clock());
 }
 
+SCENARIO(ExtendedCq, WallClockStampsNeverStepBack) {
+  receive_with(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK);
+  const auto now = [] {
+    return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  };
+  receive(memory);
+  perform(send_of({}));
+  start_poll();
+  std::vector<std::uint64_t> stamps(1000);
+  for (std::uint64_t& stamp : stamps) stamp = ibv_wc_read_completion_wallclock_ns(cq);
+  ibv_end_poll(cq);
+  EXPECT_TRUE(std::is_sorted(stamps.begin(), stamps.end()));
+  EXPECT_NEAR(stamps.back(), now(), 60e9);
+}
+
 using ParentDomain = Alone;
 
 SCENARIO(ParentDomain, SharesItsDomainsRegionsAndHoldsItsParts) {

@@ -165,6 +165,33 @@ SCENARIO(InvalidRequest, WhenAnAtomicIsMisaligned) {
   expect_invalid(fetch_add(sink, target.after(4), 1), {});
 }
 
+using RefusedMessage = Mistake;
+
+SCENARIO(RefusedMessage, WithImmediateDataFailsItsReceive) {
+  connect();
+  bob.receive({}, 1);
+  bob.receive({}, 2);
+  expect_failure(write_of(source.first(64), with_unknown_key(target)).immediate(7),
+                 IBV_WC_REM_ACCESS_ERR);
+  EXPECT_EQ(bob.received(IBV_WC_LOC_ACCESS_ERR).wr_id, 1U);
+  EXPECT_EQ(bob.received(IBV_WC_WR_FLUSH_ERR).wr_id, 2U);
+}
+
+SCENARIO(RefusedMessage, WhoseFirstPacketHasNoImmediateDataRaisesAnEvent) {
+  connect();
+  bob.receive({});
+  expect_failure(write_of(source, with_unknown_key(target)).immediate(7), IBV_WC_REM_ACCESS_ERR);
+  bob.expect_qp_event(IBV_EVENT_QP_ACCESS_ERR);
+  bob.received(IBV_WC_WR_FLUSH_ERR);
+}
+
+SCENARIO(RefusedMessage, WithABadInvalidationFailsItsReceive) {
+  connect();
+  bob.receive({});
+  expect_failure(send_of({}).invalidating(target.rkey), IBV_WC_REM_INV_REQ_ERR);
+  bob.received(IBV_WC_REM_INV_REQ_ERR);
+}
+
 struct LocalAccess : Mistake {
   void expect_denied(const Work& work, Where where = {}) {
     connect();
@@ -193,6 +220,13 @@ SCENARIO(LocalAccess, AReadNeedsLocalWrite) {
   alice.perform(read_of(unwritable, bob.fill(target, 1)), IBV_WC_LOC_PROT_ERR);
   EXPECT_TRUE(unwritable.is_blank());
   expect_explanation({hex(unwritable.lkey)});
+}
+
+SCENARIO(LocalAccess, OfAnAtomicFailsOnlyAfterTheTargetHasChanged) {
+  connect();
+  alice.perform(fetch_add(with_unknown_key(sink.first(8)), target, 41), IBV_WC_LOC_PROT_ERR);
+  EXPECT_EQ(bob.word(target), 41U);
+  EXPECT_TRUE(sink.is_blank());
 }
 
 SCENARIO(LocalAccess, DoesNotFailTheRequestsBeforeIt) {

@@ -113,6 +113,21 @@ SCENARIO(QpState, ValuesOutOfRangeAreRefused) {
   expect_no_change(step);
 }
 
+SCENARIO(QpState, RetryCountsAndTimersKeepTheirLowBits) {
+  allow_explanations();
+  make_qp();
+  bring_up(address(), {}, IBV_QPS_RTR);
+  Transition step =
+      transition(IBV_QPS_RTS, address(), {.timeout = 50, .retry_cnt = 10, .rnr_retry = 14});
+  step.attributes.min_rnr_timer = 33;
+  step.mask |= IBV_QP_MIN_RNR_TIMER;
+  ok(step.apply(qp));
+  const ibv_qp_attr got = query(qp);
+  EXPECT_EQ(std::tuple(+got.timeout, +got.retry_cnt, +got.rnr_retry, +got.min_rnr_timer),
+            std::tuple(18, 2, 6, 1));
+  expect_explanation({"retry_cnt is 10", "counts as 2"});
+}
+
 SCENARIO(QpState, ARefusedTransitionChangesNoAttribute) {
   Transition step = approach(IBV_QPS_RTS);
   const unsigned timer = query(qp).min_rnr_timer;

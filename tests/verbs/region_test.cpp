@@ -52,6 +52,40 @@ SCENARIO(Register, TakesReadOnlyMemoryOnlyForReading) {
   EXPECT_TRUE(memory.first(page).holds(1));
 }
 
+SCENARIO(Register, TakesAnEmptyRangeOnlyInsideAMappedPage) {
+  const Buffer empty = enroll(memory.slice(16, 0));
+  EXPECT_EQ(empty.mr->length, 0U);
+  expect_null(try_register(pd, memory.data, 0, 0), EINVAL);
+  const Buffer closed = map(page);
+  ok(mprotect(closed.data, page, PROT_NONE));
+  expect_null(try_register(pd, closed.data + 16, 0, 0), EFAULT);
+  loop_back();
+  perform(write_of(empty, empty));
+  perform(write_of(empty.first(1), memory), IBV_WC_LOC_PROT_ERR);
+}
+
+SCENARIO(Register, AnIovaKeepsThePageOffset) {
+  own(ibv_reg_mr_iova(pd, memory.data + 8, 100, page + 8, 0));
+  expect_null(ibv_reg_mr_iova(pd, memory.data + 8, 100, page, 0), EINVAL);
+  expect_explanation({"page offsets"});
+}
+
+SCENARIO(Register, AgainBlamesTheInputOnlyForWhatLibibverbsChecks) {
+  allow_explanations();
+  const auto change = [&](ibv_mr* mr, int flags, std::size_t length, int access) {
+    errno = 0;
+    const int blame = ibv_rereg_mr(mr, flags, nullptr, memory.data, length, access);
+    EXPECT_EQ(errno, EINVAL);
+    return blame;
+  };
+  constexpr int rights = IBV_REREG_MR_CHANGE_ACCESS;
+  EXPECT_EQ(change(memory.mr, IBV_REREG_MR_CHANGE_TRANSLATION, 0, 0), IBV_REREG_MR_ERR_INPUT);
+  EXPECT_EQ(change(memory.mr, 1 << 9, 0, 0), IBV_REREG_MR_ERR_INPUT);
+  EXPECT_EQ(change(own(ibv_alloc_null_mr(pd)), rights, 0, 0), IBV_REREG_MR_ERR_INPUT);
+  EXPECT_EQ(change(memory.mr, 0, 0, 0), IBV_REREG_MR_ERR_CMD);
+  EXPECT_EQ(change(memory.mr, rights, 0, IBV_ACCESS_REMOTE_WRITE), IBV_REREG_MR_ERR_CMD);
+}
+
 using Region = RcPair;
 
 SCENARIO(Region, OverlapsAnotherAndOutlivesIt) {

@@ -146,6 +146,16 @@ struct Uc : Connected {
 
 SCENARIO(Uc, DeliversEverySizeAroundTheMtu) { expect_sends_around_the_mtu(); }
 
+SCENARIO(Uc, OutlivesAMessageThatIsTooLongForItsReceive) {
+  bob.receive(target.first(100));
+  alice.perform(send_of(source.first(3 * alice.mtu())));
+  bob.received(IBV_WC_LOC_LEN_ERR);
+  expect_explanation({"holds 100 bytes"});
+  bob.receive(target);
+  alice.perform(send_of(source.first(8)));
+  EXPECT_EQ(bob.received().byte_len, 8U);
+}
+
 SCENARIO(Uc, CarriesImmediateData) { expect_immediates(); }
 
 SCENARIO(Uc, WritesLandBeforeALaterSend) {
@@ -252,8 +262,8 @@ SCENARIO(Posting, MoreThanTheQueuePairWasGrantedIsRefused) {
   const std::vector<Buffer> too_many_to_send(alice.caps.max_send_sge + 1, byte);
   const std::vector<Buffer> too_many_to_receive(alice.caps.max_recv_sge + 1, byte);
   const Buffer too_long = source.first(alice.caps.max_inline_data + 1);
-  expect_refused(try_post(alice.qp, send_of({}).using_pieces(too_many_to_send)));
-  expect_refused(try_receive(alice.qp, too_many_to_receive));
+  expect_error(try_post(alice.qp, send_of({}).using_pieces(too_many_to_send)), ENOMEM);
+  expect_error(try_receive(alice.qp, too_many_to_receive), EINVAL);
   expect_refused(try_post(alice.qp, send_of(too_long).flag(IBV_SEND_INLINE)));
   expect_delivery();
 }

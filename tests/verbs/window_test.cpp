@@ -119,6 +119,16 @@ SCENARIO(Window, OfTypeTwoClosesOnLocalInvalidateAndCanBeBoundAgain) {
   expect_closed(view);
 }
 
+SCENARIO(Window, OfTypeTwoIsNotInvalidatedThroughAnotherQueuePair) {
+  const Buffer view = open(IBV_MW_TYPE_2);
+  bob([=](Node& self) {
+    self.loop_back();
+    self.perform(local_invalidate(view.rkey), IBV_WC_MW_BIND_ERR);
+  });
+  expect_explanation({"is bound to QP"});
+  warm_up(view);
+}
+
 SCENARIO(Window, OfTypeTwoClosesOnSendWithInvalidate) {
   const Buffer view = open(IBV_MW_TYPE_2);
   bob.receive(target);

@@ -94,8 +94,8 @@ void DatagramEndpoint::deliver(const Run& run, Payload payload, const wire::Rout
   const verbs::Receiver& receiver = qp_.receiver();
   verbs::Device& device = qp_.device();
   if (receiver.held().length < grh_size + run.length) {
-    return qp_.fail_receive(IBV_WC_LOC_LEN_ERR,
-                            text("it holds {} bytes, and the datagram needs {}: 40 for the GRH and "
+    return qp_.spoil_receive(
+        IBV_WC_LOC_LEN_ERR, text("it holds {} bytes, and the datagram needs {}: 40 for the GRH and "
                                  "{} of payload",
                                  receiver.held().length, grh_size + run.length, run.length));
   }

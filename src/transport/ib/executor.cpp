@@ -117,8 +117,15 @@ Result<void, Refusal> Executor::place_write(const Run& run, Payload payload, std
                   target_.length);
   }
   // The whole range is checked each time, so a WRITE that overruns places nothing.
-  WEFT_TRY(grant, check_target(target_, IBV_ACCESS_REMOTE_WRITE));
+  const Result<const Grant*, Refusal> checked = check_target(target_, IBV_ACCESS_REMOTE_WRITE);
   const bool notifies = run.has(Run::with_immediate);
+  if (!checked) [[unlikely]] {
+    // A WRITE is refused at its first packet, and only its last tells of the immediate data.
+    const bool takes_receive = notifies && target_.length <= peer_.mtu && peer_.reliable();
+    if (takes_receive && checked.error() == Refusal::access) qp_.receiver().claim();
+    return fail(checked.error());
+  }
+  const Grant* const grant = *checked;
   if (notifies && !qp_.receiver().claim()) return fail(Refusal::no_receive);
   if (grant != nullptr) {
     const Segments memory(KeyTable::segment_of(*grant, target_.address + offset, run.length));

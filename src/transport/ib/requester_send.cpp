@@ -184,10 +184,11 @@ Requester::Step Requester::send_data(const SendRequest& request) {
 Requester::Step Requester::send_question(const SendRequest& request) {
   if (questions_.size() >= read_depth()) return Step::wait;
   const std::uint32_t offset = offset_of(sending_, request);
+  // As on an adapter, the list of a READ or atomic is looked at only when the answer comes.
   Segments memory;
-  if (const auto resolved = qp_.resolve(request, offset, request.length - offset, memory);
-      !resolved) {
-    return fail_in_turn(IBV_WC_LOC_PROT_ERR, qp_.device().keys.describe(resolved.error()));
+  if (!verbs::fetches(request.opcode)) {
+    if (const auto resolved = qp_.resolve(request, 0, request.length, memory); !resolved)
+      return fail_in_turn(IBV_WC_LOC_PROT_ERR, qp_.device().keys.describe(resolved.error()));
   }
   Run run = run_for(request);
   run.flags |= Run::first;

@@ -145,7 +145,9 @@ void Responder::on_refusal(Refusal refusal, Psn psn) {
   if (refusal == Refusal::no_receive) ++qp_.engine().counters.out_of_buffer;
   if (!peer_.reliable()) {
     executor_.abandon_message();
-    if (refusal == Refusal::receive_too_short || refusal == Refusal::receive_unusable) {
+    if (refusal == Refusal::receive_too_short) {
+      qp_.spoil_receive(IBV_WC_LOC_LEN_ERR, executor_.cause());
+    } else if (refusal == Refusal::receive_unusable) {
       fail_queue_pair(refusal);
     } else if (refusal == Refusal::access || refusal == Refusal::invalid_request) {
       inspect::explain("QP {:#x} dropped a message: {}", qp_.number().value, executor_.cause());
@@ -234,12 +236,17 @@ bool Responder::send_answer(Answer& answer, std::uint32_t& burst) {
   return true;
 }
 
+// The receive that a refused message has taken reports the cause. Without one, an event does.
 void Responder::fail_queue_pair(Refusal refusal) {
   const bool holding = qp_.receiver().holding();
   if (holding && refusal == Refusal::receive_too_short) {
     qp_.fail_receive(IBV_WC_LOC_LEN_ERR, executor_.cause());
   } else if (holding && refusal == Refusal::receive_unusable) {
     qp_.fail_receive(IBV_WC_LOC_PROT_ERR, executor_.cause());
+  } else if (holding && refusal == Refusal::invalid_request) {
+    qp_.fail_receive(IBV_WC_REM_INV_REQ_ERR, executor_.cause());
+  } else if (holding && refusal == Refusal::access && !executor_.in_message()) {
+    qp_.fail_receive(IBV_WC_LOC_ACCESS_ERR, executor_.cause());
   } else {
     qp_.fail(refusal == Refusal::access ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR,
              executor_.cause());
