@@ -30,7 +30,7 @@ struct Launch {
 };
 
 // These two run in the program's memory, so they make only raw system calls.
-[[gnu::no_sanitize("address", "thread")]] int become_program(void* given) {
+__attribute__((no_sanitize("address", "thread"))) int become_program(void* given) {
   const Launch& launch = *static_cast<const Launch*>(given);
   syscall(SYS_setsid);
   for (std::size_t index = 0; index < launch.count; ++index)
@@ -41,7 +41,7 @@ struct Launch {
 }
 
 // An `exec` makes a child an ordinary one, so the child that does it must not be ours.
-[[gnu::no_sanitize("address", "thread")]] int go_between(void* given) {
+__attribute__((no_sanitize("address", "thread"))) int go_between(void* given) {
   return __clone(become_program, static_cast<Launch*>(given)->stack, borrowing | SIGCHLD, given) <
          0;
 }

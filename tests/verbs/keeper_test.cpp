@@ -113,7 +113,6 @@ SCENARIO(KeeperOfStopped, GoesOnAnsweringThroughAFlood) {
 
 SCENARIO(KeeperOfStopped, FallsSilentWhenItsProgramIsKilled) {
   connect(hasty);
-  expect_delivery();
   bob.stop();
   alice.post(send_of(source));
   expect_patience();

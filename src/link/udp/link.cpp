@@ -14,12 +14,7 @@ class Link::Path final : public transport::Path {
 
   Sent send(const wire::Run& run, const Segments& payload, Task& retry) override {
     if (!wire::is_response(run.operation)) return link_.send(to_, run, payload, retry);
-    const bool held = run.operation == wire::Operation::acknowledge && run.syndrome.is_ack() &&
-                      note_ && link_.port_.keeper().is_running() &&
-                      link_.outlet_.hold(to_, run, note_.entry()->owes_ack);
-    const Sent sent = held ? Sent{Sent::taken} : link_.send(to_, run, payload, retry);
-    if (sent.outcome == Sent::taken) note_.advance(run, sent.length);
-    return sent;
+    return respond(run, payload, retry);
   }
   void yield(bool /*responses*/, Task& retry) override { link_.outlet_.wait(retry); }
   /// A queue pair that stops leaves no ACK behind.
@@ -48,6 +43,15 @@ class Link::Path final : public transport::Path {
   }
 
  private:
+  [[gnu::noinline]] Sent respond(const wire::Run& run, const Segments& payload, Task& retry) {
+    const bool held = run.operation == wire::Operation::acknowledge && run.syndrome.is_ack() &&
+                      note_ && link_.port_.keeper().is_running() &&
+                      link_.outlet_.hold(to_, run, note_.entry()->owes_ack);
+    const Sent sent = held ? Sent{Sent::taken} : link_.send(to_, run, payload, retry);
+    if (sent.outcome == Sent::taken) note_.advance(run, sent.length);
+    return sent;
+  }
+
   Link& link_;
   Destination to_;
   LedgerBook::Note note_;

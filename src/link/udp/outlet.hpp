@@ -53,8 +53,8 @@ class Outlet : Pinned {
     std::atomic<std::uint8_t>* owed;
   };
 
-  transport::Sent add_behind_acks(const Destination& to, const wire::Run& run,
-                                  const Segments& payload);
+  [[gnu::noinline]] transport::Sent add_behind_acks(const Destination& to, const wire::Run& run,
+                                                    const Segments& payload);
   /// False if the socket is full.
   bool add_acks();
 

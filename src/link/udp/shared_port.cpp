@@ -114,8 +114,9 @@ bool call_on(const Seating::Seat& seat, const Descriptor& vacant) {
 }
 
 void vacate(Descriptor socket, std::uint32_t index, const Seating& seated) {
-  for (auto seat = seated.seats.rbegin(); seat != seated.seats.rend(); ++seat) {
-    if (seat->index <= index || call_on(*seat, socket)) return;
+  for (std::size_t count = seated.seats.size(); count != 0; --count) {
+    const Seating::Seat& last = seated.seats[count - 1];
+    if (last.index <= index || call_on(last, socket)) return;
   }
 }
 
