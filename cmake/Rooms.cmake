@@ -16,7 +16,7 @@ function(weft_room name)
 
   add_library(weft_${name} ${room_TYPE} ${sources})
   target_include_directories(weft_${name} PUBLIC ${door})
-  weft_precompile(weft_${name})
+  target_precompile_headers(weft_${name} REUSE_FROM weft_room_headers)
   list(TRANSFORM room_USES PREPEND weft_)
   target_link_libraries(weft_${name} PUBLIC ${room_USES})
 endfunction()

@@ -2,6 +2,8 @@
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 # No loop here gains from vectors, and merged loads of fields just written stall the processor.
 add_compile_options(-fno-tree-vectorize $<$<CONFIG:Release>:-O3>)
+# GCC takes these options from the precompiled header, whatever the command line says.
+weft_header_set(weft_room_headers HEADERS ${WEFT_COMMON_HEADERS})
 
 # These must not see the headers that other sources include.
 set_source_files_properties(base/text.cpp abi/provider_refusals.cpp abi/verbs_refusals.cpp
