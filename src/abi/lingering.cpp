@@ -11,7 +11,7 @@ using verbs::CompletionChannel;
 using verbs::CompletionQueue;
 
 // Enough for a peer that sleeps to wake and answer.
-constexpr std::chrono::microseconds longest_linger{60};
+constexpr std::chrono::microseconds longest_linger{100};
 
 /// Another thread may end the channel or the session at any time, so it is looked up for each step.
 /// `step` runs under the lock of the events, if it is still there.
