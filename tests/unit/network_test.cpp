@@ -34,7 +34,7 @@ TEST(Icrc, IsTheSameOnEveryProcessorAtEveryLength) {
     ASSERT_EQ(wire::crc32::of(head, body), wire::crc32::portably_of(head, body)) << length;
     for (const auto source : {body, std::span(bytes).first(length)}) {
       Bytes copy(length + 1);
-      ASSERT_EQ(wire::crc32::of_copy(head, source, &copy[1]),
+      ASSERT_EQ(wire::crc32::of_copy(head, source, copy.data() + 1),
                 wire::crc32::portably_of(head, source));
       ASSERT_TRUE(std::ranges::equal(std::span(copy).subspan(1), source)) << length;
     }

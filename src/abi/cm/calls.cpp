@@ -7,19 +7,20 @@ namespace {
 
 /// Runs `body` as the call at that place in the call table, unless a fault fails it. Some calls
 /// block in a cancellation point, so this is not noexcept.
-template <std::size_t place, class Body>
-auto enter(Body body) -> decltype(body()) {
+/// The arguments stay plain values, since a value from newer headers may not fit our enum.
+template <std::size_t place, auto body>
+auto enter(auto... arguments) -> decltype(body(arguments...)) {
   if constexpr (place == call_table.size()) {
-    return body();
+    return body(arguments...);
   } else {
     const debug::CallScope scope{Call(call_table[place])};
     [[maybe_unused]] const int error = errno_or_zero(scope.admit());
-    if constexpr (std::is_pointer_v<decltype(body())>) {
+    if constexpr (std::is_pointer_v<decltype(body(arguments...))>) {
       if (error != 0) return nullptr;
     } else if constexpr (call_table[place].can_fail) {
       if (error != 0) return -1;
     }
-    return body();
+    return body(arguments...);
   }
 }
 
@@ -27,10 +28,10 @@ auto enter(Body body) -> decltype(body()) {
 }  // namespace weft::abi::rdma
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define WEFT_ENTRY(type, name, parameters, arguments)              \
-  [] parameters -> type {                                          \
-    return weft::abi::rdma::enter<weft::find_call("rdma_" #name)>( \
-        [&] { return weft::abi::rdma::name arguments; });          \
+#define WEFT_ENTRY(type, name, parameters, arguments)                                    \
+  [] parameters -> type {                                                                \
+    return weft::abi::rdma::enter<weft::find_call("rdma_" #name), weft::abi::rdma::name> \
+        arguments;                                                                       \
   },
 // NOLINTEND(bugprone-macro-parentheses)
 constinit const weft::abi::rdma::Calls weft_rdmacm_calls{WEFT_RDMACM_CALLS(WEFT_ENTRY)};
