@@ -7,6 +7,7 @@
 struct ibv_mr_init_attr;
 
 /// Opaque to programs.
+// NOLINTNEXTLINE(readability-identifier-naming): rdma-core names it.
 struct ibv_buf {
   ibv_pd* pd;
   weft::pin::Span bytes;
