@@ -111,7 +111,9 @@ Status IwarpConnection::reject(std::span<const std::byte> private_data, std::uin
   wire::MpaFrame reply = iwarp::reject_request(request_);
   reply.private_data.assign(private_data.begin(), private_data.end());
   if (transcript_) transcript_->add_reply(Transcript::Way::out, wire::encode(reply));
-  streams_.farewells.add(std::move(socket_), wire::encode(reply));
+  // siw drops the private data if the end of the stream arrives along with it.
+  streams_.farewells.add(std::move(socket_), wire::encode(reply),
+                         link::tcp::Farewells::First::peer_closes);
   state_ = State::closed;
   return {};
 }

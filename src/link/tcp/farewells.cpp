@@ -10,12 +10,13 @@ constexpr std::chrono::seconds patience{10};
 
 }  // namespace
 
-void Farewells::add(Descriptor socket, std::vector<std::byte> last_words) noexcept {
+void Farewells::add(Descriptor socket, std::vector<std::byte> last_words, First first) noexcept {
   try {
     std::list<Farewell> fresh(1);
     const auto place = fresh.begin();
     place->socket = std::move(socket);
     place->last_words = std::move(last_words);
+    place->shut = first == First::peer_closes;
     place->timer.emplace(reactor_.timers(), [this, place] { farewells_.erase(place); });
     place->watch.emplace(reactor_, [this, place] {
       if (!advance(*place)) farewells_.erase(place);
@@ -51,7 +52,8 @@ bool Farewells::advance(Farewell& farewell) {
 
 bool Farewells::hurry() {
   farewells_.remove_if([](Farewell& farewell) {
-    return !advance(farewell) || (farewell.shut && !has_output_under_way(farewell.socket));
+    return !advance(farewell) ||
+           (farewell.last_words.empty() && !has_output_under_way(farewell.socket));
   });
   return !farewells_.empty();
 }

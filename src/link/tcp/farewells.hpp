@@ -15,8 +15,11 @@ class Farewells : Pinned {
  public:
   explicit Farewells(Reactor& reactor) : reactor_(reactor) {}
 
+  enum class First : bool { we_close, peer_closes };
+
   /// Out of memory, it just closes the socket.
-  void add(Descriptor socket, std::vector<std::byte> last_words) noexcept;
+  void add(Descriptor socket, std::vector<std::byte> last_words,
+           First first = First::we_close) noexcept;
   /// The same for an engine, without the control lock.
   void add_later(Descriptor socket, std::vector<std::byte> last_words) noexcept;
   /// For when the progress thread has no time left. True if a peer is still to get something.
@@ -26,7 +29,7 @@ class Farewells : Pinned {
   struct Farewell {
     Descriptor socket;
     std::vector<std::byte> last_words;
-    bool shut = false;
+    bool shut = false;  // or need not be
     std::optional<Timer> timer;
     std::optional<Reactor::Watch> watch;
   };

@@ -20,7 +20,11 @@ void refuse(const sockaddr_storage& address) {
 
   Connection patient(take_request(listener), message_size);
   patient.accept(usual_parameters);
-  if (is_iwarp(listener)) return patient.await_hang_up();
+  if (is_iwarp(listener)) {
+    // siw reports no end of a connection that fails before its accept has returned.
+    patient.post({.opcode = IBV_WR_SEND}, patient.memory(0, 8));
+    return patient.await_hang_up();
+  }
   Connection hasty(take_request(listener), message_size);
   rdma_conn_param few_retries = usual_parameters;
   few_retries.rnr_retry_count = 2;  // binds the other side
@@ -43,8 +47,10 @@ void be_refused(const sockaddr_storage& server) {
   say("rejected with reason " + std::to_string(rejection.status) + ": " + excuse_given);
 
   Connection patient(resolve(server), message_size);
+  if (is_iwarp(rejection.id)) patient.receive(patient.memory(0, 8));
   patient.connect();
   if (is_iwarp(rejection.id)) {
+    require(patient.next_completion().status == IBV_WC_SUCCESS, "the server's greeting");
     patient.post({.opcode = IBV_WR_SEND}, patient.memory(0, 8));
     patient.await_hang_up();
     return say("terminated");
