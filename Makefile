@@ -9,7 +9,7 @@
 #   make fuzz       fuzz each parser for FUZZ_SECONDS
 #   make soak       what `make test` leaves out: the secondary paths, the long form of tests/soak
 #                   and the other sanitized suites (the parts are soak-release, soak-asan and
-#                   soak-tsan), then fuzz for SOAK_FUZZ_SECONDS; it takes hours, and
+#                   soak-tsan), beside fuzzing for SOAK_FUZZ_SECONDS; it takes an hour, and
 #                   SOAK_PERCENT=10 plays a tenth of the seeds
 #   make bench      measure against peers; BENCH_FLAGS=--help lists the choices
 #   make lint       formatting and static checks
@@ -26,7 +26,9 @@ LINT = PYTHON=$(PYTHON) JOBS=$(JOBS) nice scripts/lint build
 # `make test` gives the sanitizers only the library's own suites.
 LIBRARY_TARGETS = weft ibverbs rdmacm unit_test verbs_test rsocket_test
 LIBRARY_TESTS = unit|verbs|rsocket
-FULL_SOAK = --build-config Full --exclude-regex '^($(LIBRARY_TESTS)|soak)' --verbose
+FULL_SUITES = --build-config Full --exclude-regex '^($(LIBRARY_TESTS)|soak|full-soak)'
+# Most of these wait for timers, so they all run at once.
+FULL_SEEDS = --build-config Full --tests-regex '^full-soak' --parallel 32
 # GCC 12's sanitizers cannot start under the wider address randomisation of newer kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
@@ -80,17 +82,21 @@ interop: needs-interop build-tests
 fuzz: needs-fuzz
 	$(MAKE) -C tests/fuzz --jobs $(JOBS) LAUNCHER='$(FIXED_ADDRESSES)' DURATION=$(FUZZ_SECONDS) explore
 
-soak: soak-release soak-asan soak-tsan
-	$(MAKE) fuzz FUZZ_SECONDS=$(SOAK_FUZZ_SECONDS)
+# The fuzzers take the time that the rest leaves idle.
+soak: needs-test
+	nice $(MAKE) fuzz FUZZ_SECONDS=$(SOAK_FUZZ_SECONDS) & fuzzers=$$!; \
+		$(MAKE) soak-release soak-asan soak-tsan; status=$$?; wait $$fuzzers && exit $$status
 
 soak-release: build-tests
-	$(call CTEST,build) $(FULL_SOAK)
+	$(call CTEST,build) $(FULL_SUITES)
+	$(call CTEST,build) $(FULL_SEEDS)
 	$(PYTHON) -m pytest -m full $(PYTEST_FLAGS)
 
 soak-asan soak-tsan: soak-%: needs-test
 	cmake --preset $*
 	$(FIXED_ADDRESSES) $(call BUILD,build-$*)
-	$(FIXED_ADDRESSES) $(call CTEST,build-$*) $(FULL_SOAK)
+	$(FIXED_ADDRESSES) $(call CTEST,build-$*) $(FULL_SUITES)
+	$(FIXED_ADDRESSES) $(call CTEST,build-$*) $(FULL_SEEDS)
 
 bench: needs-bench all
 	$(call BUILD,build) --target bench_peers

@@ -77,24 +77,28 @@ def choose_sizes(parser: argparse.ArgumentParser, arguments: argparse.Namespace)
         parser.error(f"there is no folder {arguments.plot.parent} for the plot")
 
 
-def make_rig(stack: ExitStack, weft: Installation, link_mtu: int | None, isolated: bool) -> Rig:
+def make_rig(stack: ExitStack, weft: Installation, link_mtu: int | None, reno: bool,
+             isolated: bool) -> Rig:
     if link_mtu is not None:
         network = stack.enter_context(closing(Network(link_mtu)))
-        server = network.add_host()
-        return Rig(weft, server, network.add_host(), server.ipv4)
+        server, client = network.add_host(), network.add_host()
+        for each in (server, client) if reno else ():
+            network.configure(each, "echo reno >/proc/sys/net/ipv4/tcp_congestion_control")
+        return Rig(weft, server, client, server.ipv4)
     host = (stack.enter_context(closing(Network())).add_host() if isolated
             else stack.enter_context(closing(Host())))
     return Rig(weft, host, host, "127.0.0.1")
 
 
-def measure(rigs: dict[int | None, Rig], results: list[report.Samples], rounds: int) -> None:
+def measure(rigs: dict[tuple[int | None, bool], Rig], results: list[report.Samples],
+            rounds: int) -> None:
     for number in range(1, rounds + 1):
         for samples in results:
             row = samples.row
             turns = [(row.weft, samples.weft), *([(row.peer, samples.peer)] if row.peer else [])]
             # They take turns to go first, in case one run warms the machine for the next.
             for side, figures in turns if number % 2 else reversed(turns):
-                figures.append(side.take(rigs[row.link_mtu], row.unit))
+                figures.append(side.take(rigs[row.network], row.unit))
                 print(f"[{number}/{rounds}] {row.name}: {side.label}:"
                       f" {report.figure_text(figures[-1])} {row.unit.value}", file=sys.stderr)
 
@@ -107,8 +111,8 @@ def main() -> None:
     results = [*rows, *(each for point in points for each in (point.latency, point.bandwidth))]
     with ExitStack() as stack:
         weft = stack.enter_context(installed(arguments.build_dir))
-        rigs = {mtu: make_rig(stack, weft, mtu, not arguments.no_namespace)
-                for mtu in {samples.row.link_mtu for samples in results}}
+        rigs = {network: make_rig(stack, weft, *network, not arguments.no_namespace)
+                for network in {samples.row.network for samples in results}}
         if any(row.in_guest for row in arguments.rows):
             stack.enter_context(guest.prepared())
         measure(rigs, results, arguments.rounds)

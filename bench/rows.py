@@ -31,12 +31,17 @@ class Row:
     target: Target | None  # for the ratio to the peer, or without a peer for the figure itself
     link_mtu: int | None = None  # between two hosts on a bridge; None for one host
     in_guest: bool = False  # it needs root, and runs only on request
+    reno: bool = False  # the two hosts' TCP does not pace, whatever this machine's default is
+
+    @property
+    def network(self) -> tuple[int | None, bool]:
+        return self.link_mtu, self.reno
 
     @property
     def label(self) -> str:
         if self.link_mtu is None:
             return self.weft.label
-        return f"{self.weft.label}, two hosts, link MTU {self.link_mtu}"
+        return f"{self.weft.label}, two hosts, link MTU {self.link_mtu}" + ", Reno" * self.reno
 
 
 TCP_PINGPONG = Tcp("busy-polled TCP ping-pong", "pingpong")

@@ -1,6 +1,5 @@
-// tcp_peer pingpong|stream|reno server|client IPV4 PORT: the client prints the figure. The
-// ping-pong is 8 bytes and busy-polled; the stream is written 1 MiB at a time. `reno` is the stream
-// under that congestion control, which any user may choose, and which does not pace as BBR does.
+// tcp_peer pingpong|stream server|client IPV4 PORT: the client prints the figure. The ping-pong is
+// 8 bytes and busy-polled; the stream is written 1 MiB at a time.
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -22,14 +21,11 @@ void switch_on(int socket, int level, int option) {
   require(setsockopt(socket, level, option, &on, sizeof on) == 0, "setsockopt");
 }
 
-int connection(bool server, const char* host, std::uint16_t port, std::string_view control) {
+int connection(bool server, const char* host, std::uint16_t port) {
   sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
   require(inet_pton(AF_INET, host, &address.sin_addr) == 1, host);
   const auto* const name = reinterpret_cast<sockaddr*>(&address);
   int end = socket(AF_INET, SOCK_STREAM, 0);
-  require(control.empty() ||
-              setsockopt(end, IPPROTO_TCP, TCP_CONGESTION, control.data(), control.size()) == 0,
-          "TCP_CONGESTION");
   if (server) {
     switch_on(end, SOL_SOCKET, SO_REUSEADDR);
     require(bind(end, name, sizeof address) == 0 && listen(end, 1) == 0, "listen");
@@ -94,12 +90,11 @@ int main(int count, char** words) {
   using namespace weft::bench;
   const std::string_view mode = count == 5 ? words[1] : "";
   const std::string_view role = count == 5 ? words[2] : "";
-  if ((mode != "pingpong" && mode != "stream" && mode != "reno") ||
-      (role != "server" && role != "client")) {
-    std::fputs("usage: tcp_peer pingpong|stream|reno server|client IPV4 PORT\n", stderr);
+  if ((mode != "pingpong" && mode != "stream") || (role != "server" && role != "client")) {
+    std::fputs("usage: tcp_peer pingpong|stream server|client IPV4 PORT\n", stderr);
     return 2;
   }
   const bool server = role == "server";
-  const int socket = connection(server, words[3], std::atoi(words[4]), mode == "reno" ? mode : "");
+  const int socket = connection(server, words[3], std::atoi(words[4]));
   (mode == "pingpong" ? pingpong : stream)(server, socket);
 }

@@ -17,6 +17,8 @@ def rows(*options: str) -> list[Row]:
             Ucx("tag_bw", 8, 100_000, "tcp"), Target("at least", 5), 9000),
         Row("iwarp-write-bw", Unit.GIGABYTES_PER_SECOND, perftest("ib_write_bw", MIB, 3000),
             TCP_STREAM, Target("at least", 1.0), 9000),
+        Row("iwarp-write-bw-reno", Unit.GIGABYTES_PER_SECOND, perftest("ib_write_bw", MIB, 3000),
+            TCP_STREAM, Target("at least", 1.0), 9000, reno=True),
         Row("iwarp-read-bw", Unit.GIGABYTES_PER_SECOND, perftest("ib_read_bw", MIB, 3000),
             TCP_STREAM, Target("at least", 0.85), 9000)]
 

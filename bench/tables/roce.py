@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from bench.measures import Perftest, Tcp, Ucx, Unit
+from bench.measures import Perftest, Ucx, Unit
 from bench.rows import MIB, TCP_PINGPONG, TCP_STREAM, Row, Target
 from harness.process import Command
 
@@ -32,7 +32,7 @@ ROCE_ROWS = [
     Row("roce-write-bw", Unit.GIGABYTES_PER_SECOND, Perftest("ib_write_bw", MIB, 2000),
         TCP_STREAM, Target("at least", 0.8), 9000),
     Row("roce-write-bw-reno", Unit.GIGABYTES_PER_SECOND, Perftest("ib_write_bw", MIB, 2000),
-        Tcp("one TCP stream under Reno", "reno"), Target("at least", 0.8), 9000),
+        TCP_STREAM, Target("at least", 0.8), 9000, reno=True),
     Row("roce-read-bw", Unit.GIGABYTES_PER_SECOND, Perftest("ib_read_bw", MIB, 2000),
         TCP_STREAM, Target("at least", 0.5), 9000),
     Row("roce-many-qps", Unit.GIGABYTES_PER_SECOND,

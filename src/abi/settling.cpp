@@ -48,13 +48,13 @@ void settle(Lock& held, verbs::EngineCore* only, Concerns concerns) {
     const Duration waited = Clock::now() - start;
     std::erase_if(all, [&](const Awaited& each) { return patience_for(each) <= waited; });
     if (all.empty()) return;
-    // A peer that polls answers before a sleep could begin.
-    constexpr Duration nap = 50us;
+    // A peer that polls answers before a sleep could begin. A long wait is overshot by a sixteenth.
+    constexpr Duration shortest_nap = 50us;
     held.unlock();
-    if (waited < nap) {
+    if (waited < shortest_nap) {
       std::this_thread::yield();
     } else {
-      std::this_thread::sleep_for(nap);
+      std::this_thread::sleep_for(std::max(shortest_nap, waited / 16));
     }
     held.lock();
   }

@@ -147,6 +147,7 @@ Status IwarpConnection::disconnect() {
 
 void IwarpConnection::abandon() {
   if (state_ == State::request_received) (void)reject({}, 0);
+  if (state_ == State::calling && greeting_) greeting_->hand_over(streams_.farewells);
   state_ = State::closed;
   (void)disconnect();
 }

@@ -1,15 +1,12 @@
 #include "engine/anticipation.hpp"
 
-#include <algorithm>
 #include <utility>
 
 namespace weft::engine {
 
 void Anticipation::on_missed_write(Traffic traffic) {
   const bool is_answer = std::exchange(seen_, traffic).bytes_sent != traffic.bytes_sent;
-  if (on_ || !is_answer) return;
-  on_ = misses_to_skip_ == 0;
-  if (!on_) --misses_to_skip_;
+  if (!on_ && is_answer) on_ = tries_.may_try();
 }
 
 bool Anticipation::expects_answer(Traffic traffic) {
@@ -19,8 +16,9 @@ bool Anticipation::expects_answer(Traffic traffic) {
 
 void Anticipation::on_waited(Traffic traffic) {
   on_ = traffic.writes_landed != seen_.writes_landed;
-  if (on_) seen_ = traffic;
-  misses_to_skip_ = abstinence_ = on_ ? 0 : std::min(2 * abstinence_ + 1, longest_abstinence);
+  if (!on_) return tries_.on_failure();
+  seen_ = traffic;
+  tries_.on_success();
 }
 
 }  // namespace weft::engine

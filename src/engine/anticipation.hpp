@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "base/backoff.hpp"
 #include "base/timers.hpp"
 
 namespace weft::engine {
@@ -34,8 +35,7 @@ class Anticipation {
  private:
   bool on_ = false;
   Traffic seen_;
-  std::uint32_t abstinence_ = 0;
-  std::uint32_t misses_to_skip_ = 0;
+  Backoff tries_{longest_abstinence};
 };
 
 }  // namespace weft::engine

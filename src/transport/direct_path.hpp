@@ -57,10 +57,11 @@ class DirectPath {
 
   // Its memory.
   virtual void offer(const Lease& /*lease*/) {}
+  // The link learns from what it chooses, so each of these two is asked once for an access.
   /// Whether a lease covers the access, and using it is better than sending packets.
-  virtual bool prefers_lease(const LeasedAccess& /*access*/) { return false; }
+  virtual bool chooses_lease(const LeasedAccess& /*access*/) { return false; }
   /// Whether it is so much better that the access should wait for the requests before it.
-  virtual bool lease_is_worth_waiting_for(const LeasedAccess& /*access*/) { return false; }
+  virtual bool chooses_to_wait_for_lease(const LeasedAccess& /*access*/) { return false; }
   /// Does the first part of the access, which `local` covers. False if it must go by packets.
   virtual bool use_lease(const LeasedAccess& /*access*/, const Segments& /*local*/) {
     return false;

@@ -51,23 +51,11 @@ def test_rdma_server_and_client(sides, crc):
 
 @pytest.mark.parametrize("measure", ["lat", "bw"])
 @pytest.mark.parametrize("verb", ["send", "write", "read"])
-def test_perftest(sides, crc, ours, linux, installation, verb, measure):
+def test_perftest(sides, crc, verb, measure):
     command = [f"ib_{verb}_{measure}", "-R", "-F", "-n", 50]
     if verb == "read":
         command += ["--outs", 16]  # each side adopts the other's depth, and siw's default is 128
-    # siw fails a SEND that has arrived if the peer closes before its own write call returns, which
-    # an emulated guest makes likely. So our side disconnects only when Linux's has finished.
-    held = ["sh", "-c", 'LD_PRELOAD="$0 $LD_PRELOAD" exec "$@"',
-            installation.helper("held_disconnect.so"), *command]
-    if sides.server is ours:
-        weft = ours.serve(held, CmListener(18515), interactive=True)
-        theirs = linux.start([*command, ours.address])
-    else:
-        theirs = linux.serve(command, CmListener(18515))
-        weft = ours.start([*held, linux.address], interactive=True)
-    results = succeeded(theirs.finish()), succeeded(weft.finish())
-    assert "weft:" not in results[1].text
-    client = results[sides.client is ours]
+    _, client = sides.pair(command, [*command, sides.server.address], CmListener(18515))
     assert re.search(r"^ *\d+ +50 +[\d.]+ +[\d.]+\s", client.out, re.MULTILINE)
 
 

@@ -103,7 +103,7 @@ class Crew {
     std::atomic<bool>* const pumping = &board_->pumping[who];
     *pumping = true;
     pumps_[who] = member(who).start([=](Links& links) {
-      for (; *pumping; sched_yield()) {
+      for (const Pace pace; *pumping; pace.rest()) {
         for (auto& link : links) {
           if (link) link->advance();
         }

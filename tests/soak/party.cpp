@@ -1,5 +1,7 @@
 #include "party.hpp"
 
+#include "rounds.hpp"
+
 namespace suite {
 
 void Party::hold(Conversation conversation) {
@@ -28,8 +30,10 @@ void Party::call(const std::function<int()>& verb, Where where) {
 void Party::await(const std::function<bool()>& condition, const std::string& what, Where where) {
   count_step();
   const auto long_enough = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
+  const Pace pace;
   wait_until(
       [&] {
+        pace.rest();
         if (table_.given_up) throw GivenUp{};
         if (shortage_has_begun() && std::chrono::steady_clock::now() > long_enough) end_shortage();
         return condition();

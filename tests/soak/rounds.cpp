@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <charconv>
+#include <thread>
 
 namespace suite {
 
@@ -34,10 +35,18 @@ unsigned rounds_to_play(unsigned brief, unsigned full) {
 
 void play_seeds(unsigned brief, unsigned full, const std::function<void(unsigned seed)>& body) {
   const unsigned count = rounds_to_play(brief, full);
-  for (unsigned seed = flags.seed; seed != flags.seed + count; ++seed) {
+  for (unsigned index = flags.part - 1; index < count; index += flags.parts) {
+    const unsigned seed = flags.seed + index;
     if (!play_named("--seed=" + std::to_string(seed), [&] { body(seed); })) return;
   }
-  std::printf("%u seeds from %u\n", count, flags.seed);
+  std::printf("Part %u of %u of %u seeds from %u\n", flags.part, flags.parts, count, flags.seed);
+}
+
+void Pace::rest() const {
+  using namespace std::chrono_literals;
+  if (std::chrono::steady_clock::now() - start_ < 50ms) return std::this_thread::yield();
+  // Short enough for the adapter to see a program that polls.
+  std::this_thread::sleep_for(600us);
 }
 
 bool is_lossy_wire() {

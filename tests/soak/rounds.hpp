@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <chrono>
 #include <random>
 
 #include "harness/flags.hpp"
@@ -48,6 +49,16 @@ bool play_named(const std::string& what, const std::function<void()>& body);
 
 /// Whether packets can be lost, and a slow peer be taken for dead.
 bool is_lossy_wire();
+
+/// Spaces the turns of a loop that polls. What takes longer than a few round trips is waiting for a
+/// timer, and spinning through that would only take the core from the other seeds.
+class Pace {
+ public:
+  void rest() const;
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
 
 /// A zeroed `T` that the processes forked from now on share.
 template <class T>

@@ -1,5 +1,7 @@
 #include "traffic.hpp"
 
+#include "rounds.hpp"
+
 namespace suite {
 
 void Traffic::prepare() {
@@ -89,7 +91,9 @@ void Traffic::advance() {
 }
 
 void Traffic::expect_flush() {
-  wait_until([&] { return advance(), completed_ == posted_ && receive_flushed_; }, "the flush");
+  const Pace pace;
+  wait_until([&] { return pace.rest(), advance(), completed_ == posted_ && receive_flushed_; },
+             "the flush");
   EXPECT_EQ(state_of(id->qp), IBV_QPS_ERR);
 }
 

@@ -227,6 +227,28 @@ SCENARIO(IwarpCm, AClientThatGivesUpFailsTheAccept) {
   });
 }
 
+SCENARIO(IwarpCm, AClientThatGivesUpClosesOnlyAfterTheAnswer) {
+  const int listener = socket(AF_INET, SOCK_STREAM, 0);
+  Endpoint address;
+  socklen_t size = sizeof(sockaddr_in);
+  ok(bind(listener, address.native(), size));
+  ok(::listen(listener, 1));
+  ok(getsockname(listener, address.native(), &size));
+  client.call(address);
+  client.ids.destroy(client.id);
+
+  const int caller = accept(listener, nullptr, nullptr);
+  std::array<char, 512> bytes{};
+  EXPECT_GT(read(caller, bytes.data(), bytes.size()), 16);
+  EXPECT_EQ(std::string_view(bytes.data(), 16), "MPA ID Req Frame");
+  expect_steady([&] { return !is_readable(caller); });
+  EXPECT_EQ(write(caller, "MPA ID Rep Frame", 16), 16);
+  wait_readable(caller);
+  EXPECT_EQ(read(caller, bytes.data(), bytes.size()), 0);
+  close(caller);
+  close(listener);
+}
+
 SCENARIO(IwarpCm, RequestsBeyondTheBacklogWaitTheirTurn) {
   const Endpoint address =
       server([](CmNode& self) { return self.listen(Endpoint(), RDMA_PS_TCP, 1); });

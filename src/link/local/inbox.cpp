@@ -43,13 +43,17 @@ Inbox::Inbox(Host& host, Ends ends, const Descriptor& socket, Mapping pages)
 
 void Inbox::map_share(const Message& share, const Descriptor& memfd) {
   direct_->map_share(share, memfd);
-  answer_by(back_);
+  tell_of_shared_pages();
+}
+
+void Inbox::tell_of_shared_pages() {
+  if (back_ != nullptr) back_->has_shared_pages = direct_ && direct_->has_views();
 }
 
 void Inbox::answer_by(Outbox* back) {
   back_ = back;
   channel_->answers = back != nullptr ? 1 : 0;
-  if (back != nullptr) back->has_shared_pages = direct_ && direct_->has_views();
+  tell_of_shared_pages();
 }
 
 void Inbox::prefetch_rings() const {
@@ -57,7 +61,7 @@ void Inbox::prefetch_rings() const {
   responses_.prefetch();
   __builtin_prefetch(&channel_->wants_room);
   __builtin_prefetch(&channel_->signs);
-  if (back_ != nullptr) prefetch(back_, sizeof(transport::Lane) + sizeof(void*));
+  if (back_ != nullptr) back_->prefetch_members();
   host_.short_path->prefetch_queue_pair(last_served_);
 }
 

@@ -72,6 +72,7 @@ class alignas(128) Inbox : Pinned {
   [[gnu::noinline]] std::size_t deliver(std::span<const std::byte> frame);
   [[gnu::noinline]] transport::Drop deliver_unusual(wire::Run& run, const std::byte* body);
   [[gnu::noinline]] void announce_room();
+  void tell_of_shared_pages();
 
   Host& host_;
   Channel* channel_;

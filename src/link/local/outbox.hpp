@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "base/prefetch.hpp"
 #include "link/local/channel.hpp"
 #include "link/local/grantor.hpp"
 
@@ -45,6 +46,11 @@ class alignas(128) Outbox final : public transport::Lane {
   /// Does not wait for the reactor to find out. The answer may be some microseconds old.
   bool receiver_lives(Instant now);
 
+  /// Those that prefetch() reads.
+  void prefetch_members() const {
+    weft::prefetch(this, reinterpret_cast<const std::byte*>(&place_) -
+                             reinterpret_cast<const std::byte*>(this));
+  }
   void prefetch() const;
 
   void grant_direct_access(Sharing& sharing);

@@ -75,7 +75,7 @@ void Peer::retire(Retirement& retirement) {
   if (std::exchange(sent_datagrams_, false)) keep_until_ = retirement.now + kept_for_datagrams;
   if (retirement.now < keep_until_) {
     retirement.again = std::min(retirement.again, keep_until_);
-  } else if (!turns_.empty() || !outbox_->all_is_read()) {
+  } else if (!waiters_.empty() || !outbox_->all_is_read()) {
     retirement.awaits_reader = true;
   } else if (wire::slot_of(ends_.to) != retirement.spared) {
     return lose_outbox({});

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "link/local/inbox.hpp"
-#include "link/local/turns.hpp"
+#include "link/local/waiting_line.hpp"
 
 namespace weft::link::local {
 
@@ -82,8 +82,8 @@ class alignas(128) Peer final : public ListNode,
   void check_mutual_trust();
   Grantor* grantor() const { return outbox_ ? outbox_->grantor() : nullptr; }
   void offer(const transport::Lease& lease) override;
-  bool prefers_lease(const transport::LeasedAccess& access) override;
-  bool lease_is_worth_waiting_for(const transport::LeasedAccess& access) override;
+  bool chooses_lease(const transport::LeasedAccess& access) override;
+  bool chooses_to_wait_for_lease(const transport::LeasedAccess& access) override;
   bool use_lease(const transport::LeasedAccess& access, const Segments& local) override;
   void recall(wire::Qpn owner, transport::Recall what) override;
 
@@ -101,7 +101,7 @@ class alignas(128) Peer final : public ListNode,
   Surroundings& surroundings_;
   Host& host_;
   Ends ends_;
-  Turns turns_;
+  WaitingLine waiters_;
   Task take_receipts_;
 
   // Unreliable traffic waits for a full ring, but not for a peer that has stopped reading.

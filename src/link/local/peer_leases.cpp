@@ -42,7 +42,7 @@ bool Peer::ring_suits_bulk(const transport::LeasedAccess& access) const {
 }
 
 // A WRITE that does not wait can go by reference, but a READ has only the ring.
-bool Peer::lease_is_worth_waiting_for(const transport::LeasedAccess& access) {
+bool Peer::chooses_to_wait_for_lease(const transport::LeasedAccess& access) {
   if (direct() == nullptr) return false;
   if (direct()->covers_with_shared_pages(access)) return true;
   if (access.right != IBV_ACCESS_REMOTE_READ || !direct()->covers(access)) return false;
@@ -56,7 +56,7 @@ bool Peer::is_stream() const {
          outbox_->attention() == Attention::serving;
 }
 
-bool Peer::prefers_lease(const transport::LeasedAccess& access) {
+bool Peer::chooses_lease(const transport::LeasedAccess& access) {
   if (direct() == nullptr) return false;
   by_system_call_ = !direct()->covers_with_shared_pages(access);
   if (!by_system_call_) return true;

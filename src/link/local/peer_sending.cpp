@@ -43,7 +43,7 @@ Sent Peer::on_full(const wire::Run& run, Task& retry) {
 }
 
 void Peer::yield(bool responses, Task& retry) {
-  turns_.wait(responses, retry, outbox_.get());
+  waiters_.wait(responses, retry, outbox_.get());
   if (linked()) return;
   surroundings_.congested.add(*this);
   host_.on_backlog();
@@ -52,8 +52,8 @@ void Peer::yield(bool responses, Task& retry) {
 bool Peer::serve_waiters() {
   const std::uint32_t before = frames_position(outbox_.get());
   const std::uint32_t leased_before = leased_accesses_;
-  turns_.serve(outbox_);
-  if (turns_.empty()) unlink();
+  waiters_.serve(outbox_);
+  if (waiters_.empty()) unlink();
   return !outbox_ || frames_position(outbox_.get()) != before || leased_accesses_ != leased_before;
 }
 

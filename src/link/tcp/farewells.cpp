@@ -16,7 +16,7 @@ void Farewells::add(Descriptor socket, std::vector<std::byte> last_words, First 
     const auto place = fresh.begin();
     place->socket = std::move(socket);
     place->last_words = std::move(last_words);
-    place->shut = first == First::peer_closes;
+    place->next = first;
     place->timer.emplace(reactor_.timers(), [this, place] { farewells_.erase(place); });
     place->watch.emplace(reactor_, [this, place] {
       if (!advance(*place)) farewells_.erase(place);
@@ -45,15 +45,20 @@ bool Farewells::advance(Farewell& farewell) {
     if (!count) return false;
     words.erase(words.begin(), words.begin() + *count);
   }
-  if (words.empty() && !std::exchange(farewell.shut, true)) shutdown(socket.number(), SHUT_WR);
-  return discard_input(socket) &&
-         farewell.watch->start(socket, words.empty() ? EPOLLIN : EPOLLIN | EPOLLOUT);
+  const Result<std::size_t> heard = discard_input(socket);
+  if (heard && *heard != 0 && farewell.next == First::peer_answers) farewell.next = First::we_close;
+  if (words.empty() && farewell.next == First::we_close) {
+    shutdown(socket.number(), SHUT_WR);
+    farewell.next = First::peer_closes;
+  }
+  return heard && farewell.watch->start(socket, words.empty() ? EPOLLIN : EPOLLIN | EPOLLOUT);
 }
 
 bool Farewells::hurry() {
   farewells_.remove_if([](Farewell& farewell) {
     return !advance(farewell) ||
-           (farewell.last_words.empty() && !has_output_under_way(farewell.socket));
+           (farewell.next == First::peer_closes && farewell.last_words.empty() &&
+            !has_output_under_way(farewell.socket));
   });
   return !farewells_.empty();
 }

@@ -15,21 +15,26 @@ class Farewells : Pinned {
  public:
   explicit Farewells(Reactor& reactor) : reactor_(reactor) {}
 
-  enum class First : bool { we_close, peer_closes };
+  enum class First {
+    we_close,
+    peer_answers,  // and then we close
+    peer_closes,
+  };
 
   /// Out of memory, it just closes the socket.
   void add(Descriptor socket, std::vector<std::byte> last_words,
            First first = First::we_close) noexcept;
   /// The same for an engine, without the control lock.
   void add_later(Descriptor socket, std::vector<std::byte> last_words) noexcept;
-  /// For when the progress thread has no time left. True if a peer is still to get something.
+  /// For when the progress thread has no time left. True if a peer is still to get something, or to
+  /// answer.
   bool hurry();
 
  private:
   struct Farewell {
     Descriptor socket;
     std::vector<std::byte> last_words;
-    bool shut = false;  // or need not be
+    First next = First::we_close;
     std::optional<Timer> timer;
     std::optional<Reactor::Watch> watch;
   };

@@ -28,6 +28,13 @@ Status Greeting::await_reply_to(const wire::MpaFrame& request) {
   return watch_.start(socket_, EPOLLOUT);
 }
 
+void Greeting::hand_over(Farewells& farewells) {
+  watch_.stop();
+  timer_.cancel();
+  farewells.add(take_socket(), std::move(request_),
+                has_heard_anything() ? Farewells::First::we_close : Farewells::First::peer_answers);
+}
+
 // If the connect has failed, the write gives its error.
 void Greeting::send_request() {
   const Result<std::size_t> count = send(socket_, request_);

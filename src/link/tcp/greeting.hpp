@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/reactor.hpp"
+#include "link/tcp/farewells.hpp"
 #include "wire/mpa.hpp"
 
 namespace weft::link::tcp {
@@ -28,6 +29,9 @@ class Greeting : Pinned {
   bool has_heard_anything() const { return !input_.empty(); }
   /// Nothing behind the frame has been read.
   Descriptor take_socket() { return std::move(socket_); }
+  /// Finishes a call that nobody wants any more, and then closes it. Linux does not close before
+  /// the answer either, and siw's listener dies of a caller that does.
+  void hand_over(Farewells& farewells);
 
  private:
   void send_request();

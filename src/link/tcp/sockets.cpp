@@ -105,11 +105,12 @@ Result<std::size_t> send(const Descriptor& socket, std::span<const std::byte> by
       syscall(SYS_sendto, socket.number(), bytes.data(), bytes.size(), MSG_NOSIGNAL, nullptr, 0));
 }
 
-bool discard_input(const Descriptor& socket) {
+Result<std::size_t> discard_input(const Descriptor& socket) {
   constexpr std::size_t most = 16 << 20;
   const long count =
       syscall(SYS_recvfrom, socket.number(), nullptr, most, MSG_TRUNC, nullptr, nullptr);
-  return count > 0 || (count < 0 && errno == EAGAIN);
+  if (count == 0) return fail(transport::iwarp::Stream::end_of_stream);
+  return moved(count);
 }
 
 bool has_output_under_way(const Descriptor& socket) {

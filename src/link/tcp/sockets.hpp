@@ -31,8 +31,8 @@ Result<std::size_t> receive(const Descriptor& socket, std::span<const iovec> pie
 Result<std::size_t> send(const Descriptor& socket, std::span<const iovec> pieces);
 Result<std::size_t> send(const Descriptor& socket, std::span<const std::byte> bytes);
 
-/// Throws away what has arrived. False once the peer has closed or failed.
-bool discard_input(const Descriptor& socket);
+/// Throws away what has arrived, and counts it. Fails once the peer has closed or failed.
+Result<std::size_t> discard_input(const Descriptor& socket);
 /// Whether the peer has yet to acknowledge something.
 bool has_output_under_way(const Descriptor& socket);
 

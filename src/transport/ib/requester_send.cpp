@@ -88,7 +88,7 @@ std::optional<Requester::Step> Requester::begin(SendRequest& request) {
     if (drained && may_lease && request.length != 0) {
       if (const std::optional<Step> step = try_lease(request)) return step;
     } else if (request.length > bulk_bytes && may_lease &&
-               peer_.direct()->lease_is_worth_waiting_for(leased_access(request, 0))) {
+               peer_.direct()->chooses_to_wait_for_lease(leased_access(request, 0))) {
       return Step::wait;
     }
   } else if (needs_answer(request) && request.length != verbs::atomic_size) {
@@ -116,7 +116,7 @@ LeasedAccess Requester::leased_access(const SendRequest& request, std::uint32_t 
 std::optional<Requester::Step> Requester::try_lease(const SendRequest& request) {
   const std::uint32_t done = std::exchange(leased_bytes_, 0);
   const LeasedAccess access = leased_access(request, done);
-  if (done == 0 && !peer_.direct()->prefers_lease(access)) return std::nullopt;
+  if (done == 0 && !peer_.direct()->chooses_lease(access)) return std::nullopt;
   const std::uint32_t length =
       access.length <= burst_bytes ? access.length : burst_bytes - access.address % word_size;
   Segments whole;

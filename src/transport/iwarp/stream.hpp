@@ -18,7 +18,7 @@ class Stream : Pinned {
   static constexpr Errno end_of_stream{ESHUTDOWN};
 
   /// About how much the turn that follows await_room() can write.
-  static constexpr std::size_t room = 256 << 10;
+  static constexpr std::size_t room = 1 << 20;
 
   enum class Intake {
     nothing,

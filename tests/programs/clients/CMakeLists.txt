@@ -45,10 +45,7 @@ weft_client(sysfs_host_tsan sysfs_host.cpp SANITIZE thread)
 
 weft_client(refuse_call refuse_call.cpp)
 
-foreach(name held_connect held_disconnect)
-  add_library(${name} MODULE held_call.cpp)
-  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
-  set_target_properties(${name} PROPERTIES
-    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-endforeach()
-target_compile_definitions(held_connect PRIVATE HOLD_DAPL_CONNECT)
+add_library(held_connect MODULE held_connect.cpp)
+target_link_libraries(held_connect PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(held_connect PROPERTIES
+  PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -17,6 +17,8 @@ struct Flags {
   bool explanations = true;
   unsigned seed = 1;
   bool full = false;
+  unsigned part = 1;
+  unsigned parts = 1;
 };
 
 inline Flags flags;

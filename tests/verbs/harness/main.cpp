@@ -18,6 +18,7 @@ constexpr const char* usage = R"(Usage: weft run [options] -- verbs_test [flags]
   --no-explanations     expect no `weft:` lines, for a run on another adapter
   --seed=N              the first seed of each case of soak_test (1)
   --full                the long form of soak_test
+  --part=K/N            of its seeds, only the Kth of every N
 )";
 
 bool parse_flag(const std::string& argument) {
@@ -39,6 +40,10 @@ bool parse_flag(const std::string& argument) {
     flags.seed = std::stoul(value);
   } else if (name == "--full") {
     flags.full = true;
+  } else if (name == "--part") {
+    flags.part = std::stoul(value);
+    flags.parts = std::stoul(value.substr(value.find('/') + 1));
+    return flags.part >= 1 && flags.part <= flags.parts;
   } else {
     return false;
   }

@@ -1,8 +1,8 @@
-#include "link/local/turns.hpp"
+#include "link/local/waiting_line.hpp"
 
 namespace weft::link::local {
 
-void Turns::wait(bool responses, Task& retry, Outbox* outbox) {
+void WaitingLine::wait(bool responses, Task& retry, Outbox* outbox) {
   if (!responses) {
     requester_waits_ = true;
     return requesters_.add(retry);
@@ -17,7 +17,7 @@ void Turns::wait(bool responses, Task& retry, Outbox* outbox) {
   responders_.add(retry);
 }
 
-void Turns::serve(const std::unique_ptr<Outbox>& outbox) {
+void WaitingLine::serve(const std::unique_ptr<Outbox>& outbox) {
   for (requester_waits_ = false; !requesters_.empty() && !requester_waits_;)
     requesters_.run_first();
   for (responder_waits_ = false; !responders_.empty() && !responder_waits_;) {

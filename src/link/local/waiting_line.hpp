@@ -6,7 +6,7 @@
 namespace weft::link::local {
 
 /// `outbox` may be null in every call.
-class Turns : Pinned {
+class WaitingLine : Pinned {
  public:
   bool empty() const { return requesters_.empty() && responders_.empty(); }
   void wait(bool responses, Task& retry, Outbox* outbox);
