@@ -199,8 +199,7 @@ namespace {
 Task<Result<Connection>> establish(SchedulerState& scheduler, Result<Connection> prepared) {
   if (!prepared) co_return std::move(prepared);
   WEFT_CO_CHECK(prepared->start());
-  Awaitable started(scheduler.waiter(Waiter::Goal::connection, {}, &*prepared));
-  WEFT_CO_CHECK(co_await started);
+  WEFT_CO_CHECK(co_await Awaitable(scheduler.waiter(Waiter::Goal::connection, {}, &*prepared)));
   WEFT_CO_CHECK(prepared->wait_until_established());
   co_return std::move(prepared);
 }

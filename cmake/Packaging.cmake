@@ -11,7 +11,7 @@ install(DIRECTORY docs DESTINATION share/doc/weft)
 
 # The C++ API. Its archive lies in the private folder and is named by its whole path, because a -L
 # for that folder would link programs to Weft's libibverbs in place of the system's.
-install(TARGETS weft_api ARCHIVE DESTINATION ${WEFT_LIBRARY_DIR})
+install(TARGETS weft_api weft_sdp weft_rds weft_mesh ARCHIVE DESTINATION ${WEFT_LIBRARY_DIR})
 install(DIRECTORY include/weft DESTINATION include)
 install(DIRECTORY examples DESTINATION share/doc/weft)
 include(CMakePackageConfigHelpers)

@@ -30,6 +30,9 @@ if(WEFT_SANITIZE)
   add_link_options(-fsanitize=${WEFT_SANITIZE})
 endif()
 
+# Before glibc 2.34 these are libraries of their own.
+link_libraries(-pthread ${CMAKE_DL_LIBS})
+
 find_path(WEFT_VERBS_HEADERS infiniband/verbs.h REQUIRED DOC "From libibverbs-dev")
 find_path(WEFT_RDMACM_HEADERS rdma/rdma_cma.h REQUIRED DOC "From librdmacm-dev")
 # Whatever is above the C ABI links these; `weft run` puts Weft's in their place.

@@ -1,5 +1,5 @@
 # Each folder with a CMakeLists.txt is a protocol, built on the C++ API alone. Its headers are
-# included as "protocols/NAME/file.hpp".
+# included as "protocols/NAME/file.hpp", but those that are installed lie in include/weft/NAME.
 
 set(door ${PROJECT_BINARY_DIR}/rooms/protocols)
 file(MAKE_DIRECTORY ${door})

@@ -7,7 +7,7 @@ weft_header_set(weft_room_headers HEADERS ${WEFT_COMMON_HEADERS})
 
 # These must not see the headers that other sources include.
 set_source_files_properties(base/text.cpp abi/provider_refusals.cpp abi/verbs_refusals.cpp
-                            abi/librdmacm/refusals.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 weft_room(base)
 target_link_libraries(weft_base PUBLIC weft_plumbing)
@@ -15,7 +15,10 @@ target_compile_definitions(weft_base PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 # With this pass, GCC 12 can crash while it inlines a map's destructor at link time.
 target_link_options(weft_base INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fno-ipa-sra>)
 weft_room(wire USES base)
-find_library(WEFT_LIBDEFLATE libdeflate.a REQUIRED DOC "From libdeflate-dev")
+# The archive comes first, so that the preloaded library brings no other into a program.
+find_library(WEFT_LIBDEFLATE NAMES libdeflate.a deflate REQUIRED DOC "From libdeflate-dev")
+find_path(WEFT_DEFLATE_HEADERS libdeflate.h REQUIRED DOC "From libdeflate-dev")
+target_include_directories(weft_wire SYSTEM PRIVATE ${WEFT_DEFLATE_HEADERS})
 target_link_libraries(weft_wire PRIVATE ${WEFT_LIBDEFLATE})
 weft_room(inspect USES wire)
 weft_room(pin USES base)
@@ -26,7 +29,8 @@ weft_room(link USES transport fabric)
 weft_room(keeper USES link WITHOUT program)
 weft_room(cm USES link)
 weft_room(engine USES link)
-weft_room(adapter USES cm engine)
+weft_room(xrc USES transport fabric)
+weft_room(adapter USES cm engine xrc)
 weft_room(abi USES adapter TYPE OBJECT WITHOUT "(librdmacm|preload)")
 # It lies above the calls, and defines the hooks that they declare.
 weft_room(debug USES abi TYPE OBJECT)
@@ -54,7 +58,7 @@ add_library(ibverbs SHARED)
 target_link_libraries(ibverbs PRIVATE weft_abi weft_debug)
 weft_drop_in(ibverbs ${CMAKE_CURRENT_BINARY_DIR}/libibverbs.map)
 
-add_library(rdmacm SHARED abi/librdmacm/forward.cpp abi/librdmacm/refusals.cpp)
+add_library(rdmacm SHARED abi/librdmacm/forward.cpp)
 target_link_libraries(rdmacm PRIVATE weft_rsocket ibverbs)
 set_target_properties(rdmacm PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 weft_drop_in(rdmacm ${CMAKE_CURRENT_SOURCE_DIR}/abi/librdmacm/librdmacm.map)

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "measure.hpp"
-#include "protocols/sdp/stream.hpp"
+#include "weft/sdp/stream.hpp"
 
 namespace weft::bench {
 namespace {

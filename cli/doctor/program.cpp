@@ -41,6 +41,11 @@ std::string locate(const std::string& name) {
   return "";
 }
 
+bool is_library(const std::string& path) {
+  const std::string name = fs::path(path).filename();
+  return name.ends_with(".so") || name.find(".so.") != std::string::npos;
+}
+
 /// The program that a "#!" line starts, looking through env(1) and its options.
 std::string interpreter_in(const std::string& line) {
   const std::vector<std::string> words = split(line, " \t");
@@ -86,22 +91,22 @@ Findings judge_libraries(const std::string& listing) {
   for (const std::string& line : split(listing, "\n")) {
     if (!line.starts_with('\t')) continue;
     const std::string name = fs::path(line.substr(1, line.find(' ') - 1)).filename();
-    if (std::ranges::find(library_names, name) != library_names.end()) {
-      replaced.push_back(name);
-    } else if (line.ends_with("not found")) {
+    if (line.ends_with("not found")) {
       findings.push_back(problem("missing library", text("the loader cannot find {}", name)));
     } else if (name.starts_with("libibverbs") || name.starts_with("librdmacm")) {
-      findings.push_back(problem(
-          "private copy", text("it loads {}, a renamed copy that Weft does not replace", name)));
+      // A renamed copy is loaded too, but Weft's symbols come before its own.
+      replaced.push_back(name);
     }
   }
   if (!findings.empty()) return findings;
   if (!replaced.empty()) {
-    return {{Verdict::ok, "verbs", text("it will use Weft's {}", join(replaced, " and "))}};
+    return {
+        {Verdict::ok, "verbs", text("it will use Weft in place of {}", join(replaced, " and "))}};
   }
-  return {{Verdict::note, "verbs",
-           "it does not link them; its children, plugins and dlopen by name get Weft, dlopen by "
-           "absolute path does not; weft run --require-traffic tells for sure"}};
+  return {
+      {Verdict::note, "verbs",
+       "it does not link them; its children, its plugins and dlopen get Weft, unless "
+       "LD_PRELOAD is dropped; ask about a plugin's .so file, or use weft run --require-traffic"}};
 }
 
 Findings judge_binary(const std::string& path, const Executable& binary,
@@ -114,10 +119,11 @@ Findings judge_binary(const std::string& path, const Executable& binary,
   if (binary.contains_verbs) {
     return {problem("static verbs", "libibverbs is linked into it; link it with -libverbs")};
   }
-  if (binary.interpreter.empty()) {
-    return {problem("static", "it is statically linked or a library; only its children get Weft")};
+  if (binary.interpreter.empty() && !is_library(path)) {
+    return {problem("static", "it is statically linked; only its children get Weft")};
   }
-  if (fs::path(binary.interpreter).filename() != fs::path(self->interpreter).filename()) {
+  if (!binary.interpreter.empty() &&
+      fs::path(binary.interpreter).filename() != fs::path(self->interpreter).filename()) {
     return {problem("C library", text("it uses {}, and Weft needs glibc", binary.interpreter))};
   }
   if (const char* const privilege = privilege_of(path)) {
@@ -134,7 +140,8 @@ Findings judge(const std::string& name, const std::string& folder, int interpret
   if (path.empty()) return {problem("file", text("there is no program '{}'", name))};
   const auto found = inspect(path);
   if (!found) return {problem("file", call_failed(path, found.error().value).error)};
-  if (found->format == Executable::Format::other || access(path.c_str(), X_OK) != 0) {
+  if (found->format == Executable::Format::other ||
+      (access(path.c_str(), X_OK) != 0 && !is_library(path))) {
     return {problem("file", text("{} is not an executable program", path))};
   }
   const bool script = found->format == Executable::Format::script;

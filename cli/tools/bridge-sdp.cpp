@@ -1,6 +1,6 @@
 // weft bridge sdp
-// Links: sdp
-#include "protocols/sdp/relay.hpp"
+// Links: sdp_bridge
+#include "protocols/sdp_bridge/relay.hpp"
 #include "support/bridge.hpp"
 
 weft::Result<int, weft::tool::Complaint> weft::tool::run(const Arguments& arguments) {

@@ -5,9 +5,9 @@
 
 #include <array>
 
-#include "protocols/rds/rds.hpp"
 #include "support/ping.hpp"
 #include "weft/plumbing/unique_fd.hpp"
+#include "weft/rds/rds.hpp"
 
 namespace weft::tool {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "protocols/rds/wire.hpp"
+#include "weft/rds/wire.hpp"
 
 namespace weft::rds {
 

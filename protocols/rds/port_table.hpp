@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "protocols/rds/message.hpp"
-#include "protocols/rds/rds.hpp"
+#include "weft/rds/rds.hpp"
 
 namespace weft::rds {
 

@@ -1,4 +1,4 @@
-#include "protocols/rds/rds.hpp"
+#include "weft/rds/rds.hpp"
 
 #include <poll.h>
 

@@ -1,4 +1,4 @@
-#include "protocols/rds/wire.hpp"
+#include "weft/rds/wire.hpp"
 
 #include <algorithm>
 

@@ -1,1 +1,1 @@
-weft_protocol(sdp USES bridge)
+weft_protocol(sdp)

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "protocols/copy.hpp"
-#include "protocols/sdp/stream.hpp"
+#include "weft/sdp/stream.hpp"
 
 namespace weft::sdp {
 namespace {

@@ -1,5 +1,5 @@
 // What arrives on a stream.
-#include "protocols/sdp/stream.hpp"
+#include "weft/sdp/stream.hpp"
 
 namespace weft::sdp {
 

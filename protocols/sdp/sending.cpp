@@ -1,5 +1,5 @@
 // What leaves on a stream, and when.
-#include "protocols/sdp/stream.hpp"
+#include "weft/sdp/stream.hpp"
 
 namespace weft::sdp {
 

@@ -1,5 +1,5 @@
 // The beginning and the end of a stream.
-#include "protocols/sdp/stream.hpp"
+#include "weft/sdp/stream.hpp"
 
 namespace weft::sdp {
 namespace {

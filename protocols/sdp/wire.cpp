@@ -1,4 +1,4 @@
-#include "protocols/sdp/wire.hpp"
+#include "weft/sdp/wire.hpp"
 
 #include "weft/plumbing/byte_order.hpp"
 

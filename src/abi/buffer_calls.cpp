@@ -80,7 +80,7 @@ WEFT_EXPORT ibv_mr* ibv_reg_buf_mr(ibv_pd* pd, ibv_buf* buf, void* addr, size_t 
 }
 
 WEFT_EXPORT void* ibv_alloc_buf(ibv_pd* pd, size_t size, ibv_buf** buf) {
-  const Status usable = locked([&]() -> Status {
+  const Status usable = locked("ibv_alloc_buf", [&]() -> Status {
     WEFT_CHECK(handle_of<DomainHandle>(pd));
     return {};
   });

@@ -17,8 +17,8 @@ struct DeviceStorage {
 constinit DeviceStorage weft0{.device = {.node_type = IBV_NODE_CA,
                                          .transport_type = IBV_TRANSPORT_IB,
                                          .name = "weft0",
-                                         .dev_name = "uverbs_weft0",
-                                         .dev_path = "/sys/class/infiniband_verbs/uverbs_weft0",
+                                         .dev_name = "uverbs0",
+                                         .dev_path = "/sys/class/infiniband_verbs/uverbs0",
                                          .ibdev_path = "/sys/class/infiniband/weft0"}};
 
 constinit std::atomic<ContextListing*> listed_contexts{nullptr};
@@ -140,11 +140,13 @@ WEFT_EXPORT int ibv_close_device(ibv_context* context) {
     WEFT_TRY(handle, handle_of<ContextHandle>(context));
     Session& session = *library.session;
     debug::on_closing(handle->context);
+    session.adapter->xrc_server().on_closing(handle->context);
     session.handles.remove_all_in(handle->context);
     release_heap();
     if (context == session.cm_context) {
       // rdma_cm still needs it, so it is only emptied.
       session.cm_domain = nullptr;
+      session.cm_xrc_domain = nullptr;
       return {};
     }
     session.handles.remove(context);

@@ -43,12 +43,10 @@ ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* a
 
 ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attributes) {
   return pointer_or_null(locked("ibv_open_xrcd", [&]() -> Result<ibv_xrcd*> {
-    WEFT_TRY(owner, handle_of<ContextHandle>(context));
     if (attributes->comp_mask != (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS)) {
       return refuse(EINVAL, "ibv_open_xrcd: comp_mask must name the descriptor and the flags");
     }
-    WEFT_TRY(domain, verbs::XrcDomain::open(owner->context, attributes->fd, attributes->oflags));
-    return publish<XrcDomainHandle>(context, std::move(domain));
+    return open_xrc_domain(context, attributes->fd, attributes->oflags);
   }));
 }
 
@@ -95,6 +93,17 @@ Result<ibv_ah_attr> reply_address(ibv_context* context, std::uint8_t port, const
 Result<ibv_pd*> allocate_domain(ibv_context* context) {
   WEFT_TRY(owner, handle_of<ContextHandle>(context));
   return publish<DomainHandle>(context, std::make_shared<verbs::Domain>(owner->context));
+}
+
+Result<ibv_xrcd*> open_xrc_domain(ibv_context* context, int file, int flags) {
+  WEFT_TRY(owner, handle_of<ContextHandle>(context));
+  adapter::Adapter& adapter = *library.session->adapter;
+  // Middleware asks in order to find out.
+  if (!adapter.device().port.dialect.has(IBV_QPT_XRC_RECV)) return fail(EOPNOTSUPP);
+  WEFT_TRY(identity, adapter.xrc_domains().join(file, flags));
+  if (identity->file) WEFT_CHECK(adapter.xrc_server().listen(adapter.device().slot));
+  return publish<XrcDomainHandle>(context,
+                                  std::make_shared<verbs::XrcDomain>(owner->context, identity));
 }
 
 void install_domain_calls(verbs_context& context) {

@@ -121,7 +121,7 @@ void await_acknowledgements(Lock& held, const char* kind, const void* face,
           "it",
           kind);
     }
-    library.acknowledged.wait(held, ticket, !explained);
+    library.acknowledged.wait(held, ticket, std::chrono::milliseconds{explained ? 0 : 100});
   }
   race_detector::take_up(face);
 }

@@ -16,10 +16,11 @@ struct Session {
   std::unique_ptr<adapter::Adapter> adapter;
   HandleTable handles;
   std::shared_ptr<debug::Attachment> attachment;
-  /// The context and default domain that all rdma_cm ids share. As with librdmacm, programs keep
+  /// The context and default domains that all rdma_cm ids share. As with librdmacm, programs keep
   /// using the context after their last id has gone, so it is never closed.
   ibv_context* cm_context = nullptr;
   ibv_pd* cm_domain = nullptr;
+  ibv_xrcd* cm_xrc_domain = nullptr;
   /// The event channel that was destroyed last, and by which thread.
   const void* retired_channel = nullptr;
   pthread_t retired_by{};

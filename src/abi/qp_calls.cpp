@@ -2,6 +2,7 @@
 #include "abi/resolving.hpp"
 #include "abi/settling.hpp"
 #include "abi/verbs_handles.hpp"
+#include "abi/xrc_targets.hpp"
 
 namespace weft::abi {
 namespace {
@@ -61,17 +62,6 @@ Result<QueuePair::Options> options_from(const ibv_qp_init_attr_ex& attributes,
       .shared_queue = shared_queue};
 }
 
-Result<QpHandle*> publish(ibv_context* context, std::shared_ptr<QueuePair> object,
-                          void* qp_context) {
-  WEFT_TRY(handle, library.session->handles.adopt<QpHandle>(context, std::move(object)));
-  ibv_qp& qp = *handle->face();
-  qp.qp_context = qp_context;
-  qp.qp_num = handle->object().number().value;
-  qp.state = handle->object().state();
-  qp.qp_type = handle->object().type();
-  return handle;
-}
-
 ibv_qp_cap sizes_of(const QpHandle& handle) {
   ibv_qp_cap sizes = handle.object().sizes();
   sizes.max_send_wr = handle.storage.send_depth;
@@ -81,50 +71,6 @@ ibv_qp_cap sizes_of(const QpHandle& handle) {
 ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* attributes) {
   return pointer_or_null(
       locked("ibv_create_qp_ex", [&] { return create_qp(context, *attributes); }));
-}
-
-ibv_qp* open_qp(ibv_context* context, ibv_qp_open_attr* attributes) {
-  return pointer_or_null(locked("ibv_open_qp", [&]() -> Result<ibv_qp*> {
-    WEFT_TRY(owner, handle_of<ContextHandle>(context));
-    constexpr std::uint32_t needed =
-        IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE;
-    if ((attributes->comp_mask & needed) != needed ||
-        verbs::raw_value(attributes->qp_type) != IBV_QPT_XRC_RECV) {
-      return refuse(EINVAL, "ibv_open_qp needs a number, a domain and the type IBV_QPT_XRC_RECV");
-    }
-    WEFT_TRY(domain, handle_of<XrcDomainHandle>(attributes->xrcd));
-    const wire::Qpn number{attributes->qp_num};
-    if (!owner->context.device().queue_pairs.has_slot(number.slot())) {
-      return refuse(EOPNOTSUPP,
-                    "ibv_open_qp: QP {:#x} is not in this process, and Weft cannot share an XRC "
-                    "domain between processes",
-                    number.value);
-    }
-    const QueuePair* const target = owner->context.device().queue_pairs.find(number);
-    if (target == nullptr || &target->context() != &owner->context ||
-        target->xrc_domain() == nullptr || !target->xrc_domain()->same_as(domain->object())) {
-      return refuse(EINVAL, "ibv_open_qp: this context has no QP {:#x} in that XRC domain",
-                    number.value);
-    }
-    WEFT_TRY(first, handle_of<QpHandle>(static_cast<ibv_qp*>(target->face)));
-    void* const qp_context =
-        (attributes->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT) != 0 ? attributes->qp_context : nullptr;
-    WEFT_TRY(handle,
-             publish(context, std::static_pointer_cast<QueuePair>(first->owned), qp_context));
-    return handle->face();
-  }));
-}
-
-/// An XRC target lives until its last handle goes, and its events go to a handle that is left.
-void close_shared_handle(QpHandle& closing) {
-  library.session->handles.for_each<QpHandle>([&](QpHandle& other) {
-    if (&other != &closing && other.owned == closing.owned &&
-        closing.owned->face == closing.face()) {
-      closing.owned->face = other.face();
-      closing.owned->unacknowledged = 0;
-    }
-  });
-  library.session->handles.remove(closing.face());
 }
 
 /// May release the lock.
@@ -146,6 +92,17 @@ ibv_qp_init_attr_ex extend(const ibv_qp_init_attr& attributes, ibv_pd* domain) {
   return extended;
 }
 
+Result<QpHandle*> publish_qp(ibv_context* context, std::shared_ptr<QueuePair> object,
+                             void* qp_context) {
+  WEFT_TRY(handle, library.session->handles.adopt<QpHandle>(context, std::move(object)));
+  ibv_qp& qp = *handle->face();
+  qp.qp_context = qp_context;
+  qp.qp_num = handle->object().number().value;
+  qp.state = handle->object().state();
+  qp.qp_type = handle->object().type();
+  return handle;
+}
+
 Result<ibv_qp*> create_qp(ibv_context* context, ibv_qp_init_attr_ex& attributes) {
   WEFT_TRY(owner, handle_of<ContextHandle>(context));
   WEFT_TRY(options, options_from(attributes, owner->context));
@@ -153,7 +110,9 @@ Result<ibv_qp*> create_qp(ibv_context* context, ibv_qp_init_attr_ex& attributes)
   auto builder = (attributes.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0
                      ? std::make_unique<RequestBuilder>()
                      : nullptr;
-  WEFT_TRY(handle, publish(context, std::move(object), attributes.qp_context));
+  if (object->xrc_domain() != nullptr && object->xrc_domain()->file)
+    WEFT_CHECK(library.session->adapter->xrc_server().listen(object->number().slot()));
+  WEFT_TRY(handle, publish_qp(context, std::move(object), attributes.qp_context));
   ibv_qp& qp = *handle->face();
   qp.pd = options.domain != nullptr ? attributes.pd : nullptr;
   qp.send_cq = options.send_cq != nullptr ? attributes.send_cq : nullptr;
@@ -190,14 +149,13 @@ Status destroy_qp(ibv_qp* qp, Lock& held) {
     return refuse(EBUSY, "ibv_destroy_qp: QP {:#x} is still attached to {} multicast groups",
                   qp->qp_num, handle->object().groups());
   }
-  if (handle->owned.use_count() == 1) return destroy<QpHandle>(qp, held);
-  close_shared_handle(*handle);
-  return {};
+  if (handle->object().type() == IBV_QPT_XRC_RECV) return close_target(*handle, held);
+  return destroy<QpHandle>(qp, held);
 }
 
 void install_qp_calls(verbs_context& context) {
   context.create_qp_ex = create_qp_ex;
-  context.open_qp = open_qp;
+  context.open_qp = open_target;
 }
 
 WEFT_EXPORT ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
@@ -222,6 +180,11 @@ WEFT_EXPORT int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return errno_or_zero(locked("ibv_modify_qp", [&](Lock& held) -> Status {
     WEFT_TRY(wanted, with_resolved_address(qp, *attr, attr_mask, held));
     WEFT_TRY(handle, handle_of<QpHandle>(qp));
+    if (const auto target = foreign_target(*handle)) {
+      WEFT_CHECK(target->order(xrc::Order::Kind::modify, held, wanted, attr_mask));
+      if ((attr_mask & IBV_QP_STATE) != 0) qp->state = attr->qp_state;
+      return {};
+    }
     const std::uint32_t state = verbs::raw_value(attr->qp_state);
     if ((attr_mask & IBV_QP_STATE) != 0 && (state == IBV_QPS_RESET || state == IBV_QPS_ERR)) {
       settle_queue_pair(handle->object(), held);
@@ -234,7 +197,10 @@ WEFT_EXPORT int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
 
 WEFT_EXPORT int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/,
                              ibv_qp_init_attr* init_attr) {
-  return errno_or_zero(locked("ibv_query_qp", [&]() -> Status {
+  return errno_or_zero(locked("ibv_query_qp", [&](Lock& held) -> Status {
+    WEFT_TRY(asked, handle_of<QpHandle>(qp));
+    if (const auto target = foreign_target(*asked))
+      WEFT_CHECK(target->order(xrc::Order::Kind::query, held));
     WEFT_TRY(handle, handle_of<QpHandle>(qp));
     QueuePair& object = handle->object();
     const verbs::Custody custody(object);

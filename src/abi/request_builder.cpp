@@ -1,15 +1,15 @@
 #include "abi/request_builder.hpp"
 
 #include "abi/verbs_handles.hpp"
+#include "verbs/newer_names.hpp"
 
 namespace weft::abi {
 
 std::uint64_t RequestBuilder::operations_of(ibv_qp_type type, const verbs::Dialect& dialect) {
   // The flags have the opcodes' positions, but for the atomic write.
   const std::uint64_t opcodes = verbs::SendQueue::opcodes_of(type, dialect);
-  constexpr std::uint64_t atomic_write = std::uint64_t{1} << IBV_WR_ATOMIC_WRITE;
-  return (opcodes & ~atomic_write) |
-         ((opcodes & atomic_write) != 0 ? IBV_QP_EX_WITH_ATOMIC_WRITE : 0);
+  constexpr std::uint64_t atomic_write = std::uint64_t{1} << verbs::wr_atomic_write;
+  return (opcodes & ~atomic_write) | ((opcodes & atomic_write) != 0 ? verbs::with_atomic_write : 0);
 }
 
 RequestBuilder& RequestBuilder::of(ibv_qp_ex* qp) {
@@ -156,10 +156,13 @@ void RequestBuilder::install(ibv_qp_ex& qp) {
   qp.wr_rdma_write_imm = [](Qp self, Key key, Word address, __be32 data) {
     begin_remote(self, IBV_WR_RDMA_WRITE_WITH_IMM, key, address).imm_data = data;
   };
-  qp.wr_atomic_write = [](Qp self, Key key, Word address, const void* word) {
-    begin_remote(self, IBV_WR_ATOMIC_WRITE, key, address);
+  // Older headers end just before its place, and QpStorage has room for it.
+  const auto atomic_write = +[](Qp self, Key key, Word address, const void* word) {
+    begin_remote(self, verbs::wr_atomic_write, key, address);
     of(self).set_inline(std::array{ibv_data_buf{const_cast<void*>(word), sizeof(Word)}});
   };
+  std::memcpy(reinterpret_cast<std::byte*>(&qp) + offsetof(ibv_qp_ex, wr_abort) + sizeof(void*),
+              &atomic_write, sizeof atomic_write);
   qp.wr_atomic_cmp_swp = [](Qp self, Key key, Word address, Word compare, Word swap) {
     begin(self, IBV_WR_ATOMIC_CMP_AND_SWP).wr.atomic = {address, compare, swap, key};
   };

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "abi/verbs_handles.hpp"
 #include "cm/timing.hpp"
 #include "inspect/explain.hpp"
 
@@ -48,6 +49,30 @@ Result<std::uint8_t> resolve_address_vector(const ibv_ah_attr& address, const ch
   // Linux takes an IPv4 address without a route to be on the link, and asks there in vain.
   outwait(held, [] { return true; });
   return refuse_because(ETIMEDOUT, "there is no route");
+}
+
+// Unlike the other verbs, it gives a negative errno.
+WEFT_EXPORT int ibv_resolve_eth_l2_from_gid(ibv_context* context, ibv_ah_attr* attr,
+                                            std::uint8_t eth_mac[ETHERNET_LL_SIZE],
+                                            std::uint16_t* vid) {
+  return -errno_or_zero(locked([&](Lock& held) -> Status {
+    constexpr const char* call = "ibv_resolve_eth_l2_from_gid";
+    WEFT_CHECK(handle_of<ContextHandle>(context));
+    const adapter::Adapter& adapter = *library.session->adapter;
+    const verbs::Port& port = library.session->adapter->device().port;
+    if (!port.is_roce()) return inspect::refuse(EINVAL, "{}: the port is not RoCE", call);
+    WEFT_TRY(route, port.route_for(*attr, call));
+    const std::uint32_t interface = port.gids[attr->grh.sgid_index].interface_index;
+    const Result<adapter::KernelRoute> found =
+        route.destination.is_multicast() ? adapter::KernelRoute{.destination = {route.destination}}
+                                         : adapter.resolve(route);
+    if (!found || !outwait(held, [&] { return awaits_neighbour(*found); }))
+      return fail(EHOSTUNREACH);
+    WEFT_TRY(address, link_address_for(*found, interface));
+    std::ranges::copy(address.mac, eth_mac);
+    if (vid != nullptr) *vid = address.vlan;
+    return {};
+  }));
 }
 
 }  // namespace weft::abi

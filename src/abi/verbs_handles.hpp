@@ -166,10 +166,13 @@ inline std::uint32_t size_to_tell(std::uint32_t asked, std::uint32_t actual) {
 ibv_device* the_device();
 Result<ibv_context*> open_context(Lock& held);
 Result<ibv_pd*> allocate_domain(ibv_context* context);
+Result<ibv_xrcd*> open_xrc_domain(ibv_context* context, int file, int flags);
 Result<ibv_comp_channel*> create_channel(ibv_context* context);
 Result<ibv_cq*> create_cq(ibv_context* context, const ibv_cq_init_attr_ex& attributes);
 Result<ibv_srq*> create_srq(ibv_context* context, ibv_srq_init_attr_ex& attributes);
 Result<ibv_qp*> create_qp(ibv_context* context, ibv_qp_init_attr_ex& attributes);
+Result<QpHandle*> publish_qp(ibv_context* context, std::shared_ptr<verbs::QueuePair> object,
+                             void* qp_context);
 Status modify_qp(ibv_qp* qp, const ibv_qp_attr& attributes, int mask);
 Status destroy_qp(ibv_qp* qp, Lock& held);
 

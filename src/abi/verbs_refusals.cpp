@@ -28,8 +28,7 @@ WEFT_REFUSE_WITH_ERRNO(ibv_read_err_comp_cntr)
 WEFT_REFUSE_WITH_ERRNO(ibv_set_comp_cntr)
 WEFT_REFUSE_WITH_ERRNO(ibv_set_err_comp_cntr)
 
-// Vendor options for connections, link-layer addresses, and providers.
+// Vendor options for connections, and providers.
 WEFT_REFUSE_WITH_ERRNO(ibv_query_ece)
 WEFT_REFUSE_WITH_ERRNO(ibv_set_ece)
-WEFT_REFUSE_WITH_ERRNO(ibv_resolve_eth_l2_from_gid)
 WEFT_IGNORE(ibv_register_driver)

@@ -66,7 +66,10 @@ Adapter::Adapter(Locks& locks, Settings settings, std::unique_ptr<Reactor> react
           engine::Progress::udp_caller),
       farewells_(*reactor_),
       router_(host_, device_, addresses_, watcher_, {switchboard_, port_, farewells_, prober_}),
-      commons_{host_, device_, switchboard_, port_, farewells_, router_},
+      xrc_domains_(switchboard_.names(), device_.slot, prober_),
+      xrc_client_(device_, *reactor_, switchboard_.names()),
+      xrc_server_(device_, *reactor_, switchboard_.names()),
+      commons_{host_, device_, switchboard_, port_, farewells_, router_, xrc_client_},
       connections_(device_, reactor_->timers(), router_),
       progress_(commons_, [this] { finish(); }) {}
 

@@ -5,6 +5,9 @@
 #include "adapter/router.hpp"
 #include "engine/progress.hpp"
 #include "fabric/place.hpp"
+#include "xrc/client.hpp"
+#include "xrc/domains.hpp"
+#include "xrc/server.hpp"
 
 namespace weft::adapter {
 
@@ -24,6 +27,9 @@ class Adapter final : Pinned, verbs::Backend {
   verbs::Device& device() { return device_; }
   cm::Manager& connections() { return connections_; }
   link::local::Sharing& sharing() { return switchboard_.sharing(); }
+  xrc::Domains& xrc_domains() { return xrc_domains_; }
+  xrc::Client& xrc_client() { return xrc_client_; }
+  xrc::Server& xrc_server() { return xrc_server_; }
   Reactor& reactor() { return *reactor_; }
   /// "local", "roce" or "iwarp".
   const char* name_of_path(const wire::Route& route);
@@ -54,6 +60,12 @@ class Adapter final : Pinned, verbs::Backend {
   Result<wire::Slot> claim_slot() override;
   void on_registered(const verbs::Grant& region) noexcept override;
   void on_deregistered(const verbs::Grant& region) override;
+  void on_target_event(wire::Qpn target, ibv_event_type event) override {
+    xrc_server_.on_target_event(target, event);
+  }
+  void on_destroying(const verbs::SharedReceiveQueue& queue) override {
+    xrc_server_.on_destroying(queue);
+  }
   Status join_group(const IpAddress& group) override { return router_.join_group(group); }
   void leave_group(const IpAddress& group) override { router_.leave_group(group); }
 
@@ -74,6 +86,9 @@ class Adapter final : Pinned, verbs::Backend {
   link::udp::Port port_;
   link::tcp::Farewells farewells_;
   Router router_;
+  xrc::Domains xrc_domains_;
+  xrc::Client xrc_client_;
+  xrc::Server xrc_server_;
   engine::Commons commons_;
   std::array<std::unique_ptr<engine::Engine>, most_engines> engines_;
   cm::Manager connections_;

@@ -3,13 +3,14 @@
 #include <linux/rtnetlink.h>
 #include <sys/socket.h>
 
+#include "base/kernel.hpp"
 #include "base/no_cancel.hpp"
 
 namespace weft::adapter {
 
 Result<Descriptor> AddressWatcher::subscribe() {
-  Result<Descriptor> netlink =
-      Descriptor::adopt(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+  Result<Descriptor> netlink = Descriptor::adopt(
+      kernel::socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
   const sockaddr_nl groups{.nl_family = AF_NETLINK,
                            .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
   if (netlink &&

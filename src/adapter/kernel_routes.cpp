@@ -72,7 +72,7 @@ class Query {
   struct Message {
     nlmsghdr envelope;
     Header header;
-    std::array<std::uint8_t, 1024> attributes;
+    std::array<std::uint8_t, 4096> attributes;
   } message_;
   std::size_t used_ = 0;
 };
@@ -125,10 +125,15 @@ Result<KernelRoute> look_up_by_socket(const SocketAddress& source,
                      static_cast<std::uint8_t>(hop_limit)};
 }
 
-std::uint16_t state_of(const SocketAddress& neighbour) {
+Query<ndmsg> query_about(const SocketAddress& neighbour) {
   Query query(RTM_GETNEIGH, ndmsg{.ndm_family = static_cast<std::uint8_t>(neighbour.family()),
                                   .ndm_ifindex = static_cast<int>(neighbour.scope)});
   query.add(NDA_DST, neighbour.ip);
+  return query;
+}
+
+std::uint16_t state_of(const SocketAddress& neighbour) {
+  Query query = query_about(neighbour);
   return query.ask() ? query.header().ndm_state : NUD_NONE;
 }
 
@@ -156,6 +161,32 @@ bool awaits_neighbour(const KernelRoute& route) {
   if (state != NUD_NONE && state != NUD_FAILED) return state == NUD_INCOMPLETE;
   // A tunnel has no such entry even now.
   return solicit(route) && state_of(*route.next_hop) == NUD_INCOMPLETE;
+}
+
+Result<LinkAddress> link_address_for(const KernelRoute& route, std::uint32_t interface) {
+  Query link(RTM_GETLINK, ifinfomsg{.ifi_index = static_cast<int>(interface)});
+  WEFT_CHECK(link.ask());
+  LinkAddress found{read_as<decltype(found.mac)>(link.attribute(IFLA_ADDRESS))};
+  const Bytes details = link.attribute(IFLA_LINKINFO);
+  constexpr std::array<std::uint8_t, 5> vlan{"vlan"};
+  if (std::ranges::equal(find_attribute(details, IFLA_INFO_KIND), vlan)) {
+    found.vlan = read_as<std::uint16_t>(
+        find_attribute(find_attribute(details, IFLA_INFO_DATA), IFLA_VLAN_ID));
+  }
+  if (const IpAddress& group = route.destination.ip; group.is_multicast()) {
+    // RFC 1112 and RFC 2464.
+    found.mac = {0x33, 0x33, group.bytes[12], group.bytes[13], group.bytes[14], group.bytes[15]};
+    if (group.is_v4()) {
+      found.mac = {0x01, 0x00, 0x5E, found.mac[3], found.mac[4], found.mac[5]};
+      found.mac[3] &= 0x7F;
+    }
+  } else if (route.next_hop) {
+    Query neighbour = query_about(*route.next_hop);
+    if (!neighbour.ask() || neighbour.attribute(NDA_LLADDR).size() != found.mac.size())
+      return fail(EHOSTUNREACH);
+    found.mac = read_as<decltype(found.mac)>(neighbour.attribute(NDA_LLADDR));
+  }
+  return found;
 }
 
 std::string describe_silence(const KernelRoute& route) {

@@ -25,6 +25,12 @@ Result<KernelRoute> look_up_route(const SocketAddress& source, const SocketAddre
 /// Whether the next hop has yet to answer ARP or neighbour discovery. Has the kernel ask, if it is
 /// not asking already. False where that cannot be known, so that sending gets its chance.
 bool awaits_neighbour(const KernelRoute& route);
+struct LinkAddress {
+  std::array<std::uint8_t, 6> mac{};
+  std::uint16_t vlan = 0xFFFF;  // none
+};
+/// Where frames for the route go. `interface` has its source. The next hop must have answered.
+Result<LinkAddress> link_address_for(const KernelRoute& route, std::uint32_t interface);
 /// Says who has not answered.
 std::string describe_silence(const KernelRoute& route);
 

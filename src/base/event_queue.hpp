@@ -57,6 +57,12 @@ class EventQueue {
     return taken_ == events_.size();
   }
 
+  template <class Matches>
+  bool has(Matches matches) const {
+    const Hold held(mutex_);
+    return std::any_of(events_.begin() + taken_, events_.end(), matches);
+  }
+
   /// For the holder of a token.
   std::optional<Event> pop() {
     const Hold held(mutex_);

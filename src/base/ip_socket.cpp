@@ -3,11 +3,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/kernel.hpp"
+
 namespace weft::ip_socket {
 
 // Without flags in the type, librspreload would answer with an rsocket, which needs the adapter.
 Result<Descriptor> open(int family, int type) {
-  return Descriptor::adopt(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  return Descriptor::adopt(kernel::socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 Status bind(const Descriptor& socket, const SocketAddress& address) {

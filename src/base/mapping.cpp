@@ -1,12 +1,16 @@
 #include "base/mapping.hpp"
 
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#include <atomic>
 
 #include "base/memory_map.hpp"
 
@@ -17,15 +21,27 @@ namespace {
 constexpr int populate_read = 22;
 constexpr int populate_write = 23;
 
-Status check_against_maps(std::uintptr_t start, std::uintptr_t end, bool writable) {
-  const int needed = writable ? PROT_READ | PROT_WRITE : PROT_READ;
-  WEFT_TRY(map, open_memory_map());
-  WEFT_TRY(areas, read_memory_map(map));
-  for (const MappedArea& area : areas) {
-    if (area.start <= start && start < area.end && (area.protection & needed) == needed)
-      start = area.end;
+/// Linux has the advice since 5.14, and then objects to a page that is not mapped.
+bool kernel_populates_now() { return populate(nullptr, 1, false) == ENOMEM; }
+
+bool kernel_populates() {
+  // No guarded static: a fork could leave its guard taken.
+  static constinit std::atomic<int> answer{-1};
+  if (answer < 0) answer = kernel_populates_now() ? 1 : 0;
+  return answer != 0;
+}
+
+/// Has the kernel read a word of each page, or atomically add nothing to it, where a fault is an
+/// errno. Its time does not grow with the process's mappings, as reading /proc would.
+Status touch_pages(std::uintptr_t start, std::uintptr_t end, bool writable) {
+  constexpr std::uint32_t add_nothing = FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0x7A5);
+  std::uint32_t unawaited = 0;
+  for (std::uintptr_t page = start & ~(page_size() - 1); page < end; page += page_size()) {
+    const long result =
+        writable ? syscall(SYS_futex, &unawaited, FUTEX_WAKE_OP_PRIVATE, 0, 0L, page, add_nothing)
+                 : syscall(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &unawaited, 0);
+    if (result < 0 && errno != EAGAIN) return fail(EFAULT);
   }
-  if (start < end) return fail(EFAULT);
   return {};
 }
 
@@ -147,6 +163,7 @@ Status fault_in(const void* start, std::size_t length, bool writable) {
   if (length == 0) return {};
   const auto first = reinterpret_cast<std::uintptr_t>(start);
   if (first + length < first) return fail(EFAULT);
+  if (!kernel_populates()) return touch_pages(first, first + length, writable);
   // In pieces, since the call keeps other threads from mapping anything until it returns.
   constexpr std::size_t piece = 4 << 20;
   int error = 0;
@@ -154,9 +171,9 @@ Status fault_in(const void* start, std::size_t length, bool writable) {
     error = populate(static_cast<const std::byte*>(start) + done, std::min(piece, length - done),
                      writable);
   if (error == 0) return {};
-  if (error == ENOMEM || error == EFAULT) return fail(EFAULT);
-  // EINVAL means a missing right, or a kernel without the advice; a filter may refuse it too.
-  return check_against_maps(first, first + length, writable);
+  // EINVAL means a missing right or a device's memory, unless a filter has come since.
+  if (kernel_populates_now()) return fail(EFAULT);
+  return touch_pages(first, first + length, writable);
 }
 
 }  // namespace weft

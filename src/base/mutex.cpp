@@ -123,11 +123,12 @@ bool Mutex::wait_for_turn(Instant give_up) {
   return taken;
 }
 
-void Condition::wait(Lock& held, std::uint32_t ticket, bool briefly) {
-  constexpr timespec brief{.tv_sec = 0, .tv_nsec = 100'000'000};
+void Condition::wait(Lock& held, std::uint32_t ticket, std::chrono::milliseconds limit) {
+  const timespec longest{.tv_sec = limit.count() / 1000,
+                         .tv_nsec = limit.count() % 1000 * 1'000'000};
   ++sleepers_;
   held.unlock();
-  futex(changes_, FUTEX_WAIT, ticket, briefly ? &brief : nullptr);
+  futex(changes_, FUTEX_WAIT, ticket, limit.count() != 0 ? &longest : nullptr);
   held.lock();
   --sleepers_;
 }

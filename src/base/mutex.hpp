@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <mutex>
 #include <utility>
@@ -167,8 +168,8 @@ class Condition {
  public:
   /// Take it before looking at what changes.
   std::uint32_t ticket() const { return changes_.load(); }
-  /// Releases the lock meanwhile. With `briefly`, for at most a tenth of a second.
-  void wait(Lock& held, std::uint32_t ticket, bool briefly);
+  /// Releases the lock meanwhile. A limit of zero is none.
+  void wait(Lock& held, std::uint32_t ticket, std::chrono::milliseconds limit);
   void notify_all();
 
  private:

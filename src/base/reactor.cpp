@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "base/kernel.hpp"
+
 namespace weft {
 
 void WakingTimers::on_earliest(Instant deadline) {
@@ -25,7 +27,7 @@ Status Reactor::Registration::start(const Descriptor& descriptor, std::uint32_t 
   if (number_ == descriptor.number() && events_ == events) return {};
   stop();
   epoll_event event{.events = events, .data = {.u64 = id_}};
-  if (epoll_ctl(reactor_.epoll_.number(), EPOLL_CTL_ADD, descriptor.number(), &event) != 0)
+  if (kernel::epoll_ctl(reactor_.epoll_.number(), EPOLL_CTL_ADD, descriptor.number(), &event) != 0)
     return fail_with_errno();
   events_ = events;
   number_ = descriptor.number();
@@ -34,7 +36,7 @@ Status Reactor::Registration::start(const Descriptor& descriptor, std::uint32_t 
 
 void Reactor::Registration::stop() {
   if (number_ < 0) return;
-  epoll_ctl(reactor_.epoll_.number(), EPOLL_CTL_DEL, std::exchange(number_, -1), nullptr);
+  kernel::epoll_ctl(reactor_.epoll_.number(), EPOLL_CTL_DEL, std::exchange(number_, -1), nullptr);
 }
 
 Reactor::Watch::Watch(Reactor& reactor, std::function<void()> action)
@@ -45,11 +47,11 @@ Reactor::Watch::Watch(Reactor& reactor, std::function<void()> action)
 Reactor::Watch::~Watch() { reactor_.watches_.erase(id_); }
 
 Result<std::unique_ptr<Reactor>> Reactor::create() {
-  WEFT_TRY(epoll, Descriptor::adopt(epoll_create1(EPOLL_CLOEXEC)));
+  WEFT_TRY(epoll, Descriptor::adopt(kernel::epoll_create1(EPOLL_CLOEXEC)));
   WEFT_TRY(alarm, Descriptor::adopt(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)));
   // By its edge, so that it need not be read.
   epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.u64 = alarm_id}};
-  if (epoll_ctl(epoll.number(), EPOLL_CTL_ADD, alarm.number(), &event) != 0)
+  if (kernel::epoll_ctl(epoll.number(), EPOLL_CTL_ADD, alarm.number(), &event) != 0)
     return fail_with_errno();
   auto reactor = std::make_unique<Reactor>();
   reactor->epoll_ = std::move(epoll);
@@ -82,8 +84,9 @@ Reactor::Ready Reactor::wait(Instant deadline) {
   const Instant start = now();
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(std::max(deadline, start) - start);
   std::array<epoll_event, std::tuple_size_v<decltype(Ready::watches)>> events;
-  const int count = epoll_wait(epoll_.number(), events.data(), events.size(),
-                               left.count() < INT_MAX ? static_cast<int>(left.count()) : -1);
+  const int count =
+      kernel::epoll_wait(epoll_.number(), events.data(), events.size(),
+                         left.count() < INT_MAX ? static_cast<int>(left.count()) : -1);
   // The program has taken the descriptor. Nothing will wake us again, but we must not spin.
   constexpr useconds_t nap = 100'000;
   if (count < 0 && errno != EINTR) usleep(nap);

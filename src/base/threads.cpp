@@ -11,6 +11,8 @@
 #include <ctime>
 #include <string_view>
 
+#include "base/kernel.hpp"
+
 namespace weft {
 
 pid_t thread_id(pid_t process) {
@@ -19,7 +21,7 @@ pid_t thread_id(pid_t process) {
   thread_local pid_t cached_thread = 0;
   if (cached_process != process) {
     cached_process = process;
-    cached_thread = gettid();
+    cached_thread = kernel::thread_id();
   }
   return cached_thread;
 }

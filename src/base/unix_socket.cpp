@@ -9,6 +9,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/kernel.hpp"
 #include "base/no_cancel.hpp"
 
 namespace weft::unix_socket {
@@ -40,7 +41,7 @@ Status status_of(ssize_t outcome) {
 }  // namespace
 
 Result<Descriptor> open(int type) {
-  return Descriptor::adopt(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  return Descriptor::adopt(kernel::socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 Result<Descriptor> claim(int type, std::string_view name) {
@@ -73,9 +74,8 @@ Status connect(const Descriptor& socket, std::string_view name) {
 }
 
 Result<Descriptor> accept(const Descriptor& listener) {
-  const NoCancel guard;
   return Descriptor::adopt(
-      accept4(listener.number(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+      syscall(SYS_accept4, listener.number(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
 Result<ucred> credentials(const Descriptor& socket) {

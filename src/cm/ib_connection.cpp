@@ -75,7 +75,7 @@ void IbConnection::report(rdma_cm_event_type type, int status, const CmMessage* 
 // Each side's initiator depth is the other's responder resources.
 Event IbConnection::agree(const CmMessage& offer, rdma_cm_event_type type) {
   remote_id_ = offer.sender_id;
-  terms_.remote_qpn = offer.qpn;
+  terms_.remote_qpn = id_.type() == IBV_QPT_XRC_SEND ? offer.xrc_target : offer.qpn;
   terms_.send_psn = offer.psn;
   terms_.responder_resources = offer.initiator_depth;
   terms_.initiator_depth = offer.responder_resources;
@@ -91,7 +91,7 @@ Event IbConnection::agree(const CmMessage& offer, rdma_cm_event_type type) {
                          .retry_count = offer.retry_count,
                          .rnr_retry_count = offer.rnr_retry_count,
                          .srq = offer.srq,
-                         .qp_num = offer.qpn},
+                         .qp_num = terms_.remote_qpn},
           .private_data = private_data_of(offer)};
 }
 

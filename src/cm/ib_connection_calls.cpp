@@ -77,6 +77,12 @@ Status IbConnection::connect(const rdma_conn_param& parameters) {
   request.cm_retries = timing::retries;
   request.transport = id_.type() == IBV_QPT_UC ? 1 : 0;
   request.retry_count = terms_.retry_count;
+  if (id_.type() == IBV_QPT_XRC_SEND) {
+    request.transport = 3;
+    request.extended_transport = 1;
+    // It receives no requests.
+    request.responder_resources = request.retry_count = request.rnr_retry_count = request.srq = 0;
+  }
   request.mtu = path_.mtu;
   request.sender_lid = request.receiver_lid =
       device.port.infiniband ? device.port.lid : permissive_lid;
@@ -128,6 +134,11 @@ Status IbConnection::accept(const rdma_conn_param& parameters) {
   // As librdmacm does, a reply answers for the vendor that the request named.
   offer_options(reply, peer_options_.vendor_id, own_options_.options);
   reply.psn = terms_.receive_psn;
+  if (id_.type() == IBV_QPT_XRC_RECV) {
+    reply.xrc_target = std::exchange(reply.qpn, 0);
+    reply.initiator_depth = reply.flow_control = 0;
+    reply.srq = 1;
+  }
   reply.ack_timeout = verbs::limits::ack_delay;
   send_until_answered(reply, State::reply_sent);
   return {};
@@ -216,7 +227,8 @@ void IbConnection::abandon() {
 
 Result<int> IbConnection::queue_pair_attributes(ibv_qp_attr& attributes) const {
   const ibv_qp_state state = attributes.qp_state;
-  const bool reliable = id_.type() == IBV_QPT_RC;
+  const bool requests = id_.type() == IBV_QPT_RC || id_.type() == IBV_QPT_XRC_SEND;
+  const bool responds = id_.type() == IBV_QPT_RC || id_.type() == IBV_QPT_XRC_RECV;
   attributes = {.qp_state = state, .port_num = verbs::port_number};
   if (is_lookup()) {
     attributes.qkey = RDMA_UDP_QKEY;
@@ -239,16 +251,15 @@ Result<int> IbConnection::queue_pair_attributes(ibv_qp_attr& attributes) const {
     attributes.rq_psn = terms_.receive_psn;
     attributes.max_dest_rd_atomic = terms_.responder_resources;
     return IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-           (reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
+           (responds ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
   }
   attributes.sq_psn = terms_.send_psn;
   attributes.timeout = id_.options().ack_timeout.value_or(terms_.ack_timeout);
   attributes.retry_cnt = terms_.retry_count;
   attributes.rnr_retry = terms_.rnr_retry_count;
   attributes.max_rd_atomic = terms_.initiator_depth;
-  return IBV_QP_STATE | IBV_QP_SQ_PSN |
-         (reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC
-                   : 0);
+  return IBV_QP_STATE | IBV_QP_SQ_PSN | (requests || responds ? IBV_QP_TIMEOUT : 0) |
+         (requests ? IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC : 0);
 }
 
 }  // namespace weft::cm

@@ -58,8 +58,10 @@ Status Id::set_option(int name, const void* value, std::size_t size) {
     options_.type_of_service = type_of_service;
   } else if (name == RDMA_OPTION_ID_ACK_TIMEOUT) {
     WEFT_TRY(timeout, option_value<std::uint8_t>(value, size));
-    if (type_ != IBV_QPT_RC || timeout > 31) {
-      return refuse(EINVAL, "rdma_set_option: the ACK timeout is from 0 to 31, and for RC only");
+    if ((type_ != IBV_QPT_RC && type_ != IBV_QPT_XRC_SEND) || timeout > 31) {
+      return refuse(
+          EINVAL,
+          "rdma_set_option: the ACK timeout is from 0 to 31, and for RC and XRC senders only");
     }
     options_.ack_timeout = timeout;
   } else if (name == RDMA_OPTION_ID_REUSEADDR) {

@@ -16,6 +16,12 @@ using wire::CmMessage;
 
 IbConnection& ib(Id& id) { return static_cast<IbConnection&>(id.connection()); }
 
+std::optional<ibv_qp_type> type_to_answer(const CmMessage& request) {
+  if (request.transport <= 1) return request.transport == 0 ? IBV_QPT_RC : IBV_QPT_UC;
+  if (request.transport == 3 && request.extended_transport == 1) return IBV_QPT_XRC_RECV;
+  return std::nullopt;
+}
+
 }  // namespace
 
 Manager::Manager(verbs::Device& device, Timers& timers, Network& network)
@@ -128,8 +134,8 @@ void Manager::on_request(const CmMessage& request, Path back) {
       (listener->space() != RDMA_PS_IB && lookup != (listener->type() == IBV_QPT_UD))) {
     return turn_down(request, back, wire::reject_no_listener);
   }
-  if (!lookup && request.transport > 1)
-    return turn_down(request, back, wire::reject_invalid_transport);
+  const std::optional<ibv_qp_type> type = lookup ? IBV_QPT_UD : type_to_answer(request);
+  if (!type) return turn_down(request, back, wire::reject_invalid_transport);
   if (!lookup && (request.mtu < IBV_MTU_256 || request.mtu > IBV_MTU_4096)) {
     return turn_down(request, back, wire::reject_invalid_mtu);
   }
@@ -153,8 +159,7 @@ void Manager::on_request(const CmMessage& request, Path back) {
     if (!lookup && request.mtu > ours.mtu)
       return turn_down(request, back, wire::reject_invalid_mtu);
   }
-  const ibv_qp_type type = lookup ? IBV_QPT_UD : request.transport == 0 ? IBV_QPT_RC : IBV_QPT_UC;
-  Id& id = create(listener->channel(), listener->space(), type);
+  Id& id = create(listener->channel(), listener->space(), *type);
   accepted_[{back.route.destination, request.sender_id}] = &id;
   id.adopt_request(*listener, local, addresses->source);
   id.announce_request(*listener, ib(id).on_request(request, back));

@@ -17,7 +17,7 @@ std::uint64_t pinned_bytes(const void* start, std::uint64_t length) {
 }  // namespace
 
 Debugger::Debugger(const Settings& settings, const Debugger* inherited)
-    : journal(settings), faults(settings, journal), inherited_(inherited) {
+    : journal(settings), faults(settings, journal), inherited(inherited) {
   if (settings.check) checks.emplace(stacks, journal);
 }
 

@@ -30,12 +30,11 @@ class Debugger : Pinned {
   Faults faults;
   Events events{faults};
   std::optional<Checks> checks;
+  /// The parent's, after a fork. Like its session, it is never destroyed.
+  const Debugger* inherited;
 
  private:
   Trace trace_of(Call call);
-
-  /// The parent's, after a fork. Like its session, it is never destroyed.
-  [[maybe_unused]] const Debugger* inherited_;
 };
 
 /// The process's debugger, which is made if there is none yet.

@@ -217,7 +217,11 @@ void on_receive_queued(verbs::Object& owner, const ibv_recv_wr& request) {
 
 void on_polled(verbs::CompletionQueue& cq, verbs::Completion& completion) {
   verbs::QueuePair* const qp = cq.device().queue_pairs.find({completion.wc.qp_num});
-  if (qp == nullptr) return;
+  if (qp == nullptr) {
+    // It has come by an XRC target of another process.
+    if (checks() != nullptr) checks()->receives.on_polled(nullptr, completion);
+    return;
+  }
   const bool sent = completion.queue == &qp->sends().occupancy();
   order_after_posts(*qp, sent, completion.wc);
   if (Checks* const all = checks()) {
@@ -226,7 +230,7 @@ void on_polled(verbs::CompletionQueue& cq, verbs::Completion& completion) {
       all->sends.on_polled(*qp, completion.wc);
     } else {
       if (completion.wc.status == IBV_WC_SUCCESS) all->sends.on_answer(*qp);
-      all->receives.on_polled(*qp, completion);
+      all->receives.on_polled(qp, completion);
     }
   }
   if (!sent) debugger.load()->events.on_receive(*qp, completion.wc);

@@ -90,10 +90,11 @@ bool ReceiveChecks::catch_up(verbs::Object& owner) {
   return behind;
 }
 
-void ReceiveChecks::on_polled(QueuePair& qp, const verbs::Completion& completion) {
+void ReceiveChecks::on_polled(QueuePair* qp, const verbs::Completion& completion) {
   const ibv_wc& wc = completion.wc;
   const auto shared = shared_queues_.find(completion.queue);
-  verbs::Object& owner = shared != shared_queues_.end() ? *shared->second : qp;
+  if (shared == shared_queues_.end() && qp == nullptr) return;
+  verbs::Object& owner = shared != shared_queues_.end() ? *shared->second : *qp;
   std::deque<Receive>& queue = queues_[&owner];
   const auto receive = std::ranges::find(queue, wc.wr_id, &Receive::id);
   if (receive == queue.end()) return;

@@ -12,7 +12,7 @@ class ReceiveChecks {
   explicit ReceiveChecks(Ledger& ledger) : ledger_(ledger) {}
 
   void on_queued(verbs::Object& owner, const ibv_recv_wr& request);
-  void on_polled(verbs::QueuePair& qp, const verbs::Completion& completion);
+  void on_polled(verbs::QueuePair* qp, const verbs::Completion& completion);
   void on_deregistering(const verbs::Region& region);
   void forget(verbs::Object& owner);
 

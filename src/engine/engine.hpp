@@ -35,6 +35,7 @@ struct Commons {
   link::udp::Port& port;
   link::tcp::Farewells& farewells;
   Router& router;
+  transport::Courier& courier;
 
   transport::SharedWindows windows{};
   std::array<std::atomic<Engine*>, most_engines> engines{};
@@ -148,6 +149,7 @@ class alignas(128) Engine final : public verbs::EngineCore, transport::Network {
                                 const Segments& payload, Task& retry) override {
     return commons_.router.send_datagram(*this, route, run, payload, retry);
   }
+  transport::Courier* courier() override { return &commons_.courier; }
 
   std::atomic<std::uint32_t> polls_{0};
   std::atomic<std::uint32_t> borrowed_polls_{0};

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "base/kernel.hpp"
 #include "base/text.hpp"
 #include "base/unix_socket.hpp"
 #include "link/udp/keeper.hpp"
@@ -79,13 +80,13 @@ bool Watch::is_stopped() const {
 // The socket stays readable, so only its edges can be waited for. Whenever the program reads from
 // it, the copy of the ledger is out of date and the pulse says so.
 Status Watch::stand_in() {
-  WEFT_TRY(edges, Descriptor::adopt(epoll_create1(EPOLL_CLOEXEC)));
+  WEFT_TRY(edges, Descriptor::adopt(kernel::epoll_create1(EPOLL_CLOEXEC)));
   epoll_event event{.events = EPOLLIN | EPOLLET};
-  if (epoll_ctl(edges.number(), EPOLL_CTL_ADD, charge_.port.socket.number(), &event) != 0)
+  if (kernel::epoll_ctl(edges.number(), EPOLL_CTL_ADD, charge_.port.socket.number(), &event) != 0)
     return fail_with_errno();
   const Accounts accounts = Accounts::copy_of(ledger());
   do {
-    epoll_wait(edges.number(), &event, 1, 0);
+    kernel::epoll_wait(edges.number(), &event, 1, 0);
     wait(stand_in_.answer(accounts) ? for_ever : 0, edges);
   } while (fate_ == Fate::alive && ledger().pulse == Pulse::watched && is_stopped());
   return {};

@@ -6,6 +6,7 @@
 #include <cstdarg>
 
 #include "rsocket/datagram_socket.hpp"
+#include "rsocket/epoll.hpp"
 #include "rsocket/poll.hpp"
 #include "rsocket/stream_socket.hpp"
 #include "rsocket/table.hpp"
@@ -86,12 +87,15 @@ Result<std::span<Byte>> bytes_at(Void* start, std::size_t length) {
   return std::span(static_cast<Byte*>(start), length);
 }
 
+Deadline deadline_in(int milliseconds) {
+  if (milliseconds == 0) return Instant{};
+  return milliseconds < 0 ? Deadline{} : Clock::now() + std::chrono::milliseconds{milliseconds};
+}
+
 }  // namespace
 
-WEFT_EXPORT int rsocket(int domain, int type, int protocol) {
-  // librspreload offers every socket of the process here, the adapter's own too, which it makes
-  // with its lock held. Those have flags in their type. So, as in rdma-core, flags are refused,
-  // and before anything is locked.
+WEFT_EXPORT int rsocket(int domain, int type_and_flags, int protocol) {
+  const int type = type_and_flags & ~(SOCK_CLOEXEC | SOCK_NONBLOCK);
   const int usual_protocol = type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP;
   if ((domain != AF_INET && domain != AF_INET6) || (type != SOCK_STREAM && type != SOCK_DGRAM) ||
       (protocol != 0 && protocol != usual_protocol)) {
@@ -102,6 +106,7 @@ WEFT_EXPORT int rsocket(int domain, int type, int protocol) {
   return translated([&]() -> Result<int> {
     WEFT_TRY(number, table::reserve());
     WEFT_TRY(socket, make_socket(domain, type));
+    socket->set_blocking((type_and_flags & SOCK_NONBLOCK) == 0);
     return table::add(std::move(number), std::move(socket));
   });
 }
@@ -145,8 +150,9 @@ WEFT_EXPORT int rshutdown(int number, int how) {
 WEFT_EXPORT int rclose(int number) {
   const NoCancel guard;
   return translated([&]() -> Status {
-    WEFT_TRY(socket, table::remove(number));
-    if (socket) socket->close();
+    const Result<std::shared_ptr<Socket>> socket = table::remove(number);
+    if (!socket) return epoll::close(number);
+    if (*socket) (*socket)->close();
     return {};
   });
 }
@@ -230,9 +236,24 @@ WEFT_EXPORT int rpoll(pollfd* entries, nfds_t count, int timeout) {
   pthread_testcancel();
   return translated([&]() -> Result<int> {
     if (entries == nullptr && count != 0) return fail(EFAULT);
-    if (timeout == 0) return poll({entries, count}, Instant{});
-    return poll({entries, count},
-                timeout < 0 ? Deadline{} : Clock::now() + std::chrono::milliseconds{timeout});
+    return poll({entries, count}, deadline_in(timeout));
+  });
+}
+
+WEFT_EXPORT int repoll_create(int flags) {
+  return translated([&] { return epoll::create((flags & EPOLL_CLOEXEC) != 0); });
+}
+
+WEFT_EXPORT int repoll_ctl(int set, int operation, int number, epoll_event* event) {
+  return translated([&] { return epoll::control(set, operation, number, event); });
+}
+
+WEFT_EXPORT int repoll_wait(int set, epoll_event* events, int most, int timeout) {
+  pthread_testcancel();
+  return translated([&]() -> Result<int> {
+    if (most <= 0) return fail(EINVAL);
+    if (events == nullptr) return fail(EFAULT);
+    return epoll::wait(set, std::span(events, most), deadline_in(timeout));
   });
 }
 
@@ -276,6 +297,11 @@ WEFT_EXPORT int rfcntl(int number, int command, ...) {
   va_start(arguments, command);
   const int value = command == F_SETFL || command == F_SETFD ? va_arg(arguments, int) : 0;
   va_end(arguments);
+  if (!table::find(number) && epoll::is_set(number)) {
+    if (command == F_GETFD || command == F_SETFD || command == F_GETFL || command == F_SETFL)
+      return static_cast<int>(syscall(SYS_fcntl, number, command, value));
+    return translated([] { return Status(fail(EOPNOTSUPP)); });
+  }
   return with(number, [&](Socket& socket) -> Result<int> {
     if (command == F_GETFL) return O_RDWR | (socket.blocking() ? 0 : O_NONBLOCK);
     // No rsocket outlives an exec, whatever the program asks.

@@ -2,6 +2,8 @@
 
 #include <rdma/rsocket.h>
 
+#include "base/kernel.hpp"
+
 namespace weft::rs {
 namespace {
 
@@ -21,7 +23,7 @@ constexpr auto longest_udp_wait = 10ms;
 Status DatagramSocket::open() {
   const Lock held(mutex_);
   // With a flag in the type, librspreload leaves the socket to the kernel.
-  WEFT_CHECK(udp_.adopt(socket(family(), SOCK_DGRAM | SOCK_CLOEXEC, 0)));
+  WEFT_CHECK(udp_.adopt(kernel::socket(family(), SOCK_DGRAM | SOCK_CLOEXEC, 0)));
   return service_.watch(token_, udp_);
 }
 
@@ -144,6 +146,7 @@ Result<Received> DatagramSocket::receive(Cursor into, int flags) {
   if ((flags & MSG_PEEK) == 0) {
     inbox_cost_ -= data.size() + datagram_overhead;
     inbox_.pop_front();
+    settle();
   }
   return received;
 }

@@ -42,6 +42,7 @@ class DatagramSocket final : public Socket {
   Completions* completions() override { return port_ ? &port_->completions() : nullptr; }
   void progress() override;
   Events readiness() override;
+  std::size_t input() override { return inbox_.size(); }
   Status apply_option(int level, int name, std::span<const std::byte> value) override;
   Result<std::size_t> report_option(int level, int name, std::span<std::byte> into) override;
 

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include "rsocket/epoll.hpp"
 #include "rsocket/table.hpp"
 
 namespace weft::rs {
@@ -19,6 +20,7 @@ void start_afresh() {
   if (ownership.process.exchange(process) == process) return;
   Service::abandon_inherited();
   table::mark_inherited();
+  epoll::abandon_inherited();
 }
 
 [[gnu::constructor]] void watch_for_forks() {

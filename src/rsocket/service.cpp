@@ -8,6 +8,7 @@
 #include <climits>
 #include <csignal>
 
+#include "base/kernel.hpp"
 #include "base/own_thread.hpp"
 #include "rsocket/forks.hpp"
 #include "rsocket/socket.hpp"
@@ -33,7 +34,7 @@ Token token_of(void* context) { return Token{reinterpret_cast<std::uintptr_t>(co
 Status add_to(const HiddenFile& epoll, int descriptor, Token token) {
   epoll_event event{EPOLLIN, {.ptr = as_context(token)}};
   WEFT_CHECK(checked(fcntl(descriptor, F_SETFL, O_NONBLOCK)));
-  return checked(epoll_ctl(epoll.number(), EPOLL_CTL_ADD, descriptor, &event));
+  return checked(kernel::epoll_ctl(epoll.number(), EPOLL_CTL_ADD, descriptor, &event));
 }
 
 // This runs before libibverbs takes its own leave, since we depend on that library.
@@ -67,7 +68,7 @@ Status Service::start() {
   WEFT_CHECK(own(completions_, ibv_create_comp_channel(device_)));
   Descriptor::hide(cm_events_->fd);
   Descriptor::hide(completions_->fd);
-  WEFT_CHECK(epoll_.adopt(epoll_create1(EPOLL_CLOEXEC)));
+  WEFT_CHECK(epoll_.adopt(kernel::epoll_create1(EPOLL_CLOEXEC)));
   WEFT_CHECK(bell_.adopt(eventfd(0, EFD_CLOEXEC)));
   WEFT_CHECK(add_to(epoll_, cm_events_->fd, cm_source));
   WEFT_CHECK(add_to(epoll_, completions_->fd, completion_source));
@@ -117,7 +118,7 @@ Status Service::watch(Token token, const HiddenFile& file) {
 }
 
 void Service::unwatch(const HiddenFile& file) {
-  epoll_ctl(epoll_.number(), EPOLL_CTL_DEL, file.number(), nullptr);
+  kernel::epoll_ctl(epoll_.number(), EPOLL_CTL_DEL, file.number(), nullptr);
 }
 
 void Service::set_timer(Token token, const Deadline& due) {
@@ -185,7 +186,7 @@ bool Service::step() {
     return false;
   }
   std::array<epoll_event, 16> events{};
-  const int count = epoll_wait(epoll_.number(), events.data(), events.size(), run_timers());
+  const int count = kernel::epoll_wait(epoll_.number(), events.data(), events.size(), run_timers());
   for (int index = 0; index < count; ++index) dispatch(token_of(events[index].data.ptr));
   // Any other error means that the program has taken our descriptor.
   return count >= 0 || errno == EINTR;

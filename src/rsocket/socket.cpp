@@ -53,6 +53,23 @@ void Socket::unsubscribe(Sleeper& sleeper) {
   std::erase_if(subscriptions_, [&](const Subscription& one) { return one.sleeper == &sleeper; });
 }
 
+void Socket::observe(std::weak_ptr<Observer> observer, short events) {
+  const Lock held(mutex_);
+  observations_.push_back(
+      {std::move(observer), static_cast<unsigned short>(events) | always_reported});
+  refresh(0);
+}
+
+void Socket::tell_observers(Events now) {
+  std::erase_if(observations_, [](const Observation& one) { return one.observer.expired(); });
+  for (Observation& one : observations_) {
+    const Events fresh = now & ~std::exchange(one.seen, now);
+    const Events grown = std::exchange(one.input_seen, input()) < input() ? readable : 0;
+    if (((fresh | grown) & one.wanted) == 0) continue;
+    if (const std::shared_ptr<Observer> observer = one.observer.lock()) observer->on_edge();
+  }
+}
+
 void Socket::on_completion_event() {
   const Lock held(mutex_);
   if (Completions* const queue = completions()) queue->on_event();
@@ -61,13 +78,14 @@ void Socket::on_completion_event() {
 }
 
 void Socket::settle() {
-  while (!subscriptions_.empty() || has_duties()) {
+  while (is_watched()) {
     const Events now = events();
     std::erase_if(subscriptions_, [&](const Subscription& one) {
       if ((one.events & now) != 0) one.sleeper->wake();
       return (one.events & now) != 0;
     });
-    if (subscriptions_.empty() && !has_duties()) return;
+    tell_observers(now);
+    if (!is_watched()) return;
     Completions* const queue = completions();
     if (queue == nullptr || !queue->arm()) return;
     // What completed before the arming brings no event.

@@ -16,6 +16,15 @@ struct Received {
   std::optional<Address> source;
 };
 
+/// Hears, under the socket's lock, whenever an event that it cares for sets in or more input comes.
+class Observer : Pinned {
+ public:
+  virtual void on_edge() = 0;
+
+ protected:
+  ~Observer() = default;
+};
+
 /// Any thread may call any public method. The protected ones need the lock.
 ///
 /// A thread that waits takes completions itself for polling_time. It then subscribes and sleeps,
@@ -50,6 +59,8 @@ class Socket : public std::enable_shared_from_this<Socket>, Pinned {
   /// Gives revents. If there are none, `sleeper` is subscribed, unless it is null.
   short poll(short events, Sleeper* sleeper);
   void unsubscribe(Sleeper& sleeper);
+  /// For as long as `observer` lives. What holds already counts as an edge.
+  void observe(std::weak_ptr<Observer> observer, short events);
 
   // For the service thread.
   void on_completion_event();
@@ -73,6 +84,8 @@ class Socket : public std::enable_shared_from_this<Socket>, Pinned {
   /// Takes completions and does what they allow.
   virtual void progress() = 0;
   virtual Events readiness() = 0;
+  /// How much there is to read or accept, in any unit.
+  virtual std::size_t input() = 0;
   /// True if completions must be taken even though the program may not call again.
   virtual bool has_duties() { return false; }
   virtual Status apply_option(int level, int name, std::span<const std::byte> value) = 0;
@@ -104,6 +117,15 @@ class Socket : public std::enable_shared_from_this<Socket>, Pinned {
     Events events;
   };
 
+  struct Observation {
+    std::weak_ptr<Observer> observer;
+    Events wanted;
+    Events seen = 0;
+    std::size_t input_seen = 0;
+  };
+
+  bool is_watched() { return !subscriptions_.empty() || !observations_.empty() || has_duties(); }
+  void tell_observers(Events now);
   Events events() { return readiness() | (error_ != 0 ? POLLERR : 0) | (closed_ ? POLLNVAL : 0); }
   bool refresh(Events wanted);
   Status sleep(Lock& held, Events wanted, const Deadline& deadline);
@@ -112,6 +134,7 @@ class Socket : public std::enable_shared_from_this<Socket>, Pinned {
   const int family_;
   std::atomic<bool> blocking_{true};
   std::vector<Subscription> subscriptions_;
+  std::vector<Observation> observations_;
 };
 
 }  // namespace weft::rs

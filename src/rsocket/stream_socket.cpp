@@ -43,6 +43,10 @@ Socket::Events StreamSocket::readiness() {
          (no_output || stream_->can_write_mapped() ? mapped_writable : 0) | (hung_up ? POLLHUP : 0);
 }
 
+std::size_t StreamSocket::input() {
+  return phase_ == Phase::connected ? stream_->unread() : backlog_.established.size();
+}
+
 bool StreamSocket::has_duties() {
   return phase_ == Phase::connected && (closed_ || stream_->owes_peer());
 }

@@ -49,6 +49,7 @@ class StreamSocket final : public Socket {
   Completions* completions() override;
   void progress() override;
   Events readiness() override;
+  std::size_t input() override;
   bool has_duties() override;
   Status apply_option(int level, int name, std::span<const std::byte> value) override;
   Result<std::size_t> report_option(int level, int name, std::span<std::byte> into) override;

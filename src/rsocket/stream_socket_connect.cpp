@@ -46,13 +46,15 @@ Result<Address> StreamSocket::local_address() {
 Status StreamSocket::connect(const Address& address) {
   Lock held(mutex_);
   WEFT_CHECK(check_open());
-  if (phase_ == Phase::connected || phase_ == Phase::listening) return fail(EISCONN);
+  // A program may call again to learn the outcome. librspreload takes any errno but EINPROGRESS for
+  // a failure and falls back to TCP, so EISCONN and EALREADY are never given, as in rdma-core.
+  if (phase_ == Phase::connected) return {};
+  if (phase_ == Phase::listening) return fail(EINVAL);
   WEFT_CHECK(take_error());
   const Patience patience = this->patience(0, options_.send_timeout);
-  const bool begun = phase_ == Phase::connecting;
-  if (!begun) WEFT_CHECK(start_connecting(address));
+  if (phase_ != Phase::connecting) WEFT_CHECK(start_connecting(address));
   const Status connected = await_connection(held, patience);
-  if (!connected && connected.error().value == EAGAIN) return fail(begun ? EALREADY : EINPROGRESS);
+  if (!connected && connected.error().value == EAGAIN) return fail(EINPROGRESS);
   return connected;
 }
 
@@ -65,6 +67,7 @@ Status StreamSocket::start_connecting(const Address& address) {
   WEFT_CHECK(
       checked(rdma_resolve_addr(id_.get(), nullptr, address.native().get(), resolve_timeout_ms)));
   phase_ = Phase::connecting;
+  settle();
   return {};
 }
 

@@ -23,6 +23,7 @@ Status StreamSocket::listen(int backlog) {
   // Linux too takes one more than it is asked to.
   backlog_.limit = std::min<unsigned>(backlog, largest_backlog) + 1;
   answer_waiting();
+  settle();
   return {};
 }
 
@@ -35,6 +36,7 @@ Result<std::shared_ptr<StreamSocket>> StreamSocket::accept() {
   std::shared_ptr<StreamSocket> arrival = std::move(backlog_.established.front());
   backlog_.established.pop_front();
   answer_waiting();
+  settle();
   return arrival;
 }
 

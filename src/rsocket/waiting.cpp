@@ -38,8 +38,14 @@ void PoliteMutex::give_way() {
 
 Status CallSleeper::sleep(const Deadline& deadline) {
   if (!deadline) return checked(sem_wait(&woken_));
+#if __GLIBC_PREREQ(2, 30)
   const timespec until = to_timespec(deadline->time_since_epoch());
   if (sem_clockwait(&woken_, CLOCK_MONOTONIC, &until) == 0) return {};
+#else
+  const auto left = std::max<Clock::duration>(*deadline - Clock::now(), 0s);
+  const timespec until = to_timespec((std::chrono::system_clock::now() + left).time_since_epoch());
+  if (sem_timedwait(&woken_, &until) == 0) return {};
+#endif
   return fail(errno == ETIMEDOUT ? EAGAIN : errno);
 }
 

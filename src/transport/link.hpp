@@ -15,6 +15,7 @@
 
 namespace weft::transport {
 
+class Courier;
 class Lane;
 
 /// Why a request got no answer. A link that can tell the sender does, for its explanation.
@@ -93,6 +94,8 @@ class Network {
                                                 wire::Qpn peer) = 0;
   virtual Sent send_datagram(const wire::Route& route, const wire::Run& run,
                              const Segments& payload, Task& retry) = 0;
+  /// Null if no other process can be part of an XRC domain.
+  virtual Courier* courier() { return nullptr; }
 
  protected:
   ~Network() = default;

@@ -82,7 +82,6 @@ struct Device : Pinned {
   TaskList agenda;
   inspect::Counters counters;
   std::vector<Context*> contexts;
-  std::vector<std::weak_ptr<const XrcDomain::Identity>> xrc_files;
   std::size_t device_memory_used = 0;
 
   // Changing these needs the first engine's lock too, and that is enough for reading them.

@@ -1,9 +1,8 @@
 // Objects that do little but group others, and address handles.
 #pragma once
 
-#include <sys/types.h>
-
 #include <memory>
+#include <optional>
 
 #include "verbs/object.hpp"
 #include "wire/run.hpp"
@@ -37,22 +36,31 @@ class Domain : public Object {
   bool has_windows_ = false;
 };
 
-/// A handle on an XRC domain. Within one process, handles opened on one file share a domain.
+/// What names an XRC domain to the processes of a host.
+struct XrcFile {
+  std::uint64_t filesystem = 0;
+  std::uint64_t inode = 0;
+
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy misreads the generated comparison.
+  friend auto operator<=>(const XrcFile&, const XrcFile&) = default;
+};
+
+/// A process has one for each domain that it is part of.
+struct XrcIdentity {
+  /// None for a domain that only its creator knows.
+  std::optional<XrcFile> file;
+};
+
+/// A handle on an XRC domain.
 class XrcDomain : public Object {
  public:
-  struct Identity {
-    dev_t filesystem = 0;
-    ino_t inode = 0;
-  };
-
-  static Result<std::unique_ptr<XrcDomain>> open(Context& context, int file, int flags);
-  XrcDomain(Context& context, std::shared_ptr<const Identity> identity)
+  XrcDomain(Context& context, std::shared_ptr<const XrcIdentity> identity)
       : Object(context), identity_(std::move(identity)) {}
 
-  bool same_as(const XrcDomain& other) const { return identity_ == other.identity_; }
+  const std::shared_ptr<const XrcIdentity>& identity() const { return identity_; }
 
  private:
-  std::shared_ptr<const Identity> identity_;
+  std::shared_ptr<const XrcIdentity> identity_;
 };
 
 class AddressHandle : public Object {

@@ -4,6 +4,7 @@
 
 #include "base/formats/fault_spec.hpp"
 #include "base/text.hpp"
+#include "verbs/newer_names.hpp"
 
 namespace weft::verbs {
 
@@ -19,7 +20,7 @@ std::string name_of_opcode(std::uint32_t opcode) {
                              "BIND_MW",
                              "SEND_WITH_INV",
                              "TSO"};
-  if (opcode == IBV_WR_ATOMIC_WRITE) return "IBV_WR_ATOMIC_WRITE";
+  if (opcode == wr_atomic_write) return "IBV_WR_ATOMIC_WRITE";
   return opcode < names.size() ? text("IBV_WR_{}", names[opcode]) : text("opcode {}", opcode);
 }
 

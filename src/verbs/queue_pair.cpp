@@ -84,6 +84,7 @@ QueuePair::QueuePair(Context& context, const Options& options, EngineCore& engin
       type_(options.type),
       has_own_receives_(receive_cq_ && !shared_queue_),
       hears_own_multicast_(options.hears_own_multicast),
+      is_stand_in_(options.stands_for.has_value()),
       sends_(options.type, options.sizes, options.signal_all, device().port.dialect),
       receives_(options.sizes.max_recv_wr, options.sizes.max_recv_sge),
       receiver_(shared_queue_ ? &shared_queue_->queue() : &receives_, shared_queue_.get(),
@@ -91,13 +92,14 @@ QueuePair::QueuePair(Context& context, const Options& options, EngineCore& engin
       on_overrun_([this] {
         if (state() != IBV_QPS_ERR) fail(IBV_EVENT_QP_FATAL, "its CQ has overrun");
       }),
-      number_(device().queue_pairs.add(engine, *this)) {}
+      number_(is_stand_in_ ? *options.stands_for : device().queue_pairs.add(engine, *this)),
+      xrc_identity_(xrc_domain_ ? xrc_domain_->identity() : nullptr) {}
 
 QueuePair::~QueuePair() {
   const Visit visit(engine_);
   as_sender_.unlink();
   discard_work();
-  device().queue_pairs.remove(number_);
+  if (!is_stand_in_) device().queue_pairs.remove(number_);
   // Only closing the device destroys a queue pair that is still attached.
   for (auto group = device().groups.begin(); groups_ != 0;) {
     const auto& [address, members] = *group++;
@@ -165,7 +167,7 @@ void QueuePair::check_drained() {
 }
 
 void QueuePair::note_established() {
-  if (!std::exchange(established_, true)) raise(IBV_EVENT_COMM_EST);
+  if (!std::exchange(established_, true)) announce(IBV_EVENT_COMM_EST);
 }
 
 void QueuePair::discard_work() {

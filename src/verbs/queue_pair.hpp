@@ -11,7 +11,7 @@
 
 namespace weft::verbs {
 
-class QueuePair : public Object {
+class QueuePair : public Object, public std::enable_shared_from_this<QueuePair> {
  public:
   /// Each type uses the parents that it needs; the others must be null.
   struct Options {
@@ -24,6 +24,8 @@ class QueuePair : public Object {
     CompletionQueue* send_cq = nullptr;
     CompletionQueue* receive_cq = nullptr;
     SharedReceiveQueue* shared_queue = nullptr;
+    /// An XRC target of another process, whose number it then bears. No packet finds it.
+    std::optional<wire::Qpn> stands_for;
   };
 
   static Result<std::unique_ptr<QueuePair>> create(Context& context, Options options);
@@ -39,7 +41,9 @@ class QueuePair : public Object {
   ibv_qp_cap sizes() const;
   const wire::Route& route() const { return route_; }
   const Domain* protection() const { return protection_; }
-  const XrcDomain* xrc_domain() const { return xrc_domain_.get(); }
+  const XrcIdentity* xrc_domain() const { return xrc_identity_.get(); }
+  /// The handle that an XRC target keeps open. Null once only other processes have the target.
+  void use_xrc_domain(XrcDomain* domain) { xrc_domain_ = Use(domain); }
   bool hears_own_multicast() const { return hears_own_multicast_; }
   bool accepts_packets() const { return state() >= IBV_QPS_RTR && state() != IBV_QPS_ERR; }
   Transport* transport() const { return transport_.get(); }
@@ -88,6 +92,9 @@ class QueuePair : public Object {
   Status attach(const IpAddress& group, std::uint16_t lid);
   Status detach(const IpAddress& group);
   std::uint32_t groups() const { return groups_; }
+
+  /// For one that stands for another process's: takes on its attributes, and does nothing else.
+  void mirror(const ibv_qp_attr& attributes) { attributes_ = attributes; }
 
   /// For iWARP's connection manager: gives a queue pair below RTS its connection, and RTS.
   void take_connection(std::unique_ptr<Transport> transport, const IpAddress& peer,
@@ -147,6 +154,9 @@ class QueuePair : public Object {
   void fail_receive(ibv_wc_status status, std::string_view cause);
   /// Raises `event`, says why, and puts the queue pair in ERR.
   void fail(ibv_event_type event, std::string_view cause);
+  void enter_error();
+  /// Tells the program, and every process that has opened it as an XRC target.
+  [[gnu::cold, gnu::noinline]] void announce(ibv_event_type event);
   bool awaits_first_request() const { return state() == IBV_QPS_RTR && !established_; }
   /// A request has arrived in RTR.
   void note_established();
@@ -161,7 +171,6 @@ class QueuePair : public Object {
   void end_receive(ibv_wc_status status);
   [[gnu::noinline]] void flush_sends();
   void flush_receives();
-  void enter_error();
   void discard_work();
   [[gnu::cold, gnu::noinline]] Status refuse_early_send() const;
   [[gnu::cold, gnu::noinline]] Status post_unusual_receive(const ibv_recv_wr& request);
@@ -178,6 +187,7 @@ class QueuePair : public Object {
   bool has_own_receives_;
   bool hears_own_multicast_;
   bool established_ = false;
+  bool is_stand_in_;
   std::uint32_t groups_ = 0;
   ibv_qp_attr attributes_{};
   wire::Route route_{};
@@ -188,6 +198,7 @@ class QueuePair : public Object {
   Task on_overrun_;
   std::unique_ptr<Transport> transport_;
   wire::Qpn number_;
+  std::shared_ptr<const XrcIdentity> xrc_identity_;
 };
 
 }  // namespace weft::verbs

@@ -3,13 +3,14 @@
 
 #include "inspect/explain.hpp"
 #include "verbs/names.hpp"
+#include "verbs/newer_names.hpp"
 #include "verbs/queue_pair.hpp"
 
 namespace weft::verbs {
 namespace {
 
 constexpr auto completion_opcodes = [] {
-  std::array<ibv_wc_opcode, IBV_WR_ATOMIC_WRITE + 1> table{};
+  std::array<ibv_wc_opcode, opcode_count> table{};
   table.fill(IBV_WC_SEND);
   table[IBV_WR_RDMA_WRITE] = table[IBV_WR_RDMA_WRITE_WITH_IMM] = IBV_WC_RDMA_WRITE;
   table[IBV_WR_RDMA_READ] = IBV_WC_RDMA_READ;
@@ -17,7 +18,7 @@ constexpr auto completion_opcodes = [] {
   table[IBV_WR_ATOMIC_FETCH_AND_ADD] = IBV_WC_FETCH_ADD;
   table[IBV_WR_LOCAL_INV] = IBV_WC_LOCAL_INV;
   table[IBV_WR_BIND_MW] = IBV_WC_BIND_MW;
-  table[IBV_WR_ATOMIC_WRITE] = IBV_WC_ATOMIC_WRITE;
+  table[wr_atomic_write] = wc_atomic_write;
   return table;
 }();
 
@@ -94,8 +95,14 @@ void QueuePair::fail_receive(ibv_wc_status status, std::string_view cause) {
 void QueuePair::fail(ibv_event_type event, std::string_view cause) {
   inspect::explain("QP {:#x} failed with {}: {}", number_.value, name_of_event(event), cause);
   ++engine_.counters.failures;
-  raise(event);
+  announce(event);
   enter_error();
+}
+
+void QueuePair::announce(ibv_event_type event) {
+  if (type_ == IBV_QPT_XRC_RECV && !is_stand_in_) device().backend.on_target_event(number_, event);
+  // An XRC target has no handle here once only other processes have it.
+  if (face != nullptr || type_ != IBV_QPT_XRC_RECV) raise(event);
 }
 
 void QueuePair::enter_error() {

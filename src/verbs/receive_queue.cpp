@@ -84,6 +84,7 @@ SharedReceiveQueue::~SharedReceiveQueue() {
   const Hold held(device().engines.first().mutex());
   device().shared_queues.remove(number_);
   if (!xrc_) return;
+  device().backend.on_destroying(*this);
   // XRC queue pairs do not keep an SRQ alive, though one may be half way through a message.
   device().queue_pairs.for_each([this](QueuePair& qp) {
     if (qp.xrc_domain() != nullptr) qp.receiver().forget(*this);

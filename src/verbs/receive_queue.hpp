@@ -103,7 +103,7 @@ class SharedReceiveQueue : public Object {
   EngineCore* guardian() const override { return &member_.engine(); }
   ReceiveQueue& queue() { return queue_; }
   const Domain& domain() const { return *domain_; }
-  const XrcDomain* xrc_domain() const { return xrc_.get(); }
+  XrcDomain* xrc_domain() const { return xrc_.get(); }
   CompletionQueue* cq() const { return cq_.get(); }
   wire::Qpn number() const { return number_; }
 

@@ -4,6 +4,7 @@
 
 #include "inspect/explain.hpp"
 #include "verbs/names.hpp"
+#include "verbs/newer_names.hpp"
 
 namespace weft::verbs {
 namespace {
@@ -35,7 +36,7 @@ std::uint32_t SendQueue::opcodes_of(ibv_qp_type type, const Dialect& dialect) {
                                       bit(IBV_WR_BIND_MW);
   constexpr std::uint32_t reliable =
       connected | bit(IBV_WR_RDMA_READ) | bit(IBV_WR_ATOMIC_CMP_AND_SWP) |
-      bit(IBV_WR_ATOMIC_FETCH_AND_ADD) | bit(IBV_WR_SEND_WITH_INV) | bit(IBV_WR_ATOMIC_WRITE);
+      bit(IBV_WR_ATOMIC_FETCH_AND_ADD) | bit(IBV_WR_SEND_WITH_INV) | bit(wr_atomic_write);
   if (type == IBV_QPT_UD) return datagram & dialect.opcodes;
   if (type == IBV_QPT_UC) return connected & dialect.opcodes;
   return type == IBV_QPT_XRC_RECV ? 0 : reliable & dialect.opcodes;

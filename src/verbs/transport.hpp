@@ -16,6 +16,7 @@ namespace weft::verbs {
 
 class EngineCore;
 class QueuePair;
+class SharedReceiveQueue;
 struct Grant;
 
 /// Carries one queue pair's traffic, from RTR until RESET or destruction.
@@ -49,6 +50,10 @@ class Backend {
   /// A region of host memory has come; or is going, and its key has been revoked.
   virtual void on_registered(const Grant& /*region*/) noexcept {}
   virtual void on_deregistered(const Grant& /*region*/) {}
+  /// An XRC target has had an event. Needs only its engine's lock.
+  virtual void on_target_event(wire::Qpn /*target*/, ibv_event_type /*event*/) {}
+  /// An XRC SRQ is going.
+  virtual void on_destroying(const SharedReceiveQueue& /*queue*/) {}
   virtual Status join_group(const IpAddress& group) = 0;
   virtual void leave_group(const IpAddress& group) = 0;
 

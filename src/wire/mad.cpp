@@ -38,6 +38,7 @@ void lay_out_request(const Io& io, Message& m) {
   io.template field<50, 3, 5>(m.rnr_retry_count);
   io.template field<51, 4>(m.cm_retries);
   io.template field<51, 1, 4>(m.srq);
+  io.template field<51, 3, 5>(m.extended_transport);
   io.template field<52, 16>(m.sender_lid);
   io.template field<54, 16>(m.receiver_lid);
   io.bytes(56, m.sender_gid.bytes.data(), 16);
@@ -52,6 +53,7 @@ template <class Io, class Message>
 void lay_out_reply(const Io& io, Message& m) {
   io.template field<12, 24>(m.qpn);
   io.template field<15, 8>(m.vendor[0]);
+  io.template field<16, 24>(m.xrc_target);
   io.template field<19, 8>(m.vendor[1]);
   io.template field<20, 24>(m.psn);
   io.template field<23, 8>(m.vendor[2]);

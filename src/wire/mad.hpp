@@ -56,7 +56,9 @@ struct CmMessage {
   std::uint8_t remote_timeout = 0;  // in a receipt, how much longer to wait
   std::uint8_t local_timeout = 0;
   std::uint8_t cm_retries = 0;
-  std::uint8_t transport = 0;  // 0 for RC, 1 for UC
+  std::uint8_t transport = 0;           // 0 for RC, 1 for UC, and 3 for the next
+  std::uint8_t extended_transport = 0;  // 1 for XRC
+  std::uint32_t xrc_target = 0;         // in a reply, in place of `qpn`
   std::uint8_t flow_control = 0;
   std::uint8_t retry_count = 0;
   std::uint8_t rnr_retry_count = 0;

@@ -64,6 +64,28 @@ def test_every_error_path_is_clean(installation, examples, host, name, server, c
     assert paths == clean and int(paths) > 20
 
 
+def test_the_sdp_and_rds_classes_are_installed(installation, host, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.21)
+        project(user CXX)
+        find_package(weft REQUIRED)
+        add_executable(user user.cpp)
+        target_link_libraries(user weft::sdp weft::rds)""")
+    (tmp_path / "user.cpp").write_text("""
+        #include <weft/rds/rds.hpp>
+        #include <weft/sdp/stream.hpp>
+        int main() {
+          const auto here = *weft::Address::parse("127.0.0.1:1");
+          return weft::sdp::Stream::connect(here) || !weft::rds::Host::open(*weft::Address::parse("127.0.0.1"));
+        }""")
+    for arguments in (["-B", tmp_path, f"-DCMAKE_PREFIX_PATH={installation.prefix}", tmp_path],
+                      ["--build", tmp_path]):
+        subprocess.run(["cmake", *arguments], check=True)
+    (host.home / "user").write_bytes((tmp_path / "user").read_bytes())
+    (host.home / "user").chmod(0o755)
+    succeeded(host.run(installation.run(["./user"])))
+
+
 def test_the_guides_code_builds_with_pkg_config_and_runs(installation, examples, host, weft):
     blocks = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
     main = "int main(int, char** words) { return !greet(*weft::Address::parse(words[1])); }"

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.bundles import bundled_plugin
+
 PROBLEM_FOUND = 1
 VERBS_PROGRAM = """
 void* ibv_get_device_list(int* count);
@@ -115,13 +117,9 @@ def test_static_linking_is_a_problem(doctor, program, flags, subject):
     assert says(doctor(program(flags=flags)), "PROBLEM", subject)
 
 
-def test_a_renamed_copy_of_libibverbs_is_a_problem(doctor, program, host):
-    copy = host.home / "libibverbs-0a1b2c3d.so.1"
-    subprocess.run(["cc", "-shared", "-xc", "-", "-o", copy, f"-Wl,-soname,{copy.name}"],
-                   input="void ibv_get_device_list(void) {}", text=True, check=True)
-    copy.chmod(0o755)
-    result = doctor(program(flags=[copy, "-Wl,-rpath,$ORIGIN"]))
-    assert says(result, "PROBLEM", "private copy", copy.name)
+def test_a_plugin_with_a_renamed_copy_of_libibverbs_will_use_weft(doctor, host):
+    result = doctor(bundled_plugin(host.home))
+    assert says(result, "ok", "verbs", "libibverbs-0a1b2c3d.so.1") and result.status == 0
 
 
 def test_a_setuid_program_is_a_problem(doctor):

@@ -4,7 +4,7 @@
 #include <cassert>
 
 #include "pieces.hpp"
-#include "protocols/sdp/credits.hpp"
+#include "weft/sdp/credits.hpp"
 
 namespace weft::sdp {
 namespace {

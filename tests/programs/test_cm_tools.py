@@ -60,6 +60,14 @@ def test_rdma_server_and_client(weft, host):
     assert "rdma_client: end 0" in client.out
 
 
+@pytest.mark.parametrize("far", [False, True], ids=["local", "roce"])
+def test_rdma_xserver_and_client_over_xrc(weft, host, add_host, far):
+    for side in weft.pair(["rdma_xserver", "-c", "x"], ["rdma_xclient", "-c", "x", "-s", host.ipv4],
+                          CmListener(7471, "ib"), client_host=add_host() if far else host,
+                          options=["--check"]):
+        assert ": end 0" in side.out
+
+
 def test_mckey(weft, host):
     command = ["stdbuf", "-oL", "mckey", "-m", "239.1.2.3", "-b", host.ipv4]
     receiver = host.start(weft.command(command))

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.bundles import RENAMED, SYSTEM_VERBS, bundled_plugin
+
 LISTS = Path(__file__).parent / "exports"
 PRIVATE_VERSIONS = range(25, 100)
 
@@ -64,6 +66,37 @@ def test_a_library_needs_only_libc_and_libgcc(installation, name, ours):
 @pytest.mark.parametrize("client", ["self_send_dlopen", "self_send_asan"])
 def test_a_client_moves_data(weft, installation, client):
     assert weft.run([installation.helper(client)]).out == "weft0 delivered: hello\n"
+
+
+@pytest.mark.parametrize("name", ["libibverbs.so", f"./{RENAMED}", SYSTEM_VERBS, "./plugin.so"])
+def test_every_name_of_libibverbs_leads_to_weft(weft, host, name):
+    bundled_plugin(host.home)
+    script = """if True:
+        import ctypes, sys
+        library, count = ctypes.CDLL(sys.argv[1]), ctypes.c_int()
+        if "plugin" in sys.argv[1]:
+            count.value = library.count()
+        else:
+            library.ibv_get_device_list(ctypes.byref(count))
+        print(count.value)"""
+    command = ["env", "LD_LIBRARY_PATH=.", "/usr/bin/python3", "-c", script, name]
+    assert weft.run(command, traffic=False).out == "1\n"
+
+
+def test_dlopen_still_searches_the_runpath_of_its_caller(weft, host):
+    (host.home / "private").mkdir()
+    bundled_plugin(host.home / "private")
+    subprocess.run(["cc", "-xc", "-", "-o", host.home / "opener", "-Wl,-rpath,$ORIGIN/private"],
+                   input='#include <dlfcn.h>\nint main() { return !dlopen("plugin.so", 1); }',
+                   text=True, check=True)
+    (host.home / "opener").chmod(0o755)
+    assert weft.run(["./opener"], traffic=False).status == 0
+
+
+@pytest.mark.parametrize("name", ["libibverbs", "librdmacm"])
+def test_a_library_makes_no_call_that_librspreload_would_hand_back_to_it(installation, name):
+    used = tool("nm", "-D", "--undefined-only", installation.libraries / f"{name}.so")
+    assert not re.search(r" (socket|accept4?|epoll_\w+)@", used)
 
 
 def test_dlopen_needs_no_preload(weft, installation):

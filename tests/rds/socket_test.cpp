@@ -7,7 +7,7 @@
 
 #include "../api/fixture.hpp"
 #include "protocols/rds/peer.hpp"
-#include "protocols/rds/rds.hpp"
+#include "weft/rds/rds.hpp"
 
 namespace weft::rds {
 namespace {

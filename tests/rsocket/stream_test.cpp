@@ -18,7 +18,8 @@ TEST(Connect, BothEndsKnowBothNames) {
     EXPECT_EQ(from.text(), client.name().text());
     EXPECT_EQ(server.name().text(), name.text());
     EXPECT_EQ(client.name(rgetpeername).text(), name.text());
-    EXPECT_ERRNO(client.connect(name), EISCONN);
+    EXPECT_EQ(client.connect(name), 0);
+    EXPECT_ERRNO(listener.connect(name), EINVAL);
   }
 }
 
@@ -41,6 +42,15 @@ TEST(Connect, ARefusalIsReportedOnceAndTheSocketCanTryAgain) {
   ASSERT_EQ(rlisten(listener, 1), 0);
   ASSERT_EQ(rfcntl(client, F_SETFL, 0), 0);
   EXPECT_EQ(client.connect(name), 0);
+}
+
+// As hiredis asks.
+TEST(Connect, AskedAgainItIsInProgressUntilItSucceeds) {
+  const Rsocket listener, client;
+  const Name name = listener.listen(1);
+  ASSERT_EQ(rfcntl(client, F_SETFL, O_NONBLOCK), 0);
+  while (client.connect(name) != 0) ASSERT_EQ(errno, EINPROGRESS);
+  EXPECT_EQ(client.name(rgetpeername).port(), name.port());
 }
 
 TEST(Connect, ClientsBeyondTheBacklogWaitTheirTurn) {
@@ -72,7 +82,7 @@ TEST(Misuse, GetsTheErrnoOfASocket) {
   Name name;
   char byte = 0;
   EXPECT_ERRNO(rsocket(AF_UNIX, SOCK_STREAM, 0), EOPNOTSUPP);
-  EXPECT_ERRNO(rsocket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), EOPNOTSUPP);
+  EXPECT_ERRNO(rsocket(AF_INET, SOCK_SEQPACKET, 0), EOPNOTSUPP);
   EXPECT_ERRNO(rrecv(STDIN_FILENO, &byte, 1, 0), EBADF);
   EXPECT_ERRNO(rclose(-1), EBADF);
   EXPECT_ERRNO(rrecv(idle, &byte, 1, 0), ENOTCONN);

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "../api/fixture.hpp"
-#include "protocols/sdp/credits.hpp"
+#include "weft/sdp/credits.hpp"
 
 namespace weft::sdp {
 namespace {

@@ -1,5 +1,5 @@
 // Streams against each other, in two threads, and against a peer that writes messages by hand.
-#include "protocols/sdp/stream.hpp"
+#include "weft/sdp/stream.hpp"
 
 #include <gmock/gmock.h>
 

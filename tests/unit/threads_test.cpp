@@ -45,7 +45,8 @@ TEST(AdapterLock, AConditionLosesNoWakeUp) {
   run_in_threads(threads, [&](int index) {
     for (int round = 0; round < rounds; ++round) {
       Lock held(mutex);
-      while (turn % threads != index) changed.wait(held, changed.ticket(), false);
+      while (turn % threads != index)
+        changed.wait(held, changed.ticket(), std::chrono::milliseconds{0});
       ++turn;
       changed.notify_all();
     }

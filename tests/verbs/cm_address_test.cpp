@@ -140,6 +140,7 @@ SCENARIO(CmId, StepsOutOfOrderAreRefused) {
   expect_errno(rdma_resolve_route(id, 1000), EINVAL);
   start_resolving();
   expect(RDMA_CM_EVENT_ADDR_RESOLVED);
+  expect_errno(rdma_resolve_route(id, 0), EINVAL);
   make_qp();
   expect_errno(rdma_connect(id, &request), EINVAL);
   expect_errno(rdma_listen(id, 1), EINVAL);

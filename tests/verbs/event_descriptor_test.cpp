@@ -4,6 +4,8 @@
 #include <poll.h>
 
 #include <csignal>
+#include <latch>
+#include <thread>
 
 #include "harness/cm.hpp"
 #include "harness/pair.hpp"
@@ -69,6 +71,32 @@ SCENARIO(EventDescriptor, IsQuietOnceThousandsOfEventsAreWithdrawn) {
   destroy(qp);
   destroy(cq);
   EXPECT_FALSE(is_readable(channel->fd));
+}
+
+// The thread is late on purpose. A machine that is busy can make it too late, but not every time.
+struct EventThread {};
+
+SCENARIO(EventThread, GetsTheEventThatItsPollSawWhileAnotherThreadDestroysTheId) {
+  CmNode side;
+  make_nonblocking(side.channel->fd);
+  bool served = false;
+  for (int round = 0; round < 200 && !served; ++round) {
+    rdma_cm_id* const id = side.make_id();
+    std::latch seen(1);
+    std::jthread reader([&] {
+      expect_cm_event(side.channel, RDMA_CM_EVENT_ADDR_RESOLVED);
+      ok(rdma_resolve_route(id, 1000));
+      wait_readable(side.channel->fd);
+      seen.count_down();
+      std::this_thread::sleep_for(std::chrono::milliseconds{2});
+      rdma_cm_event* event = nullptr;
+      served = rdma_get_cm_event(side.channel, &event) == 0 && rdma_ack_cm_event(event) == 0;
+    });
+    ok(rdma_resolve_addr(id, nullptr, Endpoint().native(), 1000));
+    seen.wait();
+    side.ids.destroy(id);
+  }
+  EXPECT_TRUE(served);
 }
 
 }  // namespace

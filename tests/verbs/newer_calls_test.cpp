@@ -1,5 +1,6 @@
 // Calls that libibverbs and librdmacm carry out for every provider, and that older headers lack.
 
+#include <arpa/inet.h>
 #include <dlfcn.h>
 
 #include <cstring>
@@ -53,6 +54,20 @@ SCENARIO(NewerVerbs, AnAllocatedBufferIsRegisteredWithinItsBoundsAndDomain) {
   EXPECT_TRUE(bytes.holds(1));
   destroy(bytes.mr);
   look_up<void(void*)>("ibv_free_buf")(handle);
+}
+
+SCENARIO(NewerVerbs, AGroupHasALinkLayerAddressOnRoce) {
+  ibv_ah_attr route = route_to(Node::address());
+  std::array<std::uint8_t, ETHERNET_LL_SIZE> mac{};
+  std::uint16_t vlan = 0;
+  const int own = ibv_resolve_eth_l2_from_gid(context, &route, mac.data(), &vlan);
+  if (is_iwarp() || port.link_layer != IBV_LINK_LAYER_ETHERNET) return expect_error(-own, EINVAL);
+  EXPECT_EQ(std::tuple(own, vlan), std::tuple(0, 0xFFFF));
+  EXPECT_NE(mac, decltype(mac){});
+  route.grh.sgid_index = 1;
+  inet_pton(AF_INET6, "::ffff:239.129.2.3", &route.grh.dgid);
+  ok(ibv_resolve_eth_l2_from_gid(context, &route, mac.data(), nullptr));
+  EXPECT_EQ(mac, (decltype(mac){0x01, 0x00, 0x5E, 1, 2, 3}));
 }
 
 SCENARIO(NewerVerbs, ExtendedRegistrationTakesAnAddressAndAnIova) {

@@ -1,7 +1,7 @@
 # The cases that do not apply to iWARP. Those in iwarp_test.cpp show what holds there instead.
 set(not_on_iwarp
   # RC only, and so no address handles.
-  Uc.* Ud.* Xrc.* Multicast.* CmDatagram.* Builder.SendsDatagrams Trio.Datagrams*
+  Uc.* Ud.* *Xrc.* Multicast.* CmDatagram.* Builder.SendsDatagrams Trio.Datagrams*
   Device.MakesAddressHandles* CmBind.PortSpacesAreSeparate
   # No SEND with immediate data, and no atomic write.
   RcSend.CarriesImmediateData Builder.TakesDataInEveryForm Builder.AnAtomicWrite*

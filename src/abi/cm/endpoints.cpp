@@ -138,11 +138,12 @@ int query_addrinfo(rdma_cm_id* id, rdma_addrinfo** info) {
 int create_ep(rdma_cm_id** id, rdma_addrinfo* where, ibv_pd* pd, ibv_qp_init_attr* attributes) {
   rdma_cm_id* made = nullptr;
   const Status created = locked([&](Lock& held) -> Status {
-    if (where->ai_qp_type != IBV_QPT_RC && where->ai_qp_type != IBV_QPT_UC &&
-        where->ai_qp_type != IBV_QPT_UD) {
-      return inspect::refuse(EOPNOTSUPP,
-                             "rdma_create_ep: ai_qp_type is {}; rdma_cm connects RC, UC and UD",
-                             where->ai_qp_type);
+    constexpr std::array<int, 5> types{IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_XRC_SEND,
+                                       IBV_QPT_XRC_RECV};
+    if (std::ranges::count(types, where->ai_qp_type) == 0) {
+      return inspect::refuse(
+          EOPNOTSUPP, "rdma_create_ep: ai_qp_type is {}; rdma_cm connects RC, UC, UD and XRC",
+          where->ai_qp_type);
     }
     return create_id(nullptr, &made, nullptr, static_cast<rdma_port_space>(where->ai_port_space),
                      static_cast<ibv_qp_type>(where->ai_qp_type), held);

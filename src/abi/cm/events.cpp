@@ -181,6 +181,7 @@ int get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
     WEFT_TRY(handle, channel_to_read(channel));
     std::optional<cm::Event> next = handle->events.pop();
     if (!next) return false;
+    handle->reader = pthread_self();
     WEFT_TRY(delivered, deliver(std::move(*next), held));
     *event = delivered;
     return true;

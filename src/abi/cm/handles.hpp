@@ -22,7 +22,8 @@ struct EventChannelHandle : HandleBase {
   cm::Channel events;
   rdma_event_channel storage;
   std::uint32_t ids = 0;
-  bool closed = false;  // destroyed by the program while ids still used it
+  std::optional<pthread_t> reader;  // of the last event, until it is seen to have stopped reading
+  bool closed = false;              // destroyed by the program while ids still used it
 };
 
 struct Membership {

@@ -42,6 +42,23 @@ bool is_address_probe(const IdHandle& id, const SocketAddress& address) {
          !library.session->adapter->device().port.gids[0].gid.is_loopback();
 }
 
+/// Destroying an id withdraws its unread events. An event thread whose poll has just seen one then
+/// blocks in rdma_get_cm_event for ever, as rping's does. On hardware that thread is long done,
+/// since tearing down a queue pair takes milliseconds; here it is given that time.
+void let_reader_catch_up(rdma_cm_id* id, Lock& held) {
+  constexpr std::chrono::milliseconds grace{10};
+  for (const Instant end = Clock::now() + grace;;) {
+    const std::uint32_t ticket = library.acknowledged.ticket();
+    const IdHandle* const handle = library.session->handles.find<IdHandle>(id);
+    if (handle == nullptr || handle->synchronous) return;
+    EventChannelHandle& channel = *handle->channel;
+    if (channel.reader.value_or(pthread_self()) == pthread_self()) return;
+    if (!channel.events.has([&](const cm::Event& event) { return event.id == handle->id; })) return;
+    if (Clock::now() >= end) return channel.reader.reset();
+    library.acknowledged.wait(held, ticket, grace);
+  }
+}
+
 /// Waits until the program has acknowledged the id's events, and gives the id if it still exists.
 Result<IdHandle*> settled(rdma_cm_id* id, Lock& held) {
   await_acknowledgements(held, IdHandle::name, id, [&] {
@@ -140,6 +157,7 @@ int destroy_id(rdma_cm_id* id) {
   return minus_one_or_zero(locked([&](Lock& held) -> Status {
     WEFT_CHECK(handle_of<IdHandle>(id));
     if (id->event != nullptr) (void)acknowledge(std::exchange(id->event, nullptr));
+    let_reader_catch_up(id, held);
     WEFT_TRY(handle, settled(id, held));
     race_detector::pass_on(connection_token(*handle));
     library.session->adapter->connections().destroy(*handle->id);

@@ -15,7 +15,7 @@ Status move_to(IdHandle& id, ibv_qp* qp, ibv_qp_state state, const rdma_conn_par
                                       : std::min(attributes.max_dest_rd_atomic, deepest);
   attributes.max_rd_atomic = accepting != nullptr ? accepting->initiator_depth
                                                   : std::min(attributes.max_rd_atomic, deepest);
-  if (qp->qp_type != IBV_QPT_RC) {
+  if (qp->qp_type == IBV_QPT_UC || qp->qp_type == IBV_QPT_UD) {
     mask &= ~(IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
               IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
   }
@@ -49,6 +49,7 @@ void destroy_unless_shared(typename H::FaceType*& owned, Lock& held) {
 }
 
 void destroy_cqs(rdma_cm_id& id, Lock& held) {
+  if (id.qp_type == IBV_QPT_XRC_RECV && id.srq != nullptr) return;
   destroy_unless_shared<CqHandle>(id.recv_cq, held);
   destroy_unless_shared<CqHandle>(id.send_cq, held);
   destroy_unless_shared<ChannelHandle>(id.recv_cq_channel, held);
@@ -63,8 +64,32 @@ Result<ibv_pd*> domain_for(const rdma_cm_id& id, ibv_pd* given, const char* call
   return id.pd != nullptr ? id.pd : default_domain();
 }
 
+/// Gives the attributes rdma_cm's own XRC domain, unless they have one.
+Status supply_xrc_domain(auto& attributes, std::uint32_t field) {
+  if ((attributes.comp_mask & field) != 0 && attributes.xrcd != nullptr) return {};
+  Session& session = *library.session;
+  if (session.cm_xrc_domain == nullptr) {
+    WEFT_TRY(domain, open_xrc_domain(session.cm_context, -1, O_CREAT));
+    session.cm_xrc_domain = domain;
+  }
+  attributes.comp_mask |= field;
+  attributes.xrcd = session.cm_xrc_domain;
+  return {};
+}
+
+Status complete_for_xrc(rdma_cm_id& id, ibv_srq_init_attr_ex& attributes) {
+  WEFT_CHECK(supply_xrc_domain(attributes, IBV_SRQ_INIT_ATTR_XRCD));
+  if ((attributes.comp_mask & IBV_SRQ_INIT_ATTR_CQ) != 0 && attributes.cq != nullptr) return {};
+  WEFT_CHECK(make_cq(id, attributes.attr.max_wr, id.recv_cq_channel, id.recv_cq));
+  attributes.comp_mask |= IBV_SRQ_INIT_ATTR_CQ;
+  attributes.cq = id.recv_cq;
+  return {};
+}
+
 Status add_queue_pair(IdHandle& handle, ibv_qp_init_attr_ex& attributes, Lock& held) {
   rdma_cm_id& id = handle.storage;
+  if (id.qp_type == IBV_QPT_XRC_RECV)
+    WEFT_CHECK(supply_xrc_domain(attributes, IBV_QP_INIT_ATTR_XRCD));
   if (attributes.recv_cq == nullptr) {
     WEFT_CHECK(make_cq(id, attributes.cap.max_recv_wr, id.recv_cq_channel, id.recv_cq));
     attributes.recv_cq = id.recv_cq;
@@ -157,6 +182,9 @@ int create_srq_ex(rdma_cm_id* id, ibv_srq_init_attr_ex* attributes) {
                                 "rdma_create_srq"));
     attributes->comp_mask |= IBV_SRQ_INIT_ATTR_PD;
     attributes->pd = domain;
+    if ((attributes->comp_mask & IBV_SRQ_INIT_ATTR_TYPE) != 0 &&
+        verbs::raw_value(attributes->srq_type) == IBV_SRQT_XRC)
+      WEFT_CHECK(complete_for_xrc(*id, *attributes));
     WEFT_TRY(srq, abi::create_srq(id->verbs, *attributes));
     id->srq = srq;
     id->pd = domain;
@@ -166,6 +194,12 @@ int create_srq_ex(rdma_cm_id* id, ibv_srq_init_attr_ex* attributes) {
 
 int create_srq(rdma_cm_id* id, ibv_pd* pd, ibv_srq_init_attr* attributes) {
   ibv_srq_init_attr_ex extended = extend(*attributes, pd);
+  const Status typed = with_id(id, [&](IdHandle& /*handle*/) -> Status {
+    extended.comp_mask |= IBV_SRQ_INIT_ATTR_TYPE;
+    extended.srq_type = id->qp_type == IBV_QPT_XRC_RECV ? IBV_SRQT_XRC : IBV_SRQT_BASIC;
+    return {};
+  });
+  if (!typed) return minus_one_or_zero(typed);
   if (create_srq_ex(id, &extended) != 0) return -1;
   attributes->attr = extended.attr;
   return 0;
@@ -174,8 +208,10 @@ int create_srq(rdma_cm_id* id, ibv_pd* pd, ibv_srq_init_attr* attributes) {
 void destroy_srq(rdma_cm_id* id) {
   (void)locked([&](Lock& held) -> Status {
     WEFT_CHECK(handle_of<IdHandle>(id));
-    return id->srq == nullptr ? Status{}
-                              : destroy<SrqHandle>(std::exchange(id->srq, nullptr), held);
+    if (id->srq == nullptr) return {};
+    WEFT_CHECK(destroy<SrqHandle>(std::exchange(id->srq, nullptr), held));
+    if (id->qp == nullptr) destroy_cqs(*id, held);
+    return {};
   });
 }
 

@@ -12,7 +12,7 @@
 namespace weft::abi::sysfs {
 
 inline constexpr std::string_view device_name = "weft0";
-inline constexpr std::string_view character_device_name = "uverbs_weft0";
+inline constexpr std::string_view character_device_name = "uverbs0";
 
 struct GidFacts {
   ibv_gid gid;            // all zero for an unused index

@@ -35,12 +35,14 @@ int read_into(auto next, DIR* stream, dirent* record, dirent** result) {
 }  // namespace
 
 WEFT_INTERPOSE(DIR*, opendir, const char* path) {
-  return route(AT_FDCWD, path, WEFT_NEXT(opendir), open_folder);
+  return route(
+      AT_FDCWD, path, [](const char* real) { return with_grafts(WEFT_NEXT(opendir)(real)); },
+      open_folder);
 }
 
 WEFT_INTERPOSE(DIR*, fdopendir, int descriptor) {
   return route(
-      descriptor, "", [&](const char*) { return WEFT_NEXT(fdopendir)(descriptor); },
+      descriptor, "", [&](const char*) { return with_grafts(WEFT_NEXT(fdopendir)(descriptor)); },
       [&](Node& node) { return open_listing(node, descriptor); });
 }
 
@@ -85,7 +87,7 @@ WEFT_INTERPOSE(void, seekdir, DIR* stream, long position) {
 WEFT_INTERPOSE(void, rewinddir, DIR* stream) {
   Listing* const listing = listing_behind(stream);
   if (listing == nullptr) return WEFT_NEXT(rewinddir)(stream);
-  listing->position = 0;
+  listing->rewind();
 }
 
 }  // namespace weft::abi::sysfs

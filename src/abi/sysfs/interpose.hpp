@@ -27,7 +27,7 @@
 
 namespace weft::abi::sysfs {
 
-/// Keeps errno.
+/// Keeps errno. Null if the C library lacks the call.
 void* next_definition(std::atomic<void*>& cache, const char* symbol) noexcept;
 
 template <std::size_t size>
@@ -69,11 +69,12 @@ Value failing(int error) {
 
 /// Calls `own(node)` for a path in the view, and otherwise `next(path)`.
 template <class Next, class Own>
-auto route(int folder, const char* path, Next next, Own own) -> decltype(next(path)) {
+auto route(int folder, const char* path, Next next, Own own, Last last = Last::followed)
+    -> decltype(next(path)) {
   if (!may_be_in_view(folder, path)) [[likely]] {
     return next(path);
   }
-  Target target = look_up(folder, path);
+  Target target = look_up(folder, path, last);
   switch (target.where) {
     case Target::Where::outside:
       return next(path);

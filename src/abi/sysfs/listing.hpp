@@ -13,17 +13,23 @@ namespace weft::abi::sysfs {
 struct Listing {
   int descriptor;
   std::vector<Entry> entries;
+  /// The C library's stream, if this is a real folder with grafts. It owns the descriptor.
+  DIR* real = nullptr;
   std::size_t position = 0;
   dirent current{};
 
   /// Null at the end. The record lasts until the next call.
   dirent* next() noexcept;
+  void rewind() noexcept;
 };
 
 dirent record_of(const Entry& entry) noexcept;
 
 /// Takes the node's entries, and on success the descriptor. Otherwise gives null and sets errno.
 DIR* open_listing(Node& node, int descriptor) noexcept;
+
+/// Takes a stream of the C library's, which may be null, and gives one that also lists any grafts.
+DIR* with_grafts(DIR* real) noexcept;
 
 /// Null if libc made `stream`. Compares addresses only.
 Listing* listing_behind(DIR* stream) noexcept;

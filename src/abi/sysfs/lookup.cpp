@@ -1,6 +1,8 @@
 #include "abi/sysfs/lookup.hpp"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <exception>
@@ -10,11 +12,18 @@
 #include "abi/sysfs/descriptor.hpp"
 #include "abi/sysfs/interpose.hpp"
 #include "base/no_cancel.hpp"
+#include "base/text.hpp"
 
 namespace weft::abi::sysfs {
 namespace {
 
 using Where = Target::Where;
+
+constexpr auto graft_names = [] {
+  std::array<std::string_view, grafts.size()> names;
+  std::ranges::transform(grafts, names.begin(), name_of);
+  return names;
+}();
 
 /// A loop of our own, since a sanitizer's `strncmp` may not be ready yet.
 bool begins_with(const char* path, std::string_view prefix) {
@@ -24,98 +33,126 @@ bool begins_with(const char* path, std::string_view prefix) {
   return true;
 }
 
-/// The view has no symbolic links, so "." and ".." can be resolved by spelling.
-std::string normal_form(std::string_view path) {
-  std::string normal;
-  while (!path.empty()) {
-    const std::string_view name = path.substr(0, path.find('/'));
-    path.remove_prefix(std::min(name.size() + 1, path.size()));
-    if (name == "..") {
-      if (!normal.empty()) normal.resize(normal.rfind('/'));
-    } else if (!name.empty() && name != ".") {
-      normal.append("/").append(name);
+bool names_a_graft(const char* path) {
+  for (const char* name = path; *name != '\0'; ++name) {
+    if (name != path && name[-1] != '/') continue;
+    for (const std::string_view graft : graft_names) {
+      if (begins_with(name, graft) && (name[graft.size()] == '/' || name[graft.size()] == '\0'))
+        return true;
     }
   }
-  return normal.empty() ? "/" : normal;
+  return false;
 }
 
-/// The first name in `path` below `root`: empty for the root itself, nothing if it is not below.
-std::optional<std::string_view> name_below(std::string_view root, std::string_view path) {
-  if (!path.starts_with(root)) return std::nullopt;
-  path.remove_prefix(root.size());
-  if (path.empty()) return path;
-  if (path.front() != '/') return std::nullopt;
-  return path.substr(1, path.find('/', 1) - 1);
-}
-
-/// The three roots and Weft's names in them. The files of a real adapter stay reachable by name.
-bool is_ours(std::string_view path) {
-  if (const auto name = name_below(device_class, path)) {
-    return name->empty() || *name == device_name;
-  }
-  if (const auto name = name_below(verbs_class, path)) {
-    return name->empty() || *name == character_device_name || *name == "abi_version";
-  }
-  const auto name = name_below(device_nodes, path);
-  return name && (name->empty() || *name == character_device_name);
+bool is_grafted(std::string_view path) {
+  return std::ranges::any_of(grafts, [&](std::string_view graft) {
+    return path.starts_with(graft) && (path.size() == graft.size() || path[graft.size()] == '/');
+  });
 }
 
 Target nowhere(int error) { return {.where = Where::nowhere, .error = error}; }
 Target elsewhere(std::string path) { return {Where::elsewhere, Node{.path = std::move(path)}}; }
 
-Target find(Tree& tree, std::string_view spelling) {
-  std::string path = normal_form(spelling);
-  if (!is_ours(path)) return elsewhere(std::move(path));
-  const auto found = tree.find(path);
-  if (found == tree.end()) {
-    const auto parent = tree.find(path.substr(0, path.rfind('/')));
-    return nowhere(parent != tree.end() && parent->second.kind != Kind::folder ? ENOTDIR : ENOENT);
+/// Follows a path name by name. The adapter is asked only once that leads into the view.
+class Walk {
+ public:
+  Target from(int folder, std::string_view path, Last last) {
+    if (path.starts_with('/')) return along(path, last);
+    const std::uint32_t inode = inode_behind(folder);
+    if (inode == 0) {
+      at_ = real_path_of(folder);
+      if (at_.empty()) return {};
+      if (at_ == "/") at_.clear();
+      return along(path, last);
+    }
+    if (!load()) return {};
+    const auto base = std::ranges::find_if(
+        *tree_, [&](const auto& entry) { return inode_of(entry.first) == inode; });
+    if (base == tree_->end()) return nowhere(ENOENT);
+    at_ = base->first;
+    node_ = &base->second;
+    return path.empty() ? arrive() : along(path, last);
   }
-  Node& node = found->second;
-  if (node.kind != Kind::folder && (spelling.ends_with('/') || spelling.ends_with("/."))) {
-    return nowhere(ENOTDIR);
-  }
-  if (node.kind == Kind::character_device) return elsewhere("/dev/null");
-  return {Where::inside, std::move(node)};
-}
 
-Target resolve_absolute(std::string_view path) {
-  // A path may also pass through the view and leave by "..".
-  if (!is_ours(normal_form(path.substr(0, path.find("/.."))))) return {};
-  const std::optional<Facts> facts = current_facts();
-  if (!facts) return {};
-  Tree tree = build_tree(*facts);
-  return find(tree, path);
-}
-
-Target resolve_relative(int folder, std::string_view path) {
-  const std::uint32_t inode = inode_behind(folder);
-  const std::optional<Facts> facts = inode == 0 ? std::nullopt : current_facts();
-  if (!facts) return {};
-  Tree tree = build_tree(*facts);
-  for (const auto& [base, node] : tree) {
-    if (inode_of(base) != inode) continue;
-    return find(tree, path.empty() ? base : std::string(base).append("/").append(path));
+ private:
+  Target along(std::string_view path, Last last) {
+    for (bool more = true; more;) {
+      const std::string_view name = path.substr(0, path.find('/'));
+      more = name.size() != path.size();
+      path.remove_prefix(name.size() + (more ? 1 : 0));
+      if (node_ != nullptr && node_->kind != Kind::folder) return nowhere(ENOTDIR);
+      if (name == "..") {
+        at_.resize(at_.empty() ? 0 : at_.rfind('/'));
+      } else if (!name.empty() && name != ".") {
+        at_.append("/").append(name);
+      }
+      if (is_grafted(at_) && !load()) return {};
+      find();
+      if (node_ == nullptr && is_grafted(at_))
+        return elsewhere(more ? at_.append("/").append(path) : at_);
+      if (node_ != nullptr && node_->kind == Kind::link && (more || last == Last::followed)) {
+        at_ = node_->content;
+        find();
+      }
+    }
+    return arrive();
   }
-  return nowhere(ENOENT);
-}
+
+  Target arrive() {
+    if (!tree_) return {};
+    // A path may pass through the view and leave it.
+    if (node_ == nullptr) return elsewhere(at_.empty() ? "/" : at_);
+    if (node_->kind == Kind::character_device) return elsewhere("/dev/null");
+    return {Where::inside, std::move(*node_)};
+  }
+
+  bool load() {
+    if (tree_) return true;
+    if (const std::optional<Facts> facts = current_facts()) tree_ = build_tree(*facts);
+    return tree_.has_value();
+  }
+
+  void find() {
+    node_ = nullptr;
+    if (!is_grafted(at_)) return;
+    if (const auto found = tree_->find(at_); found != tree_->end()) node_ = &found->second;
+  }
+
+  std::optional<Tree> tree_;
+  std::string at_;  // absolute and normal; empty for the root
+  Node* node_ = nullptr;
+};
 
 }  // namespace
 
 bool may_be_in_view(int folder, const char* path) noexcept {
   if (path == nullptr) return false;
-  if (*path == '/') return begins_with(path, device_class) || begins_with(path, device_nodes);
-  return folder != AT_FDCWD && inode_behind(folder) != 0;
+  if (*path != '/') {
+    return names_a_graft(path) ||
+           ((*path != '\0' || folder != AT_FDCWD) && inode_behind(folder) != 0);
+  }
+  while (*path == '/') ++path;
+  return (begins_with(path, "sys/") || begins_with(path, "dev/")) && names_a_graft(path);
 }
 
-Target look_up(int folder, const char* path) noexcept {
+Target look_up(int folder, const char* path, Last last) noexcept {
   const KeepErrno keep;
   const NoCancel uninterrupted;
   try {
-    return *path == '/' ? resolve_absolute(path) : resolve_relative(folder, path);
+    return Walk().from(folder, path, last);
   } catch (const std::exception&) {
     return nowhere(ENOMEM);
   }
+}
+
+std::string real_path_of(int folder) {
+  // The view begins near the root, so a longer path is of no interest.
+  std::array<char, 64> path{};
+  const long length = folder == AT_FDCWD ? syscall(SYS_getcwd, path.data(), path.size())
+                                         : syscall(SYS_readlinkat, AT_FDCWD,
+                                                   text("/proc/thread-self/fd/{}", folder).c_str(),
+                                                   path.data(), path.size());
+  return length > 0 && path[0] == '/' && path.back() == '\0' ? path.data() : "";
 }
 
 }  // namespace weft::abi::sysfs

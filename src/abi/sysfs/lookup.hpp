@@ -13,10 +13,16 @@ struct Target {
 };
 
 /// The test that every call pays for. It keeps errno, takes no lock and allocates nothing, so the
-/// interposed calls stay async-signal-safe outside the view.
+/// interposed calls stay async-signal-safe for a path that names no graft.
 bool may_be_in_view(int folder, const char* path) noexcept;
 
+/// What becomes of a link at the end of a path.
+enum class Last : bool { followed, kept };
+
 /// Resolves `path` as `openat` would. An empty path names `folder` itself. Keeps errno.
-Target look_up(int folder, const char* path) noexcept;
+Target look_up(int folder, const char* path, Last last) noexcept;
+
+/// What the kernel calls the folder, which may be AT_FDCWD. Empty if it will not say.
+std::string real_path_of(int folder);
 
 }  // namespace weft::abi::sysfs

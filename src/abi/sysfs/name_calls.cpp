@@ -1,5 +1,5 @@
-// `realpath`, `readlink` and extended attributes. The view has neither links nor attributes, but
-// `ls -l` and `realpath` take ENOENT from these calls to mean that the file is missing.
+// `realpath`, `readlink` and extended attributes. The view has no attributes, but `ls -l` takes
+// ENOENT from those calls to mean that the file is missing.
 #include <fcntl.h>
 #include <sys/types.h>
 
@@ -21,17 +21,38 @@ char* resolve(auto next, const char* path, char* buffer) {
 }
 
 template <class... Rest>
-ssize_t refuse(int error, auto next, const char* path, Rest... rest) {
+ssize_t get_attribute(auto next, const char* path, Rest... rest) {
   return route(
       AT_FDCWD, path, [&](const char* real) { return next(real, rest...); },
-      [&](const Node&) { return failing<ssize_t>(error); });
+      [&](const Node&) { return failing<ssize_t>(ENODATA); });
 }
 
-template <class... Rest>
-ssize_t read_link_below(auto next, int folder, const char* path, Rest... rest) {
+ssize_t tell_link(const Node& node, char* buffer, size_t size) noexcept try {
+  if (node.kind != Kind::link || size == 0) return failing<ssize_t>(EINVAL);
+  return static_cast<ssize_t>(text_of_link(node).copy(buffer, size));
+} catch (const std::bad_alloc&) {
+  return failing<ssize_t>(ENOMEM);
+}
+
+template <class... Room>
+ssize_t read_link(auto next, const char* path, char* buffer, size_t size, Room... room) {
   return route(
-      folder, path, [&](const char* real) { return next(folder, real, rest...); },
-      [](const Node&) { return failing<ssize_t>(EINVAL); });
+      AT_FDCWD, path, [&](const char* real) { return next(real, buffer, size, room...); },
+      [&](const Node& node) {
+        return tell_link(node, buffer, std::min({size, room...}));
+      },
+      Last::kept);
+}
+
+template <class... Room>
+ssize_t read_link_below(auto next, int folder, const char* path, char* buffer, size_t size,
+                        Room... room) {
+  return route(
+      folder, path, [&](const char* real) { return next(folder, real, buffer, size, room...); },
+      [&](const Node& node) {
+        return tell_link(node, buffer, std::min({size, room...}));
+      },
+      Last::kept);
 }
 
 ssize_t list_attributes(auto next, const char* path, char* names, size_t size) {
@@ -58,11 +79,11 @@ WEFT_INTERPOSE(char*, __realpath_chk, const char* path, char* buffer, size_t roo
 }
 
 WEFT_INTERPOSE(ssize_t, readlink, const char* path, char* buffer, size_t size) {
-  return refuse(EINVAL, WEFT_NEXT(readlink), path, buffer, size);
+  return read_link(WEFT_NEXT(readlink), path, buffer, size);
 }
 
 WEFT_INTERPOSE(ssize_t, __readlink_chk, const char* path, char* buffer, size_t size, size_t room) {
-  return refuse(EINVAL, WEFT_NEXT(__readlink_chk), path, buffer, size, room);
+  return read_link(WEFT_NEXT(__readlink_chk), path, buffer, size, room);
 }
 
 WEFT_INTERPOSE(ssize_t, readlinkat, int folder, const char* path, char* buffer, size_t size) {
@@ -75,11 +96,11 @@ WEFT_INTERPOSE(ssize_t, __readlinkat_chk, int folder, const char* path, char* bu
 }
 
 WEFT_INTERPOSE(ssize_t, getxattr, const char* path, const char* name, void* value, size_t size) {
-  return refuse(ENODATA, WEFT_NEXT(getxattr), path, name, value, size);
+  return get_attribute(WEFT_NEXT(getxattr), path, name, value, size);
 }
 
 WEFT_INTERPOSE(ssize_t, lgetxattr, const char* path, const char* name, void* value, size_t size) {
-  return refuse(ENODATA, WEFT_NEXT(lgetxattr), path, name, value, size);
+  return get_attribute(WEFT_NEXT(lgetxattr), path, name, value, size);
 }
 
 WEFT_INTERPOSE(ssize_t, listxattr, const char* path, char* names, size_t size) {

@@ -20,18 +20,20 @@ mode_t mode_argument(int flags, va_list arguments) {
   return creates ? va_arg(arguments, mode_t) : 0;
 }
 
+Last last_for(int flags) { return (flags & O_NOFOLLOW) != 0 ? Last::kept : Last::followed; }
+
 template <class... Mode>
 int open_path(auto next, const char* path, int flags, Mode... mode) {
   return route(
       AT_FDCWD, path, [&](const char* real) { return next(real, flags, mode...); },
-      [&](const Node& node) { return open_node(node, flags); });
+      [&](const Node& node) { return open_node(node, flags); }, last_for(flags));
 }
 
 template <class... Mode>
 int open_below(auto next, int folder, const char* path, int flags, Mode... mode) {
   return route(
       folder, path, [&](const char* real) { return next(folder, real, flags, mode...); },
-      [&](const Node& node) { return open_node(node, flags); });
+      [&](const Node& node) { return open_node(node, flags); }, last_for(flags));
 }
 
 int flags_of(std::string_view mode) {

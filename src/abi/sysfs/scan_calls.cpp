@@ -1,9 +1,11 @@
-// The `scandir` family. libc's own reads folders through calls that cannot be interposed.
+// The `scandir` family and `glob`. libc's own read folders through calls that cannot be interposed.
 #include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
 
 #include <cstdlib>
 
+#include "abi/sysfs/descriptor.hpp"
 #include "abi/sysfs/interpose.hpp"
 #include "abi/sysfs/listing.hpp"
 #include "base/no_cancel.hpp"
@@ -56,7 +58,41 @@ int scan_below(auto next, int folder, const char* path, dirent*** result, Filter
       [&](const Node& node) { return scan(node, result, filter, order); });
 }
 
+bool may_match_in_view(std::string_view pattern) {
+  const auto is_near = [](std::string_view path) {
+    return path.starts_with("/sys") || path.starts_with("/dev");
+  };
+  if (pattern.starts_with('/')) return is_near(pattern);
+  const KeepErrno keep;
+  return inode_behind(AT_FDCWD) != 0 || is_near(real_path_of(AT_FDCWD));
+}
+
+/// The C library does the matching, and is told to look through the interposed calls.
+int match(auto next, const char* pattern, int flags, auto on_error, glob_t* result) {
+  if (pattern == nullptr || result == nullptr || (flags & GLOB_ALTDIRFUNC) != 0 ||
+      !may_match_in_view(pattern))
+    return next(pattern, flags, on_error, result);
+  result->gl_opendir = [](const char* path) -> void* { return opendir(path); };
+  result->gl_readdir = [](void* stream) { return readdir(static_cast<DIR*>(stream)); };
+  result->gl_closedir = [](void* stream) { closedir(static_cast<DIR*>(stream)); };
+  result->gl_stat = [](const char* path, struct stat* status) { return stat(path, status); };
+  result->gl_lstat = [](const char* path, struct stat* status) { return lstat(path, status); };
+  const int outcome = next(pattern, flags | GLOB_ALTDIRFUNC, on_error, result);
+  result->gl_flags &= ~GLOB_ALTDIRFUNC;
+  return outcome;
+}
+
+using OnError = int (*)(const char*, int);
+
 }  // namespace
+
+WEFT_INTERPOSE(int, glob, const char* pattern, int flags, OnError on_error, glob_t* result) {
+  return match(WEFT_NEXT(glob), pattern, flags, on_error, result);
+}
+
+WEFT_INTERPOSE(int, glob64, const char* pattern, int flags, OnError on_error, glob_t* result) {
+  return match(WEFT_NEXT(glob64), pattern, flags, on_error, result);
+}
 
 WEFT_INTERPOSE(int, scandir, const char* path, dirent*** result, Filter filter, Order order) {
   return scan_path(WEFT_NEXT(scandir), path, result, filter, order);

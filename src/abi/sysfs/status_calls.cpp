@@ -33,22 +33,32 @@ int report(const Node& node, Statx* extended) {
   return 0;
 }
 
-int stat_path(int (*next)(const char*, Stat*), const char* path, Stat* status) {
+Last last_by(int flags) { return (flags & AT_SYMLINK_NOFOLLOW) != 0 ? Last::kept : Last::followed; }
+
+int stat_path(auto next, const char* path, Stat* status, Last last = Last::followed) {
   return route(
       AT_FDCWD, path, [&](const char* real) { return next(real, status); },
-      [&](const Node& node) { return report(node, status); });
+      [&](const Node& node) { return report(node, status); }, last);
 }
 
 int stat_below(auto next, int folder, const char* path, Stat* status, int flags) {
   return route(
       folder, path, [&](const char* real) { return next(folder, real, status, flags); },
-      [&](const Node& node) { return report(node, status); });
+      [&](const Node& node) { return report(node, status); }, last_by(flags));
 }
 
-int stat_descriptor(int (*next)(int, Stat*), int descriptor, Stat* status) {
+int stat_descriptor(auto next, int descriptor, Stat* status) {
   const int result = next(descriptor, status);
   if (result == 0) correct_status(*status);
   return result;
+}
+
+/// A C library shows `dlsym` either the call with a version, or from 2.33 on its successor.
+template <class... Arguments>
+auto either(int (*older)(int, Arguments...), int version, int (*newer)(Arguments...)) {
+  return [=](Arguments... arguments) {
+    return newer != nullptr ? newer(arguments...) : older(version, arguments...);
+  };
 }
 
 int permit(const Node& node, int wanted) {
@@ -73,11 +83,11 @@ WEFT_INTERPOSE(int, stat64, const char* path, Stat* status) {
 }
 
 WEFT_INTERPOSE(int, lstat, const char* path, Stat* status) {
-  return stat_path(WEFT_NEXT(lstat), path, status);
+  return stat_path(WEFT_NEXT(lstat), path, status, Last::kept);
 }
 
 WEFT_INTERPOSE(int, lstat64, const char* path, Stat* status) {
-  return stat_path(WEFT_NEXT(lstat64), path, status);
+  return stat_path(WEFT_NEXT(lstat64), path, status, Last::kept);
 }
 
 WEFT_INTERPOSE(int, fstat, int descriptor, Stat* status) {
@@ -100,43 +110,48 @@ WEFT_INTERPOSE(int, statx, int folder, const char* path, int flags, unsigned mas
   return route(
       folder, path,
       [&](const char* real) { return WEFT_NEXT(statx)(folder, real, flags, mask, status); },
-      [&](const Node& node) { return report(node, status); });
+      [&](const Node& node) { return report(node, status); }, last_by(flags));
 }
 
-// Programs built before glibc 2.33 call these eight. Later versions may hide them from `dlsym`,
-// and there is one layout whatever the version, so they go on to their successors.
-WEFT_INTERPOSE(int, __xstat, int /*version*/, const char* path, Stat* status) {
-  return stat_path(WEFT_NEXT(stat), path, status);
+// Programs built before glibc 2.33 call these eight. There is one layout whatever the version.
+WEFT_INTERPOSE(int, __xstat, int version, const char* path, Stat* status) {
+  return stat_path(either(WEFT_NEXT(__xstat), version, WEFT_NEXT(stat)), path, status);
 }
 
-WEFT_INTERPOSE(int, __lxstat, int /*version*/, const char* path, Stat* status) {
-  return stat_path(WEFT_NEXT(lstat), path, status);
+WEFT_INTERPOSE(int, __lxstat, int version, const char* path, Stat* status) {
+  return stat_path(either(WEFT_NEXT(__lxstat), version, WEFT_NEXT(lstat)), path, status,
+                   Last::kept);
 }
 
-WEFT_INTERPOSE(int, __fxstat, int /*version*/, int descriptor, Stat* status) {
-  return stat_descriptor(WEFT_NEXT(fstat), descriptor, status);
+WEFT_INTERPOSE(int, __fxstat, int version, int descriptor, Stat* status) {
+  return stat_descriptor(either(WEFT_NEXT(__fxstat), version, WEFT_NEXT(fstat)), descriptor,
+                         status);
 }
 
-WEFT_INTERPOSE(int, __fxstatat, int /*version*/, int folder, const char* path, Stat* status,
+WEFT_INTERPOSE(int, __fxstatat, int version, int folder, const char* path, Stat* status,
                int flags) {
-  return stat_below(WEFT_NEXT(fstatat), folder, path, status, flags);
+  return stat_below(either(WEFT_NEXT(__fxstatat), version, WEFT_NEXT(fstatat)), folder, path,
+                    status, flags);
 }
 
-WEFT_INTERPOSE(int, __xstat64, int /*version*/, const char* path, Stat* status) {
-  return stat_path(WEFT_NEXT(stat64), path, status);
+WEFT_INTERPOSE(int, __xstat64, int version, const char* path, Stat* status) {
+  return stat_path(either(WEFT_NEXT(__xstat64), version, WEFT_NEXT(stat64)), path, status);
 }
 
-WEFT_INTERPOSE(int, __lxstat64, int /*version*/, const char* path, Stat* status) {
-  return stat_path(WEFT_NEXT(lstat64), path, status);
+WEFT_INTERPOSE(int, __lxstat64, int version, const char* path, Stat* status) {
+  return stat_path(either(WEFT_NEXT(__lxstat64), version, WEFT_NEXT(lstat64)), path, status,
+                   Last::kept);
 }
 
-WEFT_INTERPOSE(int, __fxstat64, int /*version*/, int descriptor, Stat* status) {
-  return stat_descriptor(WEFT_NEXT(fstat64), descriptor, status);
+WEFT_INTERPOSE(int, __fxstat64, int version, int descriptor, Stat* status) {
+  return stat_descriptor(either(WEFT_NEXT(__fxstat64), version, WEFT_NEXT(fstat64)), descriptor,
+                         status);
 }
 
-WEFT_INTERPOSE(int, __fxstatat64, int /*version*/, int folder, const char* path, Stat* status,
+WEFT_INTERPOSE(int, __fxstatat64, int version, int folder, const char* path, Stat* status,
                int flags) {
-  return stat_below(WEFT_NEXT(fstatat64), folder, path, status, flags);
+  return stat_below(either(WEFT_NEXT(__fxstatat64), version, WEFT_NEXT(fstatat64)), folder, path,
+                    status, flags);
 }
 
 WEFT_INTERPOSE(int, access, const char* path, int wanted) {

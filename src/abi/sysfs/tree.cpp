@@ -19,6 +19,9 @@ class Folder {
 
   Folder folder(std::string_view name) const { return {tree_, child(name, Kind::folder).path}; }
   void character_device(std::string_view name) const { child(name, Kind::character_device); }
+  void link(std::string_view name, std::string target) const {
+    child(name, Kind::link).content = std::move(target);
+  }
   void file(std::string_view name, const std::string& line) const {
     child(name, Kind::file).content = line.empty() ? line : line + '\n';
   }
@@ -28,7 +31,7 @@ class Folder {
     const auto [place, fresh] = tree_.try_emplace(path, Node{.path = path, .kind = kind});
     if (fresh && kind == Kind::folder) {
       place->second.entries = {{".", kind, inode_of(path)},
-                               {"..", kind, inode_of(path.substr(0, path.rfind('/')))}};
+                               {"..", kind, inode_of(parent_of(path))}};
     }
     return place->second;
   }
@@ -148,26 +151,58 @@ void add_device(const Folder& device, const Facts& facts) {
   device.file("hw_rev", text("{:x}", facts.device.hw_ver));
   device.file("hca_type", "Weft");
   device.file("board_id", "Weft");
+  device.file("uevent", text("NAME={}", device_name));
+  // As rxe names its interface.
+  if (!facts.gids.empty() && !facts.gids[0].interface.empty())
+    device.file("parent", facts.gids[0].interface);
   add_parent(device.folder("device"), facts);
   add_port(device.folder("ports/1"), facts);
+}
+
+/// Its folder lies among the virtual devices, and its class has a link to that.
+Folder add_member(Tree& tree, std::string_view of_class, std::string_view name) {
+  const std::string home = text("/sys/devices/virtual/{}", of_class);
+  const std::string listing = text("/sys/class/{}", of_class);
+  Folder(tree, listing).link(name, text("{}/{}", home, name));
+  Folder member = Folder(tree, home).folder(name);
+  member.link("subsystem", listing);
+  return member;
+}
+
+/// /dev/null stands in for its node.
+Folder add_character_device(Tree& tree, std::string_view of_class, std::string_view name) {
+  Folder(tree, "/dev/infiniband").character_device(name);
+  Folder member = add_member(tree, of_class, name);
+  member.file("dev", "1:3");
+  member.file("uevent", text("MAJOR=1\nMINOR=3\nDEVNAME=infiniband/{}\nDEVMODE=0666", name));
+  return member;
 }
 
 }  // namespace
 
 Tree build_tree(const Facts& facts) {
   Tree tree;
-  add_device(Folder(tree, device_class).folder(device_name), facts);
+  add_device(add_member(tree, "infiniband", device_name), facts);
 
-  const Folder verbs(tree, verbs_class);
-  verbs.file("abi_version", "6");
-  const Folder node = verbs.folder(character_device_name);
-  node.file("ibdev", std::string(device_name));
-  node.file("abi_version", "1");
-  node.file("dev", "1:3");  // those of /dev/null, which stands in for the node
-  add_parent(node.folder("device"), facts);
+  const Folder verbs = add_character_device(tree, "infiniband_verbs", character_device_name);
+  verbs.file("ibdev", std::string(device_name));
+  verbs.file("abi_version", "1");
+  add_parent(verbs.folder("device"), facts);
+  Folder(tree, "/sys/class/infiniband_verbs").file("abi_version", "6");
+  add_character_device(tree, "misc", "rdma_cm").file("abi_version", "4");
 
-  Folder(tree, device_nodes).character_device(character_device_name);
+  for (const std::string_view graft : grafts) {
+    if (parent_of(graft) == "/sys/module") Folder(tree, graft).file("initstate", "live");
+  }
   return tree;
+}
+
+std::string text_of_link(const Node& link) {
+  constexpr std::string_view root = "/sys/";
+  std::string climb;
+  for (const char letter : std::string_view(link.path).substr(root.size()))
+    climb += letter == '/' ? "../" : "";
+  return climb + link.content.substr(root.size());
 }
 
 std::uint32_t inode_of(std::string_view path) {

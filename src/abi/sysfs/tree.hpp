@@ -1,6 +1,9 @@
 // The files and folders of the view, as a snapshot of the adapter.
 #pragma once
 
+#include <dirent.h>
+
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -12,22 +15,44 @@
 
 namespace weft::abi::sysfs {
 
-inline constexpr std::string_view device_class = "/sys/class/infiniband";
-inline constexpr std::string_view verbs_class = "/sys/class/infiniband_verbs";
-inline constexpr std::string_view device_nodes = "/dev/infiniband";
+/// The folders that the view grafts onto real ones. Whatever else lies in a real folder of the same
+/// name can still be reached by its name.
+inline constexpr std::array<std::string_view, 11> grafts{"/dev/infiniband",
+                                                         "/sys/class/infiniband",
+                                                         "/sys/class/infiniband_verbs",
+                                                         "/sys/class/misc/rdma_cm",
+                                                         "/sys/devices/virtual/infiniband",
+                                                         "/sys/devices/virtual/infiniband_verbs",
+                                                         "/sys/devices/virtual/misc/rdma_cm",
+                                                         "/sys/module/ib_core",
+                                                         "/sys/module/ib_uverbs",
+                                                         "/sys/module/rdma_cm",
+                                                         "/sys/module/rdma_ucm"};
 
-enum class Kind { file, folder, character_device };
+constexpr std::string_view parent_of(std::string_view path) {
+  return path.substr(0, path.rfind('/'));
+}
+constexpr std::string_view name_of(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+enum class Kind : unsigned char {
+  file = DT_REG,
+  folder = DT_DIR,
+  link = DT_LNK,
+  character_device = DT_CHR,
+};
 
 struct Entry {
   std::string name;
   Kind kind;
-  std::uint32_t inode;
+  std::uint64_t inode;
 };
 
 struct Node {
   std::string path;
   Kind kind;
-  std::string content;         // of a file
+  std::string content;         // of a file; of a link, the absolute path that it leads to
   std::vector<Entry> entries;  // of a folder, with "." and ".."
 };
 
@@ -35,6 +60,9 @@ struct Node {
 using Tree = std::map<std::string, Node, std::less<>>;
 
 Tree build_tree(const Facts& facts);
+
+/// What `readlink` gives: as in sysfs, a path that is relative.
+std::string text_of_link(const Node& link);
 
 /// Depends on the path alone, so it outlives a snapshot. It is never 0 and is below 10^9.
 std::uint32_t inode_of(std::string_view path);

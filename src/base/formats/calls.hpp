@@ -44,6 +44,7 @@ inline constexpr auto call_table = [] {
                                   {"ibv_init_ah_from_wc", uses},
                                   {"ibv_destroy_ah", destroys},
                                   {"ibv_reg_mr", creates},
+                                  {"ibv_alloc_buf", creates},
                                   {"ibv_reg_dm_mr", creates},
                                   {"ibv_alloc_null_mr", creates},
                                   {"ibv_rereg_mr", uses},

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/formats/errno_names.hpp"
 #include "base/text.hpp"
 
 namespace weft {
@@ -71,8 +72,7 @@ bool store_errno(FaultSpec& fault, std::string_view word) {
   if (word == "EWOULDBLOCK") word = "EAGAIN";
   const std::optional<std::uint64_t> number = parse_number(word);
   for (fault.error = 1; fault.error <= largest_errno; ++fault.error) {
-    const char* const name = strerrorname_np(fault.error);
-    if (number == static_cast<std::uint64_t>(fault.error) || (name != nullptr && name == word))
+    if (number == static_cast<std::uint64_t>(fault.error) || errno_name(fault.error) == word)
       return true;
   }
   return false;
@@ -255,8 +255,8 @@ std::optional<std::chrono::nanoseconds> parse_time(std::string_view word) {
 }
 
 std::string errno_name(int posix) {
-  const char* const name = strerrorname_np(posix);
-  return name != nullptr ? name : text("errno {}", posix);
+  const auto* const found = std::ranges::find(errno_names, posix, &ErrnoName::value);
+  return found != errno_names.end() ? std::string(found->name) : text("errno {}", posix);
 }
 
 const char* completion_status_name(std::uint32_t status) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -25,7 +26,7 @@ enum class Activity { running, resting, gone };
 
 /// In doubt, as when /proc has gone out of reach, a thread counts as running.
 Activity activity_of(pid_t process, pid_t thread) {
-  if (tgkill(process, thread, 0) != 0 && errno != EPERM) return Activity::gone;
+  if (syscall(SYS_tgkill, process, thread, 0) != 0 && errno != EPERM) return Activity::gone;
   const Result<char> state = thread_state(process, thread);
   if (!state || *state == 'R' || *state == 'D' || !proc_is_ours()) return Activity::running;
   return *state == 'Z' || *state == 'X' ? Activity::gone : Activity::resting;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/kernel.hpp"
 #include "base/unix_socket.hpp"
 
 namespace weft::link::local {
@@ -22,7 +23,7 @@ Line::Line(Descriptor socket, const Descriptor& epoll, std::uint64_t token)
 Status Line::control(int operation) {
   epoll_event event{.events = waiting_.empty() ? EPOLLIN : EPOLLIN | EPOLLOUT,
                     .data = {.u64 = token_}};
-  if (epoll_ctl(epoll_.number(), operation, socket_.number(), &event) != 0)
+  if (kernel::epoll_ctl(epoll_.number(), operation, socket_.number(), &event) != 0)
     return fail_with_errno();
   return {};
 }

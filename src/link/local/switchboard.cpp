@@ -2,6 +2,7 @@
 
 #include <sys/syscall.h>
 
+#include "base/kernel.hpp"
 #include "base/unix_socket.hpp"
 #include "inspect/explain.hpp"
 #include "link/local/link.hpp"
@@ -56,7 +57,7 @@ Status Switchboard::make_board() {
 Status Switchboard::listen(fabric::SlotClaim claim) {
   if (!epoll_) {
     WEFT_CHECK(make_board());
-    WEFT_TRY(epoll, Descriptor::adopt(epoll_create1(EPOLL_CLOEXEC)));
+    WEFT_TRY(epoll, Descriptor::adopt(kernel::epoll_create1(EPOLL_CLOEXEC)));
     epoll_ = std::move(epoll);
     WEFT_CHECK(watch_.start(epoll_));
   }
@@ -68,7 +69,8 @@ Status Switchboard::listen(fabric::SlotClaim claim) {
 
 Status Switchboard::watch(const Descriptor& socket, std::uint64_t token, int operation) {
   epoll_event event{.events = EPOLLIN, .data = {.u64 = token}};
-  if (epoll_ctl(epoll_.number(), operation, socket.number(), &event) != 0) return fail_with_errno();
+  if (kernel::epoll_ctl(epoll_.number(), operation, socket.number(), &event) != 0)
+    return fail_with_errno();
   return {};
 }
 
@@ -122,9 +124,8 @@ void Switchboard::catch_up() {
 }
 
 bool Switchboard::serve_ready() {
-  std::array<epoll_event, 32> events;
-  const long count =
-      syscall(SYS_epoll_pwait, epoll_.number(), events.data(), events.size(), 0, nullptr, 0);
+  std::array<epoll_event, 32> events{};
+  const long count = kernel::epoll_wait(epoll_.number(), events.data(), events.size(), 0);
   for (const epoll_event& event : std::span(events).first(std::max(count, 0L))) {
     const std::uint64_t word = event.data.u64;
     const auto number = static_cast<std::uint32_t>(word);

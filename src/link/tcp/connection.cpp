@@ -2,6 +2,7 @@
 
 #include <netinet/tcp.h>
 
+#include "base/kernel.hpp"
 #include "link/tcp/sockets.hpp"
 
 namespace weft::link::tcp {
@@ -27,7 +28,7 @@ Status Link::Connection::enrol() {
 
 Status Link::Connection::control(int operation) {
   epoll_event event{.events = awaits_room_ ? EPOLLIN | EPOLLOUT : EPOLLIN, .data = {.ptr = this}};
-  if (epoll_ctl(link_.epoll_.number(), operation, socket_.number(), &event) != 0)
+  if (kernel::epoll_ctl(link_.epoll_.number(), operation, socket_.number(), &event) != 0)
     return fail_with_errno();
   return {};
 }

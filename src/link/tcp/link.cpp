@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/kernel.hpp"
 #include "base/no_cancel.hpp"
 #include "link/tcp/connection.hpp"
 #include "link/tcp/sockets.hpp"
@@ -23,7 +24,7 @@ Link::Link(Host& host, Farewells& farewells, std::uint32_t caller)
 Status Link::open() {
   if (epoll_) return {};
   workspace_ = std::make_unique<transport::iwarp::Workspace>();
-  WEFT_TRY(epoll, Descriptor::adopt(epoll_create1(EPOLL_CLOEXEC)));
+  WEFT_TRY(epoll, Descriptor::adopt(kernel::epoll_create1(EPOLL_CLOEXEC)));
   WEFT_CHECK(watch_.start(epoll));
   epoll_ = std::move(epoll);
   return {};
@@ -60,9 +61,8 @@ std::size_t Link::take_in_now(Taker taker) {
     count += read(*favourite_, one_sided);
   } else {
     // Serving one connection can close it, but destroys none.
-    std::array<epoll_event, 16> events;
-    const long ready =
-        syscall(SYS_epoll_pwait, epoll_.number(), events.data(), events.size(), 0, nullptr, 0);
+    std::array<epoll_event, 16> events{};
+    const long ready = kernel::epoll_wait(epoll_.number(), events.data(), events.size(), 0);
     for (long index = 0; index < ready; ++index) {
       Connection& connection = *static_cast<Connection*>(events[index].data.ptr);
       const std::uint32_t happened = events[index].events;

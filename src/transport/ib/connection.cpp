@@ -29,6 +29,10 @@ Connection::Connection(verbs::QueuePair& qp, Timers& timers, Network& network, T
             wire::mtu_bytes(qp.attributes().path_mtu)},
       requester_(qp, peer_, timers),
       responder_(qp, peer_) {
+  if (qp.xrc_domain() != nullptr && qp.xrc_domain()->file) {
+    relay_ = std::make_unique<Relay>(qp, responder_, *network.courier());
+    responder_.relay_by(*relay_);
+  }
   requester_.follow_path(turns, timers);
   peer_.path->count_users(1);
   deputize(qp_, peer_, responder_);
@@ -63,6 +67,7 @@ void Connection::stop() {
   if (std::exchange(stopped_, true)) return;
   requester_.stop();
   responder_.stop();
+  if (relay_) relay_->stop();
   recall(Recall::leases_and_requests);
   peer_.path->count_users(-1);
 }
@@ -89,8 +94,12 @@ Drop Connection::deliver(const wire::Run& run, Payload payload) {
     requester_.on_response(run, payload);
     return Drop::none;
   }
-  if (qp_.type() == IBV_QPT_XRC_SEND) [[unlikely]] {
-    return Drop::wrong_type;
+  if (run.service == wire::Service::xrc) [[unlikely]] {
+    if (qp_.type() == IBV_QPT_XRC_SEND) return Drop::wrong_type;
+    if (relay_) {
+      relay_->on_request(run, payload);
+      return Drop::none;
+    }
   }
   responder_.on_request(run, payload);
   return Drop::none;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "transport/ib/endpoint.hpp"
+#include "transport/ib/relay.hpp"
 #include "transport/ib/requester.hpp"
-#include "transport/ib/responder.hpp"
 
 namespace weft::transport::ib {
 
@@ -22,6 +22,8 @@ class Connection final : public Endpoint {
   Drop receive(const wire::Run& run, Payload payload, const wire::Route* route) override;
   /// Asks the network for its path again. What was on its way may be lost.
   void reroute();
+  /// Null unless it is an XRC target whose domain other processes may be part of.
+  Relay* relay() const { return relay_.get(); }
 
  private:
   friend class ShortPath;
@@ -36,6 +38,7 @@ class Connection final : public Endpoint {
   Peer peer_;
   Requester requester_;
   Responder responder_;
+  std::unique_ptr<Relay> relay_;
   bool stopped_ = false;
 };
 

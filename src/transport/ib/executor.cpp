@@ -26,10 +26,16 @@ std::uint64_t apply(const Run& run, std::uint64_t original) {
 Result<void, Refusal> Executor::place(const Run& run, Payload payload) {
   WEFT_CHECK(check_shape(run));
   const bool first = run.has(Run::first);
-  if (peer_.service == wire::Service::xrc) [[unlikely]] {
-    WEFT_CHECK(select_xrc_queue(run));
-  }
   const std::uint32_t offset = first ? 0 : offset_;
+  if (peer_.service == wire::Service::xrc) [[unlikely]] {
+    WEFT_CHECK(report_ != nullptr ? reported_outcome() : select_xrc_queue(run));
+    srq_ = run.srq;
+    if (report_ != nullptr) {
+      in_message_ = !run.has(Run::last);
+      operation_ = run.operation;
+      return {};
+    }
+  }
   if (run.operation == Operation::send) {
     WEFT_CHECK(place_send(run, payload, offset));
   } else {
@@ -52,6 +58,9 @@ Result<void, Refusal> Executor::check_shape(const Run& run) {
     if (!first) return fail(Refusal::out_of_order_tail);
     seam_.forget();
   }
+  if (!first && peer_.service == wire::Service::xrc && run.srq != srq_) [[unlikely]] {
+    return refuse(Refusal::invalid_request, "a message changed its SRQ half way");
+  }
   const bool whole_packets =
       run.mtu == peer_.mtu && (run.length & (run.mtu - 1)) == 0 && run.length != 0;
   const bool fits = run.length <= std::min(run.mtu, peer_.mtu) || run.mtu == peer_.mtu;
@@ -60,28 +69,6 @@ Result<void, Refusal> Executor::check_shape(const Run& run) {
                   "a packet has {} bytes, and path_mtu is {}; both ends must set the same",
                   std::min(run.length, run.mtu), peer_.mtu);
   }
-  return {};
-}
-
-Result<void, Refusal> Executor::select_xrc_queue(const Run& run) {
-  const wire::Qpn number{run.srq};
-  verbs::SharedReceiveQueue* const queue = qp_.device().shared_queues.find(number);
-  if (queue == nullptr || queue->xrc_domain() == nullptr ||
-      !queue->xrc_domain()->same_as(*qp_.xrc_domain())) {
-    return refuse(
-        Refusal::invalid_request, "a request names SRQ {:#x}, which {}", run.srq,
-        number.slot() == qp_.device().slot
-            ? "is not in this XRC domain"
-            : "is not in this process; Weft cannot share an XRC domain between processes");
-  }
-  verbs::Receiver& receiver = qp_.receiver();
-  if (receiver.shared() != queue) {
-    if (in_message_ || receiver.holding()) {
-      return refuse(Refusal::invalid_request, "a message changed its SRQ half way");
-    }
-    receiver.draw_from(*queue);
-  }
-  domain_ = queue->domain().protection();
   return {};
 }
 
@@ -186,7 +173,7 @@ Result<const Grant*, Refusal> Executor::check_target(const wire::Reth& target,
 }
 
 void Executor::offer_lease(const Grant& grant) {
-  if (peer_.direct() == nullptr || peer_.service != wire::Service::rc ||
+  if (peer_.service != wire::Service::rc || peer_.direct() == nullptr ||
       !peers_can_reach(grant.backing))
     return;
   const ibv_qp_attr& attributes = qp_.attributes();
@@ -209,6 +196,12 @@ Result<void, Refusal> Executor::check_depth(std::uint32_t outstanding) {
 }
 
 Result<ReadSource, Refusal> Executor::check_read(const Run& run) {
+  if (is_foreign(run)) [[unlikely]] {
+    // A repeated one has no report. It is checked when it is fetched.
+    if (report_ != nullptr) WEFT_CHECK(reported_outcome());
+    if (run.reth.length > wire::largest_message) return fail(Refusal::invalid_request);
+    return ReadSource{run.reth.address, run.reth.length, run.reth.key, nullptr, run.srq};
+  }
   if (peer_.service == wire::Service::xrc && !in_message_) WEFT_CHECK(select_xrc_queue(run));
   WEFT_TRY(grant, check_target(run.reth, IBV_ACCESS_REMOTE_READ));
   if (grant != nullptr) offer_lease(*grant);
@@ -230,10 +223,26 @@ Result<Segments, Refusal> Executor::resolve(const ReadSource& source) const {
 
 void Executor::blame(const ReadSource& source) {
   cause_ = text("a READ from QP {:#x} was cut short: {}", peer_.qp.value,
-                keys_.describe(access_to(source)));
+                source.srq != 0 ? "its key or its SRQ's process has gone"
+                                : keys_.describe(access_to(source)));
+}
+
+bool Executor::spoil_receive(Refusal refusal) {
+  if (receive_failed_elsewhere_) return true;
+  if (!qp_.receiver().holding() || (refusal == Refusal::access && in_message_)) return false;
+  qp_.spoil_receive(refusal == Refusal::receive_too_short  ? IBV_WC_LOC_LEN_ERR
+                    : refusal == Refusal::receive_unusable ? IBV_WC_LOC_PROT_ERR
+                    : refusal == Refusal::access           ? IBV_WC_LOC_ACCESS_ERR
+                                                           : IBV_WC_REM_INV_REQ_ERR,
+                    cause_);
+  return true;
 }
 
 Result<std::uint64_t, Refusal> Executor::run_atomic(const Run& request, Payload payload) {
+  if (report_ != nullptr) [[unlikely]] {
+    WEFT_CHECK(reported_outcome());
+    return report_->original;
+  }
   Run run = request;
   const bool store = run.operation == Operation::atomic_write;
   if (peer_.service == wire::Service::xrc) WEFT_CHECK(select_xrc_queue(run));

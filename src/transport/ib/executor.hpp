@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/text.hpp"
+#include "transport/errand.hpp"
 #include "transport/ib/peer.hpp"
 #include "transport/seam.hpp"
 
@@ -24,6 +25,8 @@ struct ReadSource {
   std::uint32_t length;
   std::uint32_t key;
   const verbs::Domain* domain;  // only ever compared, so it may be gone
+  /// The SRQ of another process, which has the bytes; or zero.
+  std::uint32_t srq = 0;
 };
 
 /// A refusal that the requester may retry has changed nothing that a retry would not redo.
@@ -53,9 +56,19 @@ class Executor {
   [[gnu::noinline]] void offer_lease(const verbs::Grant& grant);
 
   const std::string& cause() const { return cause_; }
+  /// Completes the receive that a refused message has taken, if there is one, with the cause. False
+  /// if none has reported it, here or elsewhere.
+  bool spoil_receive(Refusal refusal);
+
+  /// Whether the run names an SRQ of another process that may be part of our XRC domain.
+  bool is_foreign(const wire::Run& run) const;
+  /// Runs `replay`, in which the one request that comes here has the reported outcome.
+  void take_as_executed(const Report& report, std::string_view cause,
+                        const std::function<void()>& replay);
+  Result<void, Refusal> check_shape(const wire::Run& run);
 
  private:
-  Result<void, Refusal> check_shape(const wire::Run& run);
+  Result<void, Refusal> reported_outcome() const;
   Result<void, Refusal> select_xrc_queue(const wire::Run& run);
   Result<const verbs::Grant*, Refusal> check_target(const wire::Reth& target, std::uint32_t right);
   Result<void, Refusal> place_send(const wire::Run& run, Payload payload, std::uint32_t offset);
@@ -81,7 +94,10 @@ class Executor {
   std::uint32_t offset_ = 0;
   wire::Reth target_{};
   Seam seam_;
+  std::uint32_t srq_ = 0;
 
+  const Report* report_ = nullptr;
+  bool receive_failed_elsewhere_ = false;
   std::string cause_;
 };
 

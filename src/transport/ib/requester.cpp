@@ -73,8 +73,10 @@ void Requester::on_response(const Run& run, Payload payload) {
   const bool answer = run.operation != Operation::acknowledge;
   const Psn last = run.psn + (run.packets() - 1);
   if (last - unacknowledged_ < 0 || last - sent_ >= 0) [[unlikely]] {
-    // The peer is there, and has had all but what we are sending. A stopped one's keeper says this.
-    if (!answer && run.syndrome.is_ack() && run.psn + 1 == unacknowledged_ && congestion_) {
+    // The peer is there, and has had all but what we are sending. A stopped one's keeper says this,
+    // and so does an XRC target that waits for another process.
+    if (!answer && run.syndrome.is_ack() && run.psn + 1 == unacknowledged_ &&
+        (congestion_ || peer_.service == wire::Service::xrc)) {
       peer_is_held_up_ = true;
       return;
     }

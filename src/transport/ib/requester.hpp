@@ -9,6 +9,7 @@
 #include "transport/ib/congestion.hpp"
 #include "transport/ib/peer.hpp"
 #include "transport/seam.hpp"
+#include "verbs/newer_names.hpp"
 
 namespace weft::transport::ib {
 
@@ -72,7 +73,7 @@ class Requester final : Pinned, Congestion::Sender {
 
   /// Whether the request is completed by a response of its own, never by an ACK.
   static bool needs_answer(const verbs::SendRequest& request) {
-    return verbs::fetches(request.opcode) || request.opcode == IBV_WR_ATOMIC_WRITE;
+    return verbs::fetches(request.opcode) || request.opcode == verbs::wr_atomic_write;
   }
   /// Adapters take a depth of 0 as 1.
   std::uint32_t read_depth() const {

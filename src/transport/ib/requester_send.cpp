@@ -4,6 +4,7 @@
 #include "transport/ib/requester.hpp"
 #include "transport/ib/short_path.hpp"
 #include "verbs/atomic.hpp"
+#include "verbs/newer_names.hpp"
 
 namespace weft::transport::ib {
 namespace {
@@ -20,7 +21,7 @@ struct Shape {
 };
 
 constexpr auto shapes = [] {
-  std::array<Shape, IBV_WR_ATOMIC_WRITE + 1> table{};
+  std::array<Shape, verbs::opcode_count> table{};
   table[IBV_WR_SEND] = {Operation::send, 0};
   table[IBV_WR_SEND_WITH_IMM] = {Operation::send, Run::with_immediate};
   table[IBV_WR_SEND_WITH_INV] = {Operation::send, Run::with_invalidate};
@@ -29,7 +30,7 @@ constexpr auto shapes = [] {
   table[IBV_WR_RDMA_READ] = {Operation::read, 0};
   table[IBV_WR_ATOMIC_CMP_AND_SWP] = {Operation::compare_swap, 0};
   table[IBV_WR_ATOMIC_FETCH_AND_ADD] = {Operation::fetch_add, 0};
-  table[IBV_WR_ATOMIC_WRITE] = {Operation::atomic_write, 0};
+  table[verbs::wr_atomic_write] = {Operation::atomic_write, 0};
   return table;
 }();
 
@@ -206,7 +207,7 @@ Requester::Step Requester::send_question(const SendRequest& request) {
     run.compare = request.atomic.compare_add;
   } else if (request.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
     run.operand = request.atomic.compare_add;
-  } else if (request.opcode == IBV_WR_ATOMIC_WRITE) {
+  } else if (request.opcode == verbs::wr_atomic_write) {
     run.length = verbs::atomic_size;
   }
   const Sent sent = peer_.path->send(run, memory, retry_);

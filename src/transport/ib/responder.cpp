@@ -1,6 +1,7 @@
 #include "transport/ib/responder.hpp"
 
 #include "inspect/explain.hpp"
+#include "transport/ib/relay.hpp"
 
 namespace weft::transport::ib {
 namespace {
@@ -37,6 +38,21 @@ void Responder::on_request(const Run& run, Payload payload) {
   } else {
     on_unexpected(run, payload);
   }
+}
+
+bool Responder::would_execute(const Run& run) {
+  if (fatal_ || run.psn != expected_) return false;
+  if (!is_question(run.operation)) return static_cast<bool>(executor_.check_shape(run));
+  return executor_.check_depth(questions_outstanding()) && !answers_.full();
+}
+
+void Responder::ask_again() {
+  if (fatal_ || std::exchange(nak_sent_, true)) return;
+  acknowledge(peer_.direct() != nullptr ? wire::nak_resend : wire::nak_sequence, expected_);
+}
+
+void Responder::reassure() {
+  if (!fatal_ && !acknowledgement_) acknowledge(wire::ack_without_credits, expected_.previous());
 }
 
 void Responder::on_unexpected(Run run, Payload payload) {
@@ -112,12 +128,16 @@ void Responder::execute(const Run& run, Payload payload) {
   }
 }
 
-Result<void, Refusal> Responder::execute_question(const Run& run, Payload payload) {
+std::uint32_t Responder::questions_outstanding() {
   std::uint32_t outstanding = 0;
   for (std::uint32_t index = 0; index < answers_.size(); ++index) {
     outstanding += answers_[index].repeated ? 0 : 1;
   }
-  WEFT_CHECK(executor_.check_depth(outstanding));
+  return outstanding;
+}
+
+Result<void, Refusal> Responder::execute_question(const Run& run, Payload payload) {
+  WEFT_CHECK(executor_.check_depth(questions_outstanding()));
   if (answers_.full()) return fail(Refusal::lost);
 
   Answer answer{.operation = Operation::read_response, .psn = run.psn};
@@ -211,9 +231,16 @@ bool Responder::send_answer(Answer& answer, std::uint32_t& burst) {
   run.length = answer.source.length;
   run.operand = answer.original;
   // The key is checked for every run, since it can be revoked while the answer waits.
-  const Result<Segments, Refusal> memory = executor_.resolve(answer.source);
+  const bool relayed = answer.source.srq != 0 && run.length != 0;
+  const Result<Segments, Refusal> memory =
+      relayed ? relay_->fetch(answer.psn, answer.source) : executor_.resolve(answer.source);
+  if (relayed) [[unlikely]] {
+    if (!memory && memory.error() == Refusal::lost) return false;
+    run.shorten_to(std::min(run.length, largest_errand));
+  }
   const Sent sent = memory ? peer_.path->send(run, *memory, respond_) : Sent{Sent::fault};
   if (sent.outcome == Sent::blocked) return false;
+  if (relayed) relay_->forget_piece();
   if (sent.outcome == Sent::fault && answer.repeated) {
     answers_.pop_front();
     return true;
@@ -238,19 +265,9 @@ bool Responder::send_answer(Answer& answer, std::uint32_t& burst) {
 
 // The receive that a refused message has taken reports the cause. Without one, an event does.
 void Responder::fail_queue_pair(Refusal refusal) {
-  const bool holding = qp_.receiver().holding();
-  if (holding && refusal == Refusal::receive_too_short) {
-    qp_.fail_receive(IBV_WC_LOC_LEN_ERR, executor_.cause());
-  } else if (holding && refusal == Refusal::receive_unusable) {
-    qp_.fail_receive(IBV_WC_LOC_PROT_ERR, executor_.cause());
-  } else if (holding && refusal == Refusal::invalid_request) {
-    qp_.fail_receive(IBV_WC_REM_INV_REQ_ERR, executor_.cause());
-  } else if (holding && refusal == Refusal::access && !executor_.in_message()) {
-    qp_.fail_receive(IBV_WC_LOC_ACCESS_ERR, executor_.cause());
-  } else {
-    qp_.fail(refusal == Refusal::access ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR,
-             executor_.cause());
-  }
+  if (executor_.spoil_receive(refusal)) return qp_.enter_error();
+  qp_.fail(refusal == Refusal::access ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR,
+           executor_.cause());
 }
 
 }  // namespace weft::transport::ib

@@ -9,6 +9,8 @@
 
 namespace weft::transport::ib {
 
+class Relay;
+
 class Responder : Pinned {
  public:
   Responder(verbs::QueuePair& qp, const Peer& peer);
@@ -16,8 +18,11 @@ class Responder : Pinned {
   void on_request(const wire::Run& run, Payload payload);
   void stop();
   wire::Psn expected() const { return expected_; }
+  /// For an XRC target whose domain other processes may be part of.
+  void relay_by(Relay& relay) { relay_ = &relay; }
 
  private:
+  friend class Relay;
   friend class ShortPath;
   /// The response to a READ or an atomic. Responses go out in order, before any later ACK.
   struct Answer {
@@ -38,6 +43,14 @@ class Responder : Pinned {
     std::uint64_t original;
   };
 
+  // For the relay.
+  /// Whether on_request() would come as far as executing it.
+  bool would_execute(const wire::Run& run);
+  /// Requests have been dropped here, through no fault of the network's.
+  void ask_again();
+  void reassure();
+
+  std::uint32_t questions_outstanding();
   void on_unexpected(wire::Run run, Payload payload);
   void on_duplicate_question(const wire::Run& run);
   void execute(const wire::Run& run, Payload payload);
@@ -59,6 +72,7 @@ class Responder : Pinned {
   Executor executor_;
   FixedQueue<Answer, verbs::limits::read_depth> answers_;
   FixedQueue<SavedAtomic, verbs::limits::read_depth> saved_atomics_;
+  Relay* relay_ = nullptr;
 };
 
 }  // namespace weft::transport::ib

@@ -3,12 +3,13 @@
 import ctypes
 import errno
 import os
+import socket
 import stat
 import struct
 from ctypes import byref, c_char_p, c_long, c_void_p
 
-FOLDER = b"/sys/class/infiniband/weft0/ports"
-FILE = b"/sys/class/infiniband/weft0/node_type"
+FOLDER = b"/sys/devices/virtual/infiniband/weft0/ports"
+FILE = b"/sys/devices/virtual/infiniband/weft0/node_type"
 REAL_FOLDER = os.getcwdb() + b"/real"
 REAL_FILE = os.getcwdb() + b"/node_type"
 CONTENT = b"1: CA\n"
@@ -107,6 +108,33 @@ def check_listing(path):
             assert [name_in(c_void_p(record)) for record in records[:count]] == expected
 
 
+def check_entering(path):
+    home = os.open(".", os.O_DIRECTORY)
+    for variant, where in (("chdir", path), ("fchdir", os.open(path, os.O_DIRECTORY))):
+        assert call(variant, where) == 0 and os.listdir() == ["1"], variant
+        for asking, rest in (("getcwd", [buffer, c_long(999)]), ("get_current_dir_name", []),
+                             ("__getcwd_chk", [buffer, c_long(999), c_long(len(buffer))])):
+            assert c_char_p(call(asking, *rest, pointer=True).value).value == path, asking
+        for suffix, start in (("", b""), ("64", path + b"/")):
+            assert call("glob" + suffix, start + b"*", 0, None, buffer) == 0
+            count, names = struct.unpack_from("QQ", buffer)
+            assert (count, c_char_p.from_address(names).value) == (1, start + b"1")
+        os.fchdir(home)
+
+
+def check_netlink():
+    """Asks for device 0, which is RDMA_NLDEV_CMD_GET with RDMA_NLDEV_ATTR_DEV_INDEX."""
+    request = struct.pack("IHHIIHHI", 24, 5 << 10 | 1, 1, 7, 0, 8, 1, 0)
+    size = c_long(len(request))
+    with socket.socket(fileno=call("socket", socket.AF_NETLINK, socket.SOCK_RAW, 20)) as netlink:
+        for variant, rest in (("send", []), ("sendto", [None, 0])):
+            assert call(variant, netlink.fileno(), request, size, 0, *rest) == len(request)
+        assert netlink.sendmsg([request[:5], request[5:]], [], 0, (0, 0)) == len(request)
+        called.add("sendmsg")
+        for _ in range(3):
+            assert b"weft0\0" in netlink.recv(4096, socket.MSG_DONTWAIT)
+
+
 def main():
     os.makedirs(REAL_FOLDER + b"/1")
     with open(REAL_FILE, "wb") as file:
@@ -115,6 +143,8 @@ def main():
         for check in (check_opening, check_status, check_names):
             check(path, os.open(folder, os.O_DIRECTORY), b"../node_type")
         check_listing(folder)
+        check_entering(folder)
+    check_netlink()
     # Rust's standard library probes for statx like this.
     assert call("statx", 0, None, 0, 0, None) == -1 and ctypes.get_errno() == errno.EFAULT
     print(*sorted(called))

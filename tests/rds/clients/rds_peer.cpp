@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "protocols/rds/rds.hpp"
+#include "weft/rds/rds.hpp"
 
 namespace weft::rds {
 namespace {

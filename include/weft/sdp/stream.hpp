@@ -5,8 +5,8 @@
 #include <deque>
 #include <optional>
 
-#include "protocols/sdp/credits.hpp"
 #include "weft/listener.hpp"
+#include "weft/sdp/credits.hpp"
 
 namespace weft::sdp {
 

@@ -10,9 +10,9 @@
 #include <optional>
 #include <vector>
 
-#include "protocols/rds/wire.hpp"
 #include "weft/address.hpp"
 #include "weft/deadline.hpp"
+#include "weft/rds/wire.hpp"
 
 namespace weft::rds {
 

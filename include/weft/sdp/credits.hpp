@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "protocols/sdp/wire.hpp"
+#include "weft/sdp/wire.hpp"
 
 namespace weft::sdp {
 

@@ -1,7 +1,7 @@
-#include "protocols/sdp/relay.hpp"
+#include "protocols/sdp_bridge/relay.hpp"
 
 #include "protocols/bridge/relay.hpp"
-#include "protocols/sdp/stream.hpp"
+#include "weft/sdp/stream.hpp"
 
 namespace weft::sdp {
 namespace {

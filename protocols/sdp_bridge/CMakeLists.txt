@@ -1,0 +1,1 @@
+weft_protocol(sdp_bridge USES sdp bridge)
