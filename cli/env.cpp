@@ -1,8 +1,11 @@
 // weft env
+#include <algorithm>
 #include <cstdio>
+#include <iterator>
 
 #include "base/text.hpp"
 #include "loader.hpp"
+#include "middleware.hpp"
 #include "subcommand.hpp"
 #include "variables.hpp"
 #include "words.hpp"
@@ -19,7 +22,7 @@ std::string export_line(std::string_view name, const std::string& value) {
   return text("{0}=\"$(printf '{1}.')\"; export {0}=\"${{{0}%.}}\"", name, octal);
 }
 
-int print_exports(const Invocation& /*invocation*/) {
+int print_exports(const Invocation& invocation) {
   const auto folder = library_folder();
   if (!folder) {
     complain(folder.error());
@@ -30,6 +33,7 @@ int print_exports(const Invocation& /*invocation*/) {
     const char* const name = setting.variable.data();
     if (!variable(name).empty()) assignments.push_back({name, variable(name)});
   }
+  std::ranges::copy(middleware_variables(invocation), std::back_inserter(assignments));
   for (const auto& [name, value] : assignments) std::puts(export_line(name, value).c_str());
   if (std::fflush(stdout) == 0) return 0;
   complain(text("cannot write the exports: {}", errno_text(errno)));
@@ -45,6 +49,7 @@ Subcommand env_subcommand() {
               "After eval \"$(weft env)\", every program that the shell starts has the device "
               "weft0. What LD_PRELOAD, LD_LIBRARY_PATH and ASAN_OPTIONS already hold is kept.",
           .operands = Operands::none,
+          .own_options = {rdma_only_option()},
           .run = print_exports};
 }
 

@@ -9,6 +9,7 @@
 #include "base/unix_socket.hpp"
 #include "debug/supervision.hpp"
 #include "loader.hpp"
+#include "middleware.hpp"
 #include "process.hpp"
 #include "subcommand.hpp"
 #include "variables.hpp"
@@ -49,6 +50,9 @@ int run_requiring_traffic(const std::vector<std::string>& command) {
 int run(const Invocation& invocation) {
   if (const auto loaded = load_weft_in_children(); !loaded) return give_up(loaded.error());
   return run_supervised(invocation, [&] {
+    for (const auto& [name, value] : middleware_variables(invocation)) {
+      setenv(name, value.c_str(), 1);
+    }
     return invocation.has_flag(require_traffic) ? run_requiring_traffic(invocation.operands)
                                                 : become(invocation.operands);
   });
@@ -62,6 +66,7 @@ Subcommand run_subcommand() {
                      text("Exit with {} if the command succeeds although none of its "
                           "processes in this network namespace moved RDMA data",
                           status::no_traffic)});
+  options.push_back(rdma_only_option());
   return {
       .name = "run",
       .summary = "Run a command with the RDMA device weft0",

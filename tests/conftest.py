@@ -77,8 +77,9 @@ class Weft:
             assert own_mistake and own_mistake in line
         return result
 
-    def run(self, command, env=None, timeout=120, own_mistake=None, **how):
-        return self.clean(self._host.run(self.command(command, **how), env, timeout), own_mistake)
+    def run(self, command, env=None, timeout=120, own_mistake=None, place=None, **how):
+        result = (place or self._host).run(self.command(command, **how), env, timeout)
+        return self.clean(result, own_mistake)
 
     def pair(self, server, client, listener, env=None, own_mistake=None, client_host=None, **how):
         """Gives the results of the server and of the client."""

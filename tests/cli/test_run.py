@@ -91,3 +91,15 @@ def test_success_without_traffic_fails(weft, host, program):
 def test_traffic_in_a_grandchild_counts_for_every_enclosing_run(weft, installation):
     inner = weft.command(["sh", "-c", '"$0"; true', installation.helper("self_send_dlopen")])
     assert "delivered" in weft.run(inner).out
+
+
+def test_rdma_only_leaves_alone_what_the_user_has_set(weft):
+    def variables(*options):
+        out = weft.run(["env"], {"UCX_TLS": "ud_verbs", "OMPI_MCA_btl": ""}, options=options,
+                       traffic=False).out
+        return dict(line.split("=", 1) for line in out.splitlines())
+
+    assert "FI_PROVIDER" not in variables()
+    chosen = variables("--rdma-only")
+    assert (chosen["UCX_TLS"], chosen["OMPI_MCA_btl"]) == ("ud_verbs", "")
+    assert (chosen["FI_PROVIDER"], chosen["OMPI_MCA_pml"]) == ("verbs,ofi_rxm", "ucx")

@@ -1,44 +1,46 @@
-"""Two ranks on each of three hosts, so that every rank uses both links at once."""
+"""`weft run -- mpirun`, whose far ranks are started by a shell that knows nothing of Weft."""
 
-import os
 import re
 
-from harness.middleware import OPEN_MPI
+import pytest
 
-# Stands in for ssh: it leaves the command in the named host's FIFO, where a shell waits for it.
-REMOTE_SHELL = """#!/bin/sh
-fifo=$(dirname "$0")/$1
-shift
-echo "$*" >"$fifo"
-"""
+from harness.remote_shell import remote_shell
 
 
-def test_open_mpi(weft, installation, network, host, add_host):
+@pytest.fixture
+def mpirun(weft, network, host, add_host):
     hosts = [host, add_host(), add_host()]
-    for number, place in enumerate(hosts):
-        network.configure(place, f"hostname node{number}")
-    agent = host.home / "remote-shell"
-    agent.write_text(REMOTE_SHELL)
-    agent.chmod(0o755)
-    env = OPEN_MPI | {
-        "OMPI_MCA_plm_rsh_agent": str(agent),
+    env = {
+        "OMPI_MCA_plm_rsh_agent": remote_shell(network, *hosts),
         "OMPI_MCA_plm_rsh_no_tree_spawn": "1",
         "OMPI_MCA_orte_leave_session_attached": "1",
         "OMPI_MCA_mpi_yield_when_idle": "1",
     }
-
-    daemons = []
-    for place in hosts[1:]:
-        fifo = host.home / place.ipv4
-        os.mkfifo(fifo)
-        fifo.chmod(0o666)
-        daemons.append(place.start(weft.command(["sh", fifo]), OPEN_MPI))
     slots = ",".join(f"{place.ipv4}:2" for place in hosts)
-    result = weft.run(["mpirun.openmpi", "--host", slots, "--bind-to", "none", "-n", 6,
-                       installation.helper("mpi_check")], env, timeout=300)
 
+    def run(*words, **how):
+        command = ["mpirun.openmpi", "--host", slots, "--bind-to", "none", "-n", 6, *words]
+        return weft.run(command, env, timeout=300, **how)
+
+    return run
+
+
+def test_two_ranks_on_each_host_use_both_links_at_once(mpirun, installation):
+    result = mpirun(installation.helper("mpi_check"), options=["--rdma-only"])
     for pattern in ("point-to-point", "collectives", "one-sided"):
         assert f"{pattern}: 6 ranks, 8 to {8 << 20} bytes, 0 wrong" in result.out
     assert not re.search(r"UCX +ERROR", result.text)
-    for daemon in daemons:
-        weft.clean(daemon.finish())
+
+
+def test_far_ranks_get_the_settings_beside_the_variables_of_the_user(mpirun):
+    result = mpirun("-x", "MINE=kept", "sh", "-c",
+                    "echo $MINE $WEFT_FABRIC $(ls /sys/class/infiniband)",
+                    options=["--fabric", "blue"], traffic=False)
+    assert result.out.splitlines() == ["kept blue weft0"] * 6
+
+
+def test_a_tuning_file_keeps_its_variables(mpirun, host):
+    (host.home / "tuning").write_text("-x MINE=kept\n")
+    (host.home / "tuning").chmod(0o644)
+    result = mpirun("--tune", host.home / "tuning", "sh", "-c", "echo $MINE", traffic=False)
+    assert result.out.splitlines() == ["kept"] * 6

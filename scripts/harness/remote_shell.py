@@ -1,0 +1,35 @@
+"""A stand-in for ssh between the hosts of a test."""
+
+import os
+
+from harness.host import Host
+from harness.network import Network
+
+# It leaves the command in the named host's FIFO, where a shell waits for it.
+SCRIPT = """#!/bin/sh
+while [ "${1#-}" != "$1" ]; do shift; done
+fifo=$(dirname "$0")/$1
+shift
+echo "$*" >"$fifo"
+read -r status <"$fifo.status"
+exit "$status"
+"""
+
+
+def remote_shell(network: Network, origin: Host, *others: Host) -> str:
+    """The path of a program that `origin` can run once for each of the others' addresses.
+
+    As with ssh, the far command inherits no variable. Every host gets a name of its own.
+    """
+    for number, place in enumerate((origin, *others)):
+        network.configure(place, f"hostname node{number}")
+    for place in others:
+        fifo = origin.home / place.ipv4
+        for path in (fifo, f"{fifo}.status"):
+            os.mkfifo(path)
+            os.chmod(path, 0o666)
+        place.start(["sh", "-c", 'sh "$0"; echo $? >"$0.status"', fifo])
+    program = origin.home / "remote-shell"
+    program.write_text(SCRIPT)
+    program.chmod(0o755)
+    return str(program)
