@@ -13,7 +13,9 @@
 #                   SOAK_PERCENT=10 plays a tenth of the seeds
 #   make bench      measure against peers; BENCH_FLAGS=--help lists the choices
 #   make lint       formatting and static checks
-#   make package    build/weft_VERSION_ARCH.deb
+#   make package    build/weft_VERSION_ARCH.deb, and a tarball for any Linux, which needs micromamba
+#   make applications  test current builds of real programs, from Debian and conda-forge
+#   make portability   build with other compilers, run on an emulated Arm, and try the packages
 
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 300
@@ -35,7 +37,8 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all demo test test-release test-programs test-fuzz test-asan test-tsan interop fuzz bench \
-	soak soak-release soak-asan soak-tsan lint package clean configure-tests build-tests
+	soak soak-release soak-asan soak-tsan lint package applications portability clean \
+	configure-tests build-tests
 
 all: needs-build
 	cmake --preset release
@@ -104,9 +107,16 @@ bench: needs-bench all
 
 package: needs-package all
 	$(call BUILD,build) --target package
+	JOBS=$(JOBS) scripts/build-tarball
+
+applications: needs-applications build-tests
+	$(PYTHON) -m pytest tests/applications $(PYTEST_FLAGS)
+
+portability: needs-portability package
+	$(PYTHON) -m pytest tests/portability $(PYTEST_FLAGS)
 
 clean:
-	rm -rf build build-asan build-tsan build-fuzz
+	rm -rf build build-asan build-tsan build-fuzz build-tarball build-other
 
 needs-%:
 	@scripts/install-packages $*
