@@ -13,7 +13,8 @@
 #                   SOAK_PERCENT=10 plays a tenth of the seeds
 #   make bench      measure against peers; BENCH_FLAGS=--help lists the choices
 #   make lint       formatting and static checks
-#   make package    build/weft_VERSION_ARCH.deb, and a tarball for any Linux, which needs micromamba
+#   make deb        build/weft_VERSION_ARCH.deb
+#   make package    that, and a tarball for any Linux, which needs micromamba
 #   make applications  test current builds of real programs, from Debian and conda-forge
 #   make portability   build with other compilers, run on an emulated Arm, and try the packages
 
@@ -37,7 +38,7 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all demo test test-release test-programs test-fuzz test-asan test-tsan interop fuzz bench \
-	soak soak-release soak-asan soak-tsan lint package applications portability clean \
+	soak soak-release soak-asan soak-tsan lint deb package applications portability clean \
 	configure-tests build-tests
 
 all: needs-build
@@ -105,8 +106,10 @@ bench: needs-bench all
 	$(call BUILD,build) --target bench_peers
 	PYTHONPATH=scripts $(PYTHON) -m bench $(BENCH_FLAGS)
 
-package: needs-package all
+deb: needs-package all
 	$(call BUILD,build) --target package
+
+package: deb
 	JOBS=$(JOBS) scripts/build-tarball
 
 applications: needs-applications build-tests

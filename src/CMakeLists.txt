@@ -75,7 +75,7 @@ add_dependencies(ibverbs weft-keeper)
 file(GLOB sources CONFIGURE_DEPENDS abi/preload/*.cpp)
 add_library(weft-hooks SHARED ${sources})
 target_include_directories(weft-hooks PRIVATE ${PROJECT_BINARY_DIR}/rooms/abi/src
-                           ${PROJECT_BINARY_DIR}/rooms/pin/src)
+                           ${PROJECT_BINARY_DIR}/rooms/pin/src ${PROJECT_BINARY_DIR}/rooms/base/src)
 target_compile_options(weft-hooks PRIVATE -O2 -fno-sanitize=all -U_GLIBCXX_ASSERTIONS -fno-plt
                        -foptimize-sibling-calls)
 target_link_options(weft-hooks PRIVATE -fno-sanitize=all LINKER:--as-needed LINKER:-z,now

@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 # A suite is a folder with a CMakeLists.txt. The programs in its clients/ serve pytest, which uses
 # the release build alone, because stock programs cannot load a sanitized library.
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
-if(NOT WEFT_SANITIZE)
+if(NOT WEFT_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   file(GLOB clients CONFIGURE_DEPENDS */clients/CMakeLists.txt)
 elseif(WEFT_SANITIZE MATCHES thread)
   # In the other suites no two threads share an object.

@@ -3,7 +3,6 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/text.hpp"
 #include "witness/witness.hpp"
@@ -12,8 +11,10 @@ namespace weft::cli {
 namespace {
 
 std::optional<std::string> describe_signal(int signal) {
-  if (std::ranges::count(witness::crash_signals, signal) == 0) return std::nullopt;
-  return text("killed by SIG{}", sigabbrev_np(signal));
+  const auto* const found =
+      std::ranges::find(witness::crash_signals, signal, &witness::Signal::number);
+  if (found == witness::crash_signals.end()) return std::nullopt;
+  return text("killed by {}", found->name);
 }
 
 }  // namespace

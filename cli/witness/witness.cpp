@@ -73,7 +73,7 @@ long open_evidence(const Text& path) {
 /// The name says it all, so no descriptor is needed, and no RLIMIT_FSIZE applies.
 void note_signal(int signal, long pid, const char* name) {
   bool crash = false;
-  for (const int each : crash_signals) crash |= each == signal;
+  for (const Signal& each : crash_signals) crash |= each.number == signal;
   if (!crash || folder.size() == 0) return;
   const int saved = errno;
   Text path = folder;
@@ -99,7 +99,7 @@ void on_crash(int signal) {
   syscall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &mask, _NSIG / CHAR_BIT);
   int count = 0;
   int blocked = 0;
-  for (const int signal : crash_signals) {
+  for (const auto& [signal, name] : crash_signals) {
     if (sigismember(&mask, signal) != 1) continue;
     ++count;
     blocked = signal;
@@ -171,7 +171,7 @@ void redirect_reports() {
   static struct sigaction before {};
   static struct sigaction ours {};
   ours.sa_handler = on_crash;
-  for (const int signal : crash_signals) {
+  for (const auto& [signal, name] : crash_signals) {
     if (sigaction(signal, nullptr, &before) == 0 && before.sa_handler == SIG_DFL)
       sigaction(signal, &ours, nullptr);
   }

@@ -15,7 +15,16 @@ inline constexpr const char* signal_prefix = "signal";
 /// Every other file holds reports of a sanitizer, which adds its PID to this name.
 inline constexpr const char* log_prefix = "sanitizer";
 
-inline constexpr std::array crash_signals{SIGSEGV, SIGBUS,  SIGABRT, SIGILL,
-                                          SIGFPE,  SIGTRAP, SIGSYS};
+struct Signal {
+  int number;
+  const char* name;
+};
+inline constexpr std::array<Signal, 7> crash_signals{{{SIGSEGV, "SIGSEGV"},
+                                                      {SIGBUS, "SIGBUS"},
+                                                      {SIGABRT, "SIGABRT"},
+                                                      {SIGILL, "SIGILL"},
+                                                      {SIGFPE, "SIGFPE"},
+                                                      {SIGTRAP, "SIGTRAP"},
+                                                      {SIGSYS, "SIGSYS"}}};
 
 }  // namespace weft::witness

@@ -39,8 +39,7 @@ void start_afresh() {
   const int saved = errno;
   std::construct_at(&library);
   library.process = process;
-  // With larger pages only the handler is left, which is soon enough for any that came after it.
-  if (getpagesize() == alignof(Library)) madvise(&library, sizeof library, MADV_WIPEONFORK);
+  madvise(&library, sizeof library, MADV_WIPEONFORK);
   inspect::restart_explanations();
   pin::start_afresh();
   if (const std::unique_ptr<Copies> all{std::exchange(copies_for_child, nullptr)}) {

@@ -4,6 +4,7 @@
 #include "abi/debug_hooks.hpp"
 #include "abi/handles.hpp"
 #include "adapter/adapter.hpp"
+#include "base/memory_map.hpp"
 #include "base/no_cancel.hpp"
 #include "base/race_detector.hpp"
 
@@ -31,7 +32,7 @@ struct Session {
 
 /// Needs no construction or destruction, so that exit cannot race. It has its pages to itself,
 /// which the kernel zeroes in a forked child.
-struct alignas(4096) Library {
+struct alignas(largest_page) Library {
   /// Changing it needs the lock of the events too, and that is enough for reading it.
   Session* session = nullptr;
   /// The same for posts and polls, which go straight to their engine. Null while calls are watched.

@@ -23,5 +23,11 @@ Result<Descriptor> open_memory_map();
 /// As it is now, in order of address.
 Result<std::vector<MappedArea>> read_memory_map(const Descriptor& map);
 std::uintptr_t page_size();
+/// For an object that must have its pages to itself, whatever the kernel's choice.
+#if defined(__x86_64__)
+inline constexpr std::size_t largest_page = 4096;
+#else
+inline constexpr std::size_t largest_page = 65536;
+#endif
 
 }  // namespace weft

@@ -69,7 +69,7 @@ template <std::size_t size, Seen seen>
     std::memcpy(&piece, from, size);
     __atomic_store_n(reinterpret_cast<Piece*>(to), piece, __ATOMIC_RELEASE);
   } else {
-    piece = __atomic_load_n(reinterpret_cast<const Piece*>(from), __ATOMIC_RELAXED);
+    piece = __atomic_load_n(reinterpret_cast<const Piece*>(from), __ATOMIC_ACQUIRE);
     std::memcpy(to, &piece, size);
   }
 }

@@ -31,9 +31,19 @@ inline void store_in_order(std::byte* to, const std::byte* from, std::size_t len
 
 /// Out of the program's memory.
 inline void load_in_order(std::byte* to, const std::byte* from, std::size_t length) {
-  if (length != word_size) return load_any_in_order(to, from, length);
-  std::memcpy(to, from, word_size);
+#if defined(__x86_64__)  // which keeps loads in order by itself
+  if (length == word_size) return void(std::memcpy(to, from, word_size));
+#endif
+  load_any_in_order(to, from, length);
 }
+
+/// Whether a system call cuts its copy on the source's boundaries, as arm64's does. It then tears
+/// the words of a destination that lies differently in its word.
+#if defined(__x86_64__)
+inline constexpr bool kernel_cuts_by_source = false;
+#else
+inline constexpr bool kernel_cuts_by_source = true;
+#endif
 
 /// Whether a system call copies the range as these do. It moves whole words as words, and a lone
 /// word of 2 or 4 bytes if it has an instruction for a short copy. Any other odd bytes may tear.

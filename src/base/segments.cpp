@@ -49,6 +49,18 @@ bool copy_by_kernel(std::byte* to, const std::byte* from, std::size_t length, Pa
   return copy_through_pipe(to, from, length);
 }
 
+bool store_by_kernel(std::byte* to, const std::byte* from, std::size_t length) {
+  if (!kernel_cuts_by_source || offset_in_word(from) == 0)
+    return copy_by_kernel(to, from, length, Paged::destination);
+  alignas(word_size) std::array<std::byte, 4096> aligned;
+  for (std::size_t done = 0; done < length; done += aligned.size()) {
+    const std::size_t count = std::min(aligned.size(), length - done);
+    std::memcpy(aligned.data(), from + done, count);
+    if (!copy_by_kernel(to + done, aligned.data(), count, Paged::destination)) return false;
+  }
+  return true;
+}
+
 /// A page fault on the source would stop the kernel in the middle of a word of the destination.
 void fault_in_source(const std::byte* to, const std::byte* from, std::size_t length) {
   if (offset_in_word(to) == offset_in_word(from) || length == 0) return;
@@ -86,7 +98,7 @@ class KernelCopied final : public Backing {
     fault_in_source(address, from, length);
     return in_parts(address, length, [&](std::size_t offset, std::size_t count) {
       if (!is_for_processor(address + offset, count, true))
-        return copy_by_kernel(address + offset, from + offset, count, Paged::destination);
+        return store_by_kernel(address + offset, from + offset, count);
       store_in_order(address + offset, from + offset, count);
       return true;
     });

@@ -6,6 +6,8 @@
 #include <atomic>
 #include <new>
 
+#include "base/newer_linux.hpp"
+
 namespace weft::pin {
 namespace {
 

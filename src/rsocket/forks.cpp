@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include "base/memory_map.hpp"
 #include "rsocket/epoll.hpp"
 #include "rsocket/table.hpp"
 
@@ -10,7 +11,7 @@ namespace weft::rs {
 namespace {
 
 /// It has a page to itself, which the kernel zeroes in a forked child.
-struct alignas(4096) Ownership {
+struct alignas(largest_page) Ownership {
   std::atomic<pid_t> process{0};
 };
 constinit Ownership ownership;
@@ -25,8 +26,7 @@ void start_afresh() {
 
 [[gnu::constructor]] void watch_for_forks() {
   ownership.process = getpid();
-  // With larger pages only the handler is left, which is soon enough for any that came after it.
-  if (getpagesize() == sizeof ownership) madvise(&ownership, sizeof ownership, MADV_WIPEONFORK);
+  madvise(&ownership, sizeof ownership, MADV_WIPEONFORK);
   pthread_atfork(nullptr, nullptr, start_afresh);
 }
 

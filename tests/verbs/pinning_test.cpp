@@ -55,22 +55,22 @@ SCENARIO(Pinned, AfterMunmap) {
 
 SCENARIO(Pinned, AfterAPartialMunmapTheRestIsStillTheProgramsOwn) {
   const Buffer region = pin(memory);
-  const Buffer middle = memory.slice(2 * page, 3 * page);
+  const Buffer middle = memory.slice(page, 2 * page);
   unmap(middle);
   refill(middle);
   expect_kept(region);
   bob_writes(region, 2);
-  EXPECT_TRUE(memory.first(2 * page).holds(2) && memory.after(5 * page).holds(2, 5 * page));
+  EXPECT_TRUE(memory.first(page).holds(2) && memory.after(3 * page).holds(2, 3 * page));
   EXPECT_TRUE(middle.holds(successor));
 }
 
 SCENARIO(Pinned, OverlappingRegionsStillShareTheirPages) {
-  const Buffer low = pin(range.slice(104, 8 * page));
-  const Buffer high = pin(range.slice(4 * page + 104, 8 * page));
+  const Buffer low = pin(range.slice(104, 2 * page));
+  const Buffer high = pin(range.slice(page + 104, 2 * page));
   unmap(memory);
   refill(memory);
   bob_writes(low, 2);
-  EXPECT_TRUE(bob_reads(high.first(4 * page), 2, 4 * page));
+  EXPECT_TRUE(bob_reads(high.first(page), 2, page));
   bob_writes(high, original);
   alice.destroy(low.mr);
   expect_kept(high);

@@ -11,6 +11,7 @@
 
 #include "abi/preload/mappings.hpp"
 #include "abi/preload/next.hpp"
+#include "base/newer_linux.hpp"
 
 extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): the loader's name
 

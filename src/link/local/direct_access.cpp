@@ -35,7 +35,7 @@ bool keeps_words(std::uint64_t address, const transport::LeasedAccess& access,
         reinterpret_cast<std::uintptr_t>(segment.data) % page_size() + segment.length > page_size();
     const bool cut_locally = access.right == IBV_ACCESS_REMOTE_READ
                                  ? !by_kernel || segment.length > buffered_bytes
-                                 : by_kernel && crosses_page;
+                                 : by_kernel && (crosses_page || kernel_cuts_by_source);
     if ((&segment != local.begin() && address % word_size != 0) ||
         (cut_locally && offset_in_word(segment.data) != address % word_size) ||
         (by_kernel && !kernel_keeps_words(address, segment.length))) {

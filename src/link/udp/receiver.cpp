@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "base/newer_linux.hpp"
 #include "wire/packet.hpp"
 
 namespace weft::link::udp {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/ip_socket.hpp"
+#include "base/newer_linux.hpp"
 #include "wire/packet.hpp"
 
 namespace weft::link::udp {

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/ip_socket.hpp"
+#include "base/newer_linux.hpp"
 
 namespace weft::link::udp {
 
