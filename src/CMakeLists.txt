@@ -1,7 +1,13 @@
 # A post or a poll passes through five rooms, and is much quicker when inlined across them.
-set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+include(CheckIPOSupported)
+check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE LANGUAGES CXX)
 # No loop here gains from vectors, and merged loads of fields just written stall the processor.
 add_compile_options(-fno-tree-vectorize $<$<CONFIG:Release>:-O3>)
+# GCC 16 guesses several targets for a virtual call, and flattening them all exhausts the memory.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 16)
+  add_compile_options(--param=max-devirt-targets=1)
+  add_link_options(--param=max-devirt-targets=1)
+endif()
 # GCC takes these options from the precompiled header, whatever the command line says.
 weft_header_set(weft_room_headers HEADERS ${WEFT_COMMON_HEADERS})
 
@@ -11,6 +17,10 @@ set_source_files_properties(base/text.cpp abi/provider_refusals.cpp abi/verbs_re
 
 weft_room(base)
 target_link_libraries(weft_base PUBLIC weft_plumbing)
+if(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # Unlike GCC, clang links such objects only if it is told of them.
+  target_link_options(weft_base INTERFACE ${CMAKE_CXX_COMPILE_OPTIONS_IPO})
+endif()
 target_compile_definitions(weft_base PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 # With this pass, GCC 12 can crash while it inlines a map's destructor at link time.
 target_link_options(weft_base INTERFACE $<$<CXX_COMPILER_ID:GNU>:-fno-ipa-sra>)

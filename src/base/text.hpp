@@ -11,9 +11,18 @@ namespace weft {
 
 std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
 
+template <class Checked>
+fmt::string_view pattern_of(const Checked& pattern) {
+#if FMT_VERSION >= 100000
+  return pattern.get();
+#else
+  return pattern;
+#endif
+}
+
 template <class... Args>
 std::string text(fmt::format_string<Args...> pattern, Args&&... arguments) {
-  return format_arguments(pattern, fmt::make_format_args(arguments...));
+  return format_arguments(pattern_of(pattern), fmt::make_format_args(arguments...));
 }
 
 /// What `strerror` says, without its shared buffer.

@@ -19,13 +19,13 @@ void print(const std::string& lines);
 
 template <class... Args>
 void explain(fmt::format_string<Args...> pattern, Args&&... arguments) {
-  explain_with(pattern, fmt::make_format_args(arguments...));
+  explain_with(pattern_of(pattern), fmt::make_format_args(arguments...));
 }
 
 /// Explains a refused call and gives its errno, for `return refuse(...)`.
 template <class... Args>
 Failure<Errno> refuse(int posix, fmt::format_string<Args...> pattern, Args&&... arguments) {
-  explain_with(pattern, fmt::make_format_args(arguments...));
+  explain_with(pattern_of(pattern), fmt::make_format_args(arguments...));
   return fail(posix);
 }
 

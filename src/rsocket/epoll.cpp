@@ -66,8 +66,8 @@ Result<std::shared_ptr<InterestList>> make_list(int set) {
 Result<int> collect(int set, std::span<epoll_event> events) {
   const int count = kernel::epoll_wait(set, events.data(), static_cast<int>(events.size()), 0);
   WEFT_CHECK(checked(count));
-  const int kernels =
-      count - static_cast<int>(std::ranges::remove_if(events.first(count), is_bell).size());
+  const auto kernels = static_cast<int>(
+      std::remove_if(events.begin(), events.begin() + count, is_bell) - events.begin());
   // The kernel gives the bell its turn among the rest, and the bell leaves room for one at least.
   const std::shared_ptr<InterestList> list = kernels != count ? list_of(set) : nullptr;
   return kernels + (list ? list->collect(events.subspan(kernels)) : 0);

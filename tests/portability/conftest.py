@@ -20,7 +20,7 @@ def compiled():
         subprocess.run(["cmake", "-S", SOURCE, "-B", folder, "-DWEFT_WERROR=ON", *options],
                        check=True)
         subprocess.run(["cmake", "--build", folder, "--parallel", str(os.cpu_count()), "--target",
-                        *(targets or ["all"])], check=True)
+                        *(targets or ["all"]), "--", "-k"], check=True)
         return folder
     return compile_into
 

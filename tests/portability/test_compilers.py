@@ -20,9 +20,15 @@ def newest(name, package, c, cxx):
     return [*debian(prefix / "bin" / c, prefix / "bin" / cxx), f"-DCMAKE_PREFIX_PATH={prefix}"]
 
 
+def oldest():
+    """Ubuntu 22.04's compiler and libraries, as far as conda-forge has them."""
+    prefix = conda.environment("oldest", "fmt=8.1", "nlohmann_json=3.10", "libdeflate=1.10")
+    return [*debian("gcc-11", "g++-11"), f"-DCMAKE_PREFIX_PATH={prefix}"]
+
+
 CONDA = f"{platform.machine()}-conda-linux-gnu"
 COMPILERS = {
-    "gcc-11": lambda: debian("gcc-11", "g++-11"),
+    "gcc-11": oldest,
     "clang": lambda: debian("clang", "clang++"),
     "newest-gcc": lambda: newest("gcc", "gxx", f"{CONDA}-gcc", f"{CONDA}-g++"),
     "newest-clang": lambda: newest("clang", "clangxx", "clang", "clang++"),

@@ -28,5 +28,7 @@ set(not_on_iwarp
   CmConnect.CarriesPrivateData* CmConnect.PadsShort* CmConnect.PassesParameters*
   CmConnect.WorksWithQueuePairsMadeElsewhere CmRefuse.* CmDisconnect.TellsBothSides*
   CmDisconnect.ByBothSides* CmKilled.*
+  # A call that is given up stays open until its answer.
+  Unaccepted.IdHearsNothingOfAClientThatGivesUp
   # Each connection is a socket.
   CmConnect.AThousandTimesNeedsFewDescriptors FormerClients.OfPlainVerbs*)

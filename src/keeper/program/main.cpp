@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
+#include <climits>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>

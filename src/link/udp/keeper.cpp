@@ -24,8 +24,7 @@ void explain_absence(const std::string& cause) {
 }  // namespace
 
 Keeper::Keeper(Host& host, const SharedPort& port, Mailbox::Owner& owner)
-    : host_(host),
-      port_(port),
+    : port_(port),
       owner_(owner),
       attempts_left_(host.settings.no_keeper ? 0 : keeper_attempts),
       watch_(host.reactor, [this] { on_line(); }) {}

@@ -42,7 +42,6 @@ class Keeper : Pinned {
   void hang_up();
   [[gnu::noinline]] void announce_reading();
 
-  Host& host_;
   const SharedPort& port_;
   Mailbox::Owner& owner_;
   std::unique_ptr<LedgerBook> book_;
