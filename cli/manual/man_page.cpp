@@ -28,8 +28,7 @@ which LD_PRELOAD cannot carry.
 Under Weft, libc's calls show weft0 here.
 The view is read-only and a file keeps the content it had when opened.
 Direct system calls,
-.BR chdir (2),
-.BR glob (3)
+.BR fts (3)
 and
 .BR nftw (3)
 do not see it.

@@ -204,7 +204,7 @@ WEFT_EXPORT int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/,
     WEFT_TRY(handle, handle_of<QpHandle>(qp));
     QueuePair& object = handle->object();
     const verbs::Custody custody(object);
-    *attr = object.attributes();
+    *attr = object.query();
     attr->cur_qp_state = qp->state = object.state();
     attr->cap = sizes_of(*handle);
     attr->sq_draining = object.state() == IBV_QPS_SQD && object.transport()->sending() ? 1 : 0;

@@ -58,12 +58,16 @@ Status Id::set_option(int name, const void* value, std::size_t size) {
     options_.type_of_service = type_of_service;
   } else if (name == RDMA_OPTION_ID_ACK_TIMEOUT) {
     WEFT_TRY(timeout, option_value<std::uint8_t>(value, size));
-    if ((type_ != IBV_QPT_RC && type_ != IBV_QPT_XRC_SEND) || timeout > 31) {
-      return refuse(
-          EINVAL,
-          "rdma_set_option: the ACK timeout is from 0 to 31, and for RC and XRC senders only");
+    if (type_ != IBV_QPT_RC && type_ != IBV_QPT_XRC_SEND)
+      return refuse(EINVAL, "rdma_set_option: the ACK timeout is for RC and XRC senders only");
+    // Linux does not check it, and an adapter keeps five bits.
+    options_.ack_timeout = timeout & 31;
+    if (options_.ack_timeout != timeout) {
+      inspect::explain(
+          "rdma_set_option: the ACK timeout is {}, above its limit of 31; as on mlx5, it counts as "
+          "{}",
+          timeout, *options_.ack_timeout);
     }
-    options_.ack_timeout = timeout;
   } else if (name == RDMA_OPTION_ID_REUSEADDR) {
     WEFT_TRY(reuse, option_value<int>(value, size));
     if (reuse == 0 || stage_ == Stage::listening)

@@ -112,6 +112,12 @@ ibv_qp_cap QueuePair::sizes() const {
           has_own_receives_ ? receives_.max_sges() : 0, sends_.max_inline()};
 }
 
+ibv_qp_attr QueuePair::query() const {
+  ibv_qp_attr current = attributes_;
+  if (transport_) transport_->report(current);
+  return current;
+}
+
 Status QueuePair::modify(const ibv_qp_attr& wanted, int mask) {
   const Visit visit(engine_);
   WEFT_TRY(next, plan_transition(type_, number_, attributes_, wanted, mask, device().port));

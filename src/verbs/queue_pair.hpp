@@ -38,6 +38,8 @@ class QueuePair : public Object, public std::enable_shared_from_this<QueuePair> 
   ibv_qp_type type() const { return type_; }
   ibv_qp_state state() const { return attributes_.qp_state; }
   const ibv_qp_attr& attributes() const { return attributes_; }
+  /// The same with the PSNs that come next, as mlx5 and rxe give them.
+  ibv_qp_attr query() const;
   ibv_qp_cap sizes() const;
   const wire::Route& route() const { return route_; }
   const Domain* protection() const { return protection_; }

@@ -31,6 +31,8 @@ class Transport : Pinned {
   /// Queues one request of a connected queue pair in RTS, transmits, and runs the agenda.
   /// Gives 0 or an errno.
   [[gnu::noinline]] virtual int post(QueuePair& qp, const ibv_send_wr& request) noexcept;
+  /// Brings the attributes that traffic changes up to date.
+  virtual void report(ibv_qp_attr& /*attributes*/) const {}
   /// Whether any request has been started and not completed.
   virtual bool sending() const = 0;
   /// How long it is worth waiting for the queued requests to end: zero if the peer is not

@@ -57,7 +57,7 @@ Status Server::obey(Caller& caller, wire::Qpn target, const Order& order, ibv_qp
   verbs::QueuePair& qp = *held->second;
   const verbs::Custody custody(qp);
   if (order.kind == Order::Kind::modify) WEFT_CHECK(qp.modify(order.attributes, order.mask));
-  attributes = qp.attributes();
+  attributes = qp.query();
   return {};
 }
 

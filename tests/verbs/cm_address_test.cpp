@@ -151,6 +151,9 @@ SCENARIO(CmId, OptionsAreCheckedForNameAndSize) {
   std::uint8_t byte = 14;
   ok(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &byte, 1));
   ok(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &byte, 1));
+  byte = 46;
+  ok(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &byte, 1));
+  expect_explanation({"counts as 14"});
   expect_errno(set_option(id, RDMA_OPTION_ID_TOS, 0), EINVAL);
   expect_errno(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &byte, 1), EINVAL);
   expect_errno(set_option(id, 99, 0), ENOSYS);

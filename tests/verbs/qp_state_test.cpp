@@ -163,6 +163,19 @@ SCENARIO(QpState, ErrorAndResetCanBeReachedFromAnywhere) {
   }
 }
 
+SCENARIO(QpState, QueryGivesThePsnsThatComeNext) {
+  loop_back({});
+  const std::size_t mtu = 128U << port.active_mtu;
+  const Buffer memory = buffer(8 * mtu);
+  for (const std::size_t size : {std::size_t{8}, 2 * mtu + 1, std::size_t{8}}) {
+    receive(memory.after(4 * mtu));
+    perform(send_of(memory.first(size)));
+    received();
+  }
+  const std::uint32_t next = (first_psn + 5) & 0xFF'FFFF;
+  EXPECT_EQ(std::tuple(query(qp).sq_psn, query(qp).rq_psn), std::tuple(next, next));
+}
+
 SCENARIO(QpState, QueryReturnsWhatWasSet) {
   loop_back({.signal_all = true, .timeout = 17, .retry_cnt = 5, .rnr_retry = 6, .reads = 4});
   const ibv_qp_attr got = query(qp);

@@ -38,6 +38,11 @@ Connection::Connection(verbs::QueuePair& qp, Timers& timers, Network& network, T
   deputize(qp_, peer_, responder_);
 }
 
+void Connection::report(ibv_qp_attr& attributes) const {
+  attributes.sq_psn = requester_.next_psn().value;
+  attributes.rq_psn = responder_.expected().value;
+}
+
 void Connection::on_modified(int mask) {
   if ((mask & IBV_QP_SQ_PSN) != 0) requester_.start_at({qp_.attributes().sq_psn});
   if (qp_.state() == IBV_QPS_SQE) requester_.restart();

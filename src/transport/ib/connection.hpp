@@ -16,6 +16,7 @@ class Connection final : public Endpoint {
   // These two begin with the short path, and are in its file.
   [[gnu::flatten, gnu::noinline]] void transmit() override;
   [[gnu::flatten]] int post(verbs::QueuePair& qp, const ibv_send_wr& request) noexcept override;
+  void report(ibv_qp_attr& attributes) const override;
   bool sending() const override { return requester_.busy(); }
   Duration patience() override { return requester_.may_finish() ? longest_settling : Duration{}; }
   void stop() override;

@@ -12,6 +12,7 @@ class DatagramEndpoint final : public Endpoint {
 
   void on_modified(int mask) override;
   void transmit() override;
+  void report(ibv_qp_attr& attributes) const override { attributes.sq_psn = psn_.value; }
   bool sending() const override { return false; }
   Duration patience() override { return retry_.linked() ? longest_settling : Duration{}; }
   void stop() override { retry_.unlink(); }

@@ -25,6 +25,7 @@ class Requester final : Pinned, Congestion::Sender {
   /// Forgets the requests that a flush has taken away.
   void restart() { start_at(sent_); }
   void stop();
+  wire::Psn next_psn() const { return sent_; }
   bool has_unsent() const { return next_ != queue_.end(); }
   /// Whether the next request is a READ for which an earlier one has to end first.
   bool waits_for_answers() const {
