@@ -10,7 +10,7 @@ endif()
 # Optimising CLI11 and the JSON library takes long, and nobody waits for them.
 set_source_files_properties(main.cpp debug/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp doctor/*.cpp debug/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp doctor/*.cpp debug/*.cpp lab/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(weft_commands STATIC ${sources})
 target_include_directories(weft_commands PUBLIC .)

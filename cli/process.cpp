@@ -12,12 +12,11 @@
 #include <cstdlib>
 
 #include "base/text.hpp"
+#include "base/unix_socket.hpp"
 #include "subcommand.hpp"
 
 namespace weft::cli {
-namespace {
 
-/// All but those of job control, which must stop this process too for the shell to notice.
 sigset_t watched_signals() {
   sigset_t signals;
   sigfillset(&signals);
@@ -25,14 +24,12 @@ sigset_t watched_signals() {
   return signals;
 }
 
-/// A terminal signals the whole process group, so the child already has its own ^C. The
-/// exception is a hangup, which goes to the session's leader alone.
-bool needs_forwarding(const siginfo_t& signal) {
-  if (signal.si_signo == SIGCHLD) return false;
-  return signal.si_code != SI_KERNEL || (signal.si_signo == SIGHUP && getsid(0) == getpid());
+// A terminal signals the whole process group, so the child already has its own ^C. The
+// exception is a hangup, which goes to the session's leader alone.
+bool needs_forwarding(int signal, int code) {
+  if (signal == SIGCHLD) return false;
+  return code != SI_KERNEL || (signal == SIGHUP && getsid(0) == getpid());
 }
-
-}  // namespace
 
 int become(const std::vector<std::string>& command) {
   std::vector<char*> words;
@@ -55,12 +52,14 @@ Result<int> supervise(const std::function<int()>& program, const std::function<v
   const auto inherited_action = std::signal(SIGCHLD, SIG_DFL);
 
   std::fflush(nullptr);
-  const pid_t parent = getpid();
+  WEFT_TRY(lifeline, unix_socket::pair());
   const pid_t child = fork();
   if (child < 0) return fail_with_errno();
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // the one signal that cannot be forwarded
-    if (getppid() != parent) _exit(status::own_failure);
+    // The first process of a PID namespace cannot ask who its parent is.
+    lifeline[0] = {};
+    if (unix_socket::is_hung_up(lifeline[1])) _exit(status::own_failure);
     std::signal(SIGCHLD, inherited_action);
     sigprocmask(SIG_SETMASK, &inherited_mask, nullptr);
     std::exit(program());
@@ -69,7 +68,7 @@ Result<int> supervise(const std::function<int()>& program, const std::function<v
     siginfo_t signal{};
     constexpr timespec tick{.tv_sec = 0, .tv_nsec = 20'000'000};
     if (sigtimedwait(&watched, &signal, meanwhile ? &tick : nullptr) > 0 &&
-        needs_forwarding(signal)) {
+        needs_forwarding(signal.si_signo, signal.si_code)) {
       kill(child, signal.si_signo);
     }
     int wait_status = 0;

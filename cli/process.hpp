@@ -1,6 +1,7 @@
 // Running the user's command so that it behaves as if `weft` were not there.
 #pragma once
 
+#include <csignal>
 #include <functional>
 #include <string>
 #include <vector>
@@ -11,6 +12,11 @@ namespace weft::cli {
 
 /// Replaces this process. If that fails, says why and returns the status a shell would give.
 int become(const std::vector<std::string>& command);
+
+/// All but those of job control, which must stop a supervisor too for the shell to notice.
+sigset_t watched_signals();
+/// Whether the child lacks a signal that its supervisor got with that si_code.
+bool needs_forwarding(int signal, int code);
 
 /// Runs `program` in a child that exits with its result, forwards signals to it, and gives its
 /// wait status. `meanwhile` is called many times a second.

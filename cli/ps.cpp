@@ -24,7 +24,7 @@ Subcommand ps_subcommand() {
           .description =
               "Shows each process's queue pairs with their state, peer, path and depths, and its "
               "CQs, regions and rdma_cm ids. It sees this user's processes in this network "
-              "namespace, on every fabric unless --fabric names one.",
+              "namespace or lab, on every fabric unless --fabric names one.",
           .operands = Operands::words,
           .own_options = {{json_option, "", "Print JSON"}},
           .run = list_processes,

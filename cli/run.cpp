@@ -1,58 +1,29 @@
 // weft run
-#include <sys/wait.h>
-
-#include <array>
-#include <cstdlib>
-
-#include "base/random.hpp"
 #include "base/text.hpp"
-#include "base/unix_socket.hpp"
 #include "debug/supervision.hpp"
-#include "loader.hpp"
 #include "middleware.hpp"
 #include "process.hpp"
 #include "subcommand.hpp"
+#include "traffic_watch.hpp"
 #include "variables.hpp"
 
 namespace weft::cli {
 namespace {
 
-constexpr std::string_view require_traffic = "require-traffic";
-
 int run_requiring_traffic(const std::vector<std::string>& command) {
-  const std::string outer_name = variable(traffic_socket_variable);
-  const std::string name = text("weft-traffic/{:016x}", Random().next64());
-  const auto socket = unix_socket::claim(SOCK_DGRAM, name);
-  if (!socket) {
-    return give_up(text("cannot watch for traffic: {}", errno_text(socket.error().value)));
-  }
-  setenv(traffic_socket_variable, name.c_str(), 1);
-
+  const auto watch = TrafficWatch::start();
+  if (!watch) return give_up(watch.error());
   const auto ending = supervise([&] { return become(command); });
   if (!ending) {
     return give_up(text("cannot run '{}': {}", command[0], errno_text(ending.error().value)));
   }
-  // One byte is proof enough, so it does no harm if many processes overflowed the queue.
-  std::array<std::byte, 1> byte{};
-  const bool moved = recv(socket->number(), byte.data(), byte.size(), MSG_DONTWAIT) > 0;
-  // An enclosing run cannot hear our command. If it has already ended, nobody needs to know.
-  if (moved && !outer_name.empty()) (void)unix_socket::send_to(*socket, outer_name, byte);
-
-  const int result = pass_on(*ending);
-  if (result != 0 || moved) return result;
-  complain(
-      text("'{0}' succeeded but moved no RDMA data (--require-traffic); it may have fallen back to "
-           "TCP or shared memory, or not loaded Weft: try weft doctor {0}",
-           command[0]));
-  return status::no_traffic;
+  return pass_on(watch->judge(*ending, command[0]));
 }
 
 int run(const Invocation& invocation) {
   if (const auto loaded = load_weft_in_children(); !loaded) return give_up(loaded.error());
   return run_supervised(invocation, [&] {
-    for (const auto& [name, value] : middleware_variables(invocation)) {
-      setenv(name, value.c_str(), 1);
-    }
+    assign(middleware_variables(invocation));
     return invocation.has_flag(require_traffic) ? run_requiring_traffic(invocation.operands)
                                                 : become(invocation.operands);
   });

@@ -67,6 +67,7 @@ struct Subcommand {
 };
 
 Subcommand run_subcommand();
+Subcommand lab_subcommand();
 Subcommand env_subcommand();
 Subcommand doctor_subcommand();
 Subcommand sweep_subcommand();

@@ -1,7 +1,6 @@
 #include "tool.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/text.hpp"
 #include "debug/report.hpp"
@@ -36,7 +35,7 @@ int run_on_hardware(const std::vector<std::string>& command, const Invocation& i
                      status::bad_usage);
     }
   }
-  for (const auto& [name, value] : loader_variables_without_weft()) setenv(name, value.c_str(), 1);
+  assign(loader_variables_without_weft());
   return become(command);
 }
 

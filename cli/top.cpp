@@ -42,9 +42,9 @@ std::uint64_t growth(const Answer& process, const Sample& before, std::string_vi
 }
 
 Row row_of(const Answer& process, const Sample& before, double seconds) {
-  if (!process.responded()) return {std::to_string(process.pid), "(not responding)"};
+  if (!process.responded()) return {process.name(), "(not responding)"};
   const Record& summary = process.summary();
-  Row row{std::to_string(process.pid), std::string(summary.word("program")),
+  Row row{process.name(), std::string(summary.word("program")),
           std::to_string(summary.number("queue_pair_count"))};
   for (const Column& column : counter_columns()) {
     const std::uint64_t more = growth(process, before, column.key);

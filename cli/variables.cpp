@@ -81,9 +81,13 @@ Result<Settings, std::string> apply_settings(
   return read_settings();
 }
 
+void assign(const std::vector<Assignment>& assignments) {
+  for (const auto& [name, value] : assignments) setenv(name, value.c_str(), 1);
+}
+
 Result<void, std::string> load_weft_in_children() {
   WEFT_TRY(folder, library_folder());
-  for (const auto& [name, value] : loader_variables(folder)) setenv(name, value.c_str(), 1);
+  assign(loader_variables(folder));
   return {};
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/settings.hpp"
+#include "loader.hpp"
 
 namespace weft::cli {
 
@@ -17,6 +18,8 @@ std::string variable(const char* name);
 /// to someone's script, so it gets only a warning.
 Result<Settings, std::string> apply_settings(
     const std::map<std::string_view, std::string>& options);
+
+void assign(const std::vector<Assignment>& assignments);
 
 /// Sets the loader's variables, so that the programs started from here on use Weft.
 Result<void, std::string> load_weft_in_children();

@@ -75,6 +75,7 @@ Json fields_json(const Record& record, std::span<const Column> columns) {
 
 Json process_json(const Answer& process) {
   Json object{{"pid", process.pid}, {"responding", process.responded()}};
+  if (!process.host.empty()) object["host"] = process.host;
   if (!process.responded()) return object;
   object.update(fields_json(process.summary(), process_columns()));
   object["counters"] = fields_json(process.summary(), counter_columns());

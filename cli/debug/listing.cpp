@@ -28,8 +28,8 @@ std::string table_of(const Answer& process, const Section& section) {
 }
 
 std::string headline(const Answer& process) {
-  if (!process.responded()) return text("{}: not responding; it may be stopped", process.pid);
-  std::string line = text("{} {}:", process.pid, process.summary().word("program"));
+  if (!process.responded()) return text("{}: not responding; it may be stopped", process.name());
+  std::string line = text("{} {}:", process.name(), process.summary().word("program"));
   for (const Column& column : process_columns().subspan(1))
     line += text(" {} {},", column.heading, cell(process.summary(), column));
   line.pop_back();

@@ -14,6 +14,8 @@
 #include "base/text.hpp"
 #include "base/timers.hpp"
 #include "base/unix_socket.hpp"
+#include "lab/folder.hpp"
+#include "lab/hosts.hpp"
 #include "words.hpp"
 
 namespace weft::cli {
@@ -45,6 +47,29 @@ Result<Contact> contact(const std::string& name) {
   WEFT_TRY(owner, unix_socket::credentials(socket));
   if (owner.uid != geteuid() && geteuid() != 0) return fail(EPERM);
   return Contact{owner.pid, std::move(socket)};
+}
+
+Result<void, std::string> add_contacts(const Invocation& invocation, const std::string& host,
+                                       std::vector<Contact>& contacts) {
+  WEFT_TRY(names, socket_names(invocation));
+  for (const std::string& name : names) {
+    Result<Contact> found = contact(name);
+    if (!found) continue;
+    found->host = host;
+    contacts.push_back(std::move(*found));
+  }
+  return {};
+}
+
+Result<std::vector<Contact>, std::string> all_contacts(const Invocation& invocation) {
+  std::vector<Contact> contacts;
+  const std::optional<lab::Size> size = lab::size_of_this_lab();
+  if (!size) WEFT_CHECK(add_contacts(invocation, "", contacts));
+  for (unsigned host = 0; size && host < size->hosts; ++host) {
+    WEFT_CHECK(lab::enter_network_of(host));
+    WEFT_CHECK(add_contacts(invocation, lab::host_name(host), contacts));
+  }
+  return contacts;
 }
 
 /// What follows the name in /proc/PID/stat: the state, the parent and so on.
@@ -92,13 +117,9 @@ Result<std::vector<Contact>, std::string> find_processes(const Invocation& invoc
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
   }
-  WEFT_TRY(names, socket_names(invocation));
-  std::vector<Contact> contacts;
-  for (const std::string& name : names) {
-    if (Result<Contact> found = contact(name)) contacts.push_back(std::move(*found));
-  }
+  WEFT_TRY(contacts, all_contacts(invocation));
   std::ranges::sort(contacts, {}, &Contact::pid);
-  if (invocation.operands.empty()) return contacts;
+  if (invocation.operands.empty()) return std::move(contacts);
 
   const std::uint64_t number = parse_number(invocation.operands[0]).value_or(0);
   if (number == 0 || number > INT_MAX)
@@ -108,7 +129,7 @@ Result<std::vector<Contact>, std::string> find_processes(const Invocation& invoc
   std::erase_if(contacts, [&](const Contact& each) {
     return itself ? each.pid != pid : !descends_from(each.pid, pid);
   });
-  if (!contacts.empty()) return contacts;
+  if (!contacts.empty()) return std::move(contacts);
   if (stat_field(pid, 0).empty()) return fail(text("there is no process {}", pid));
   return fail(
       text("neither process {} nor a child of it has weft0 open, as this user and in this network "
@@ -124,9 +145,9 @@ std::vector<Answer> ask(const std::vector<Contact>& contacts, const Record& requ
   std::vector<Answer> answers;
   for (const Contact& process : contacts) {
     if (!await_answer(process, deadline)) {
-      answers.push_back({process.pid});
+      answers.push_back({process.pid, {}, process.host});
     } else if (std::vector<Record> records = read_answer(process.socket); !records.empty()) {
-      answers.push_back({process.pid, std::move(records)});
+      answers.push_back({process.pid, std::move(records), process.host});
     }
   }
   return answers;

@@ -1,4 +1,5 @@
-// Finds the processes that have the device open, in this network namespace, and asks them things.
+// Finds the processes that have the device open, in this network namespace or lab, and asks them
+// things.
 #pragma once
 
 #include <sys/types.h>
@@ -14,12 +15,16 @@ namespace weft::cli {
 struct Contact {
   pid_t pid;
   Descriptor socket;
+  std::string host;  // in a lab
 };
 
 struct Answer {
   pid_t pid;
   std::vector<Record> records;  // none if it is stopped, or too busy
+  std::string host;
 
+  /// The PID, after its host if it has one.
+  std::string name() const { return (host.empty() ? "" : host + ':') + std::to_string(pid); }
   bool responded() const { return !records.empty(); }
   const Record& summary() const { return records.front(); }
 };

@@ -39,6 +39,7 @@ weft run \-\- ib_send_lat localhost
 weft run \-\-require\-traffic \-\-fabric job7 \-\- ctest
 weft run \-\-check \-\-fault ibv_reg_mr:nth=3 \-\- ./server
 weft sweep \-\- ./server
+weft lab \-\-hosts 4 \-\-rdma\-only \-\- mpirun \-n 4 ./allreduce
 .EE
 .SH SEE ALSO
 .BR ibv_devinfo (1),

@@ -75,8 +75,9 @@ def test_the_sdp_and_rds_classes_are_installed(installation, host, tmp_path):
         #include <weft/rds/rds.hpp>
         #include <weft/sdp/stream.hpp>
         int main() {
-          const auto here = *weft::Address::parse("127.0.0.1:1");
-          return weft::sdp::Stream::connect(here) || !weft::rds::Host::open(*weft::Address::parse("127.0.0.1"));
+          const auto here = *weft::Address::parse("10.88.0.1:1");
+          if (weft::sdp::Stream::connect(here)) return 1;
+          return weft::rds::Host::open(here) ? 0 : 2;
         }""")
     for arguments in (["-B", tmp_path, f"-DCMAKE_PREFIX_PATH={installation.prefix}", tmp_path],
                       ["--build", tmp_path]):

@@ -16,8 +16,8 @@ class Machine:
 
     def __init__(self, weft, place, *options):
         self.process = place.start(weft.command([
-            "qemu-system-x86_64", "-accel", "tcg", "-m", 64, "-nodefaults", "-display", "none", "-S",
-            "-qmp", "stdio", *options]), interactive=True)
+            "qemu-system-x86_64", "-accel", "tcg", "-m", 64, "-nodefaults", "-display", "none",
+            "-S", "-qmp", "stdio", *options]), interactive=True)
         self.process.await_output("\n")
         self.order("qmp_capabilities")
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <cstdio>
+#include <string>
 #include <vector>
 
 namespace {
@@ -100,9 +101,10 @@ class Rank {
   Block mine_;
 };
 
-long check(const char* name, void (Rank::*pattern)()) {
+long check(const char* name, void (Rank::*pattern)(), int largest) {
   long wrong = 0;
   for (const int bytes : sizes_in_bytes) {
+    if (bytes > largest) break;
     Rank rank(bytes / static_cast<int>(sizeof(Element)));
     (rank.*pattern)();
     wrong += rank.wrong;
@@ -115,7 +117,7 @@ long check(const char* name, void (Rank::*pattern)()) {
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   if (rank == 0) {
     std::printf("%s: %d ranks, %d to %d bytes, %ld wrong\n", name, ranks, sizes_in_bytes.front(),
-                sizes_in_bytes.back(), total);
+                largest, total);
   }
   return wrong;  // this rank's own count, since the total came through the code under test
 }
@@ -124,9 +126,10 @@ long check(const char* name, void (Rank::*pattern)()) {
 
 int main(int count, char** words) {
   MPI_Init(&count, &words);
-  long wrong = check("point-to-point", &Rank::point_to_point);
-  wrong += check("collectives", &Rank::collectives);
-  wrong += check("one-sided", &Rank::one_sided);
+  const int largest = count > 1 ? std::stoi(words[1]) : sizes_in_bytes.back();
+  long wrong = check("point-to-point", &Rank::point_to_point, largest);
+  wrong += check("collectives", &Rank::collectives, largest);
+  wrong += check("one-sided", &Rank::one_sided, largest);
   MPI_Finalize();
   return wrong == 0 ? 0 : 1;
 }
