@@ -1,11 +1,15 @@
 #include "lab/network.hpp"
 
+#include <net/if.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/random.hpp"
 #include "base/text.hpp"
+#include "base/timers.hpp"
+#include "base/unix_socket.hpp"
 #include "lab/folder.hpp"
 #include "lab/hosts.hpp"
 #include "lab/iproute.hpp"
@@ -32,8 +36,11 @@ std::string host_lines(const Plan& plan, unsigned host) {
   const bool has_ipv6 = access("/proc/net/if_inet6", F_OK) == 0;
   for (unsigned nic = 0; nic < plan.size.nics; ++nic) {
     const std::string name = nic_name(nic);
-    lines += text("link add name {0} mtu {1} type veth peer name {2} mtu {1} netns {3}\n", name,
-                  plan.mtu, port_name(host, nic), switch_room());
+    // Linux reports the carrier of a veth up to a second late if both ends have the same index.
+    lines += text(
+        "link add name {0} index {1} mtu {2} type veth peer name {3} index {4} mtu {2} netns {5}\n",
+        name, 100 + nic, plan.mtu, port_name(host, nic), 1000 + host * most_nics + nic,
+        switch_room());
     // A veth carries a batch as one packet, which would be lost as one.
     if (plan.loss > 0) lines += text("link set {} gso_max_segs 1\n", name);
     lines += text("address add {}/24 dev {}\n", ipv4_of(host, nic), name);
@@ -70,6 +77,37 @@ Outcome change_switches(const std::string& lines) {
   return run_batch("ip", lines);
 }
 
+/// Whether it is up, and the kernel has yet to act on its carrier.
+bool is_starting(const Descriptor& socket, const std::string& interface) {
+  ifreq request{};
+  interface.copy(request.ifr_name, IFNAMSIZ - 1);
+  return ioctl(socket.number(), SIOCGIFFLAGS, &request) == 0 &&
+         (request.ifr_flags & (IFF_UP | IFF_RUNNING)) == IFF_UP;
+}
+
+/// A link drops packets until then, and a lost ARP request costs a second.
+Outcome await_link(unsigned host, unsigned nic) {
+  WEFT_CHECK(enter_switch_room());
+  const Result<Descriptor> at_switch = unix_socket::open(SOCK_DGRAM);
+  WEFT_CHECK(enter_network_of(host));
+  const Result<Descriptor> at_host = unix_socket::open(SOCK_DGRAM);
+  WEFT_CHECK(require(at_switch && at_host ? 0 : -1, "open a socket"));
+  // The host may have taken its own end down, so that no carrier comes.
+  const Instant give_up = Clock::now() + std::chrono::seconds{2};
+  while ((is_starting(*at_switch, port_name(host, nic)) || is_starting(*at_host, nic_name(nic))) &&
+         Clock::now() < give_up) {
+    usleep(200);
+  }
+  return {};
+}
+
+Outcome await_links(Size size) {
+  for (unsigned host = 0; host < size.hosts; ++host) {
+    for (unsigned nic = 0; nic < size.nics; ++nic) WEFT_CHECK(await_link(host, nic));
+  }
+  return {};
+}
+
 std::string plug_line(unsigned host, unsigned nic) {
   return text("link set {} master {} up\n", port_name(host, nic), switch_name(nic));
 }
@@ -102,11 +140,13 @@ Outcome build_network(const Plan& plan, const std::function<Outcome(unsigned)>& 
     WEFT_CHECK(on_each_host(host));
   }
   WEFT_CHECK(change_switches(switches));
-  return run_batch("tc", disciplines);
+  WEFT_CHECK(run_batch("tc", disciplines));
+  return await_links(plan.size);
 }
 
 Outcome set_link(unsigned host, unsigned nic, bool up) {
-  return change_switches(text("link set {} {}\n", port_name(host, nic), up ? "up" : "down"));
+  WEFT_CHECK(change_switches(text("link set {} {}\n", port_name(host, nic), up ? "up" : "down")));
+  return up ? await_link(host, nic) : Outcome{};
 }
 
 Outcome partition(Size size, std::span<const unsigned> hosts) {
@@ -126,8 +166,9 @@ Outcome heal(Size size) {
     for (unsigned nic = 0; nic < size.nics; ++nic) lines += plug_line(host, nic);
   }
   // Deleting a group that is empty is an error.
-  return change_switches(text("{}{}link delete group {}\n", lines,
-                              bridge_lines("island", island_group), island_group));
+  lines += bridge_lines("island", island_group) + text("link delete group {}\n", island_group);
+  WEFT_CHECK(change_switches(lines));
+  return await_links(size);
 }
 
 }  // namespace weft::cli::lab

@@ -25,7 +25,7 @@ def remote_shell(network: Network, origin: Host, *others: Host) -> str:
         network.configure(place, f"hostname node{number}")
     for place in others:
         fifo = origin.home / place.ipv4
-        for path in (fifo, f"{fifo}.status"):
+        for path in (str(fifo), f"{fifo}.status"):
             os.mkfifo(path)
             os.chmod(path, 0o666)
         place.start(["sh", "-c", 'sh "$0"; echo $? >"$0.status"', fifo])

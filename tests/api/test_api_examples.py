@@ -76,7 +76,9 @@ def test_the_sdp_and_rds_classes_are_installed(installation, host, tmp_path):
         #include <weft/sdp/stream.hpp>
         int main() {
           const auto here = *weft::Address::parse("10.88.0.1:1");
-          if (weft::sdp::Stream::connect(here)) return 1;
+          auto refused = weft::sdp::Stream::connect(here);
+          std::byte byte{};
+          if (!refused || refused->read({&byte, 1})) return 1;
           return weft::rds::Host::open(here) ? 0 : 2;
         }""")
     for arguments in (["-B", tmp_path, f"-DCMAKE_PREFIX_PATH={installation.prefix}", tmp_path],

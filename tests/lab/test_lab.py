@@ -14,7 +14,7 @@ from harness.host import succeeded
 BAD_USAGE, NO_TRAFFIC, FINDINGS, OWN_FAILURE = 2, 65, 66, 125
 # Shell functions for the scripts below.
 PRELUDE = """set -e
-listening() { until weft lab on $1 grep -q "@weft/default/listen/tcp/$2/" /proc/net/unix; do :; done; }
+listening() { until weft lab on $1 grep -q "/listen/tcp/$2/" /proc/net/unix; do :; done; }
 reaches() { weft lab on $1 ping -c 1 -W $3 $2 >/dev/null 2>&1 && echo yes || echo no; }
 """
 
@@ -42,6 +42,12 @@ def test_hosts_have_names_addresses_and_devices_of_their_own(lines, host):
     assert out[::2] == [f"host{number} 10.77.0.{number + 1} lo nic0 nic1 {user} {host.home}"
                         for number in range(3)]
     assert len(set(out[1::2])) == 3
+
+
+def test_the_links_work_from_the_start_and_as_soon_as_they_are_up_again(lines):
+    assert lines("""state() { weft lab on $1 cat /sys/class/net/nic0/operstate; }
+        state host0; state host1; weft lab link host0 nic0 down; weft lab link host0 nic0 up
+        state host0; weft lab kill host1; weft lab heal; state host1""") == ["up"] * 4
 
 
 def test_a_lab_of_128_hosts_works(lines):
@@ -155,7 +161,7 @@ def test_a_killed_host_loses_its_processes_and_says_no_goodbye(lines):
 
 
 def test_ps_sees_every_host(lines):
-    out = lines("""for name in host0 host1; do weft lab on $name rping -s & listening $name 7174; done
+    out = lines("""for at in host0 host1; do weft lab on $at rping -s & listening $at 7174; done
         weft ps | grep -o '^host[0-9]*'; weft ps --json""")
     assert out[:2] == ["host0", "host1"]
     assert [each["host"] for each in json.loads("".join(out[2:]))["processes"]] == out[:2]
