@@ -89,7 +89,7 @@ fuzz: needs-fuzz
 # The fuzzers take the time that the rest leaves idle.
 soak: needs-test
 	nice $(MAKE) fuzz FUZZ_SECONDS=$(SOAK_FUZZ_SECONDS) & fuzzers=$$!; \
-		$(MAKE) soak-release soak-asan soak-tsan; status=$$?; wait $$fuzzers && exit $$status
+		$(MAKE) soak-release soak-asan soak-tsan || { kill $$fuzzers; exit 1; }; wait $$fuzzers
 
 soak-release: build-tests
 	$(call CTEST,build) $(FULL_SUITES)

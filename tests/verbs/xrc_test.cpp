@@ -134,7 +134,7 @@ SCENARIO(Xrc, ADomainExistsWhileAnyProcessHasItOpen) {
   expect_null(try_domain(alice, other, 0), EAGAIN);
   ok(ibv_close_xrcd(try_domain(alice, other, O_CREAT | O_EXCL)));
   expect_null(try_domain(alice, other, 0), EAGAIN);
-  expect_null(open_target(open_domain(alice, other), bobs.qpn), EINVAL);
+  expect_null(open_target(open_domain(alice, other), bobs.qpn), flags.peer_uid ? EACCES : EINVAL);
 }
 
 /// Carol is a third process, and has an SRQ in the domain of Bob's target.
