@@ -64,11 +64,16 @@ Result<void, std::string> add_contacts(const Invocation& invocation, const std::
 Result<std::vector<Contact>, std::string> all_contacts(const Invocation& invocation) {
   std::vector<Contact> contacts;
   const std::optional<lab::Size> size = lab::size_of_this_lab();
-  if (!size) WEFT_CHECK(add_contacts(invocation, "", contacts));
-  for (unsigned host = 0; size && host < size->hosts; ++host) {
+  if (!size) {
+    WEFT_CHECK(add_contacts(invocation, "", contacts));
+    return contacts;
+  }
+  for (unsigned host = 0; host < size->hosts; ++host) {
     WEFT_CHECK(lab::enter_network_of(host));
     WEFT_CHECK(add_contacts(invocation, lab::host_name(host), contacts));
   }
+  // Or `weft top` would die with the last host.
+  WEFT_CHECK(lab::enter_switch_room());
   return contacts;
 }
 

@@ -68,8 +68,9 @@ std::string bucket_line(const Plan& plan, const std::string& device, std::string
 /// A packet leaves the switch once, so that is where it is delayed or lost.
 std::string port_disciplines(const Plan& plan, const std::string& port) {
   if (plan.delay.count() == 0 && plan.loss == 0) return bucket_line(plan, port, "root");
-  return text("qdisc add dev {} root handle 1: netem limit 100000 delay {}ns loss {:f}%\n{}", port,
-              plan.delay.count(), 100 * plan.loss, bucket_line(plan, port, "parent 1:1"));
+  return text("qdisc add dev {} root handle 1: netem limit 100000 delay {:f}us loss {:f}%\n{}",
+              port, plan.delay.count() / 1e3, 100 * plan.loss,
+              bucket_line(plan, port, "parent 1:1"));
 }
 
 Outcome change_switches(const std::string& lines) {

@@ -167,6 +167,11 @@ def test_ps_sees_every_host(lines):
     assert [each["host"] for each in json.loads("".join(out[2:]))["processes"]] == out[:2]
 
 
+def test_top_outlives_a_host(lines):
+    assert lines("""coproc weft top; read -r <&${COPROC[0]}; top=$COPROC_PID
+        weft lab kill host1; kill $top; wait $top || echo $?""") == ["143"]
+
+
 def test_the_checks_and_the_demand_for_traffic_cover_every_host(lab):
     assert lab("ssh host1 ibv_devinfo", "--require-traffic").finish().status == NO_TRAFFIC
     leak = "import ctypes; verbs = ctypes.CDLL(None); verbs.rdma_create_event_channel()"
