@@ -26,11 +26,10 @@ class Crew {
     // Two links at once, since each has an engine with descriptors of its own.
     connect(0, 1);
     connect(0, 2);
-    // On RoCE the others' end can move its seat on the port, and for a moment it has no keeper.
-    if (is_lossy_wire()) count_what_is_kept();
     members_[1].reset();
     members_[2].reset();
-    if (!is_lossy_wire()) count_what_is_kept();
+    hang_up(0);
+    kept_for_good_ = member(0)([](Links&) { return descriptors_at_rest(); }) - inherited_[0];
     recruit(1);
     recruit(2);
   }
@@ -77,11 +76,6 @@ class Crew {
     member(who)([](Links& links) {
       for (auto& link : links) link.reset();
     });
-  }
-
-  void count_what_is_kept() {
-    hang_up(0);
-    kept_for_good_ = member(0)([](Links&) { return descriptors_at_rest(); }) - inherited_[0];
   }
 
   void connect_all() {

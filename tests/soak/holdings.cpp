@@ -1,6 +1,7 @@
 #include "holdings.hpp"
 
 #include <dirent.h>
+#include <infiniband/verbs.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -9,6 +10,8 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
+#include <optional>
 
 namespace suite {
 namespace {
@@ -23,15 +26,30 @@ std::vector<std::string> lines_with(const char* path, const std::string& part) {
   return lines;
 }
 
-std::vector<int> open_descriptors() {
+/// What each is open on. The name of a socket or a pipe has its inode.
+using Descriptors = std::map<int, std::string>;
+
+Descriptors open_descriptors() {
   DIR* const listing = opendir("/proc/self/fd");
   if (listing == nullptr) fail("Cannot list the descriptors");
-  std::vector<int> numbers;
+  Descriptors open;
   while (const dirent* const entry = readdir(listing)) {
-    if (entry->d_name[0] != '.') numbers.push_back(std::atoi(entry->d_name));
+    std::array<char, 256> target{};
+    if (readlinkat(dirfd(listing), entry->d_name, target.data(), target.size() - 1) > 0)
+      open[std::atoi(entry->d_name)] = target.data();
   }
   closedir(listing);
-  return numbers;
+  return open;
+}
+
+/// While the adapter moves its seat on the UDP port it has more than at rest, and for a moment
+/// fewer. It does that under the lock that a control verb takes, and never with the same sockets
+/// twice. So a listing that is the same after such a verb was not made in the middle of it.
+std::optional<Descriptors> steady_descriptors() {
+  Descriptors before = open_descriptors();
+  ibv_free_device_list(ibv_get_device_list(nullptr));
+  if (before != open_descriptors()) return std::nullopt;
+  return before;
 }
 
 // Raw calls, because the adapter may close the descriptor meanwhile, and TSan would object.
@@ -72,9 +90,14 @@ std::size_t descriptors_at_rest(Where where) {
     return all <= 1 && all == mapped_memfds("weft-board").size();
   };
   wait_until(only_its_own_board, "shared memory to be unmapped", where);
-  wait_until([] { return std::ranges::none_of(open_descriptors(), is_weft_connection); },
-             "connections to be closed", where);
-  return open_descriptors().size();
+  std::optional<Descriptors> open;
+  const auto none_is_a_connection = [&] {
+    open = steady_descriptors();
+    return open && std::ranges::none_of(
+                       *open, [](const auto& each) { return is_weft_connection(each.first); });
+  };
+  wait_until(none_is_a_connection, "connections to be closed", where);
+  return open->size();
 }
 
 void expect_descriptors(std::size_t most, Where where) {

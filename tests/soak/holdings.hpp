@@ -16,7 +16,7 @@ std::vector<Buffer> mapped_memfds(std::string_view name);
 /// the number of descriptors that it still has.
 std::size_t descriptors_at_rest(Where where = {});
 
-/// Likewise, and then until it has no more than `most`. The adapter may have a file open briefly.
+/// Likewise, and then until it has no more than `most`.
 void expect_descriptors(std::size_t most, Where where = {});
 
 /// Waits until nothing in this network namespace has a socket name of Weft's, or its UDP port.
