@@ -62,7 +62,14 @@ std::span<const Column> counter_columns() {
 
 std::span<const Section> sections() {
   static const auto all = std::to_array<Section>(
-      {{"queue_pairs",
+      {{"devices",
+        {{"name", "DEVICE", word},
+         {"interface", "INTERFACE", word},
+         {"port", "PORT", word},
+         {"bytes_sent", "SENT"},
+         {"bytes_received", "RECEIVED"},
+         {"retries", "RETRIES"}}},
+       {"queue_pairs",
         {{"number", "QP", hexadecimal},
          {"type", "TYPE", word},
          {"state", "STATE", word},
@@ -73,7 +80,8 @@ std::span<const Section> sections() {
          {"send_depth", "OF"},
          {"receives", "RECEIVES"},
          {"receive_depth", "OF"},
-         {"srq", "SRQ", hexadecimal}}},
+         {"srq", "SRQ", hexadecimal},
+         {"device", "DEVICE", word}}},
        {"shared_receive_queues",
         {{"number", "SRQ", hexadecimal}, {"receives", "RECEIVES"}, {"depth", "OF"}}},
        {"completion_queues", {{"state", "CQ", word}, {"completions", "UNPOLLED"}, {"depth", "OF"}}},

@@ -46,6 +46,13 @@ Outcome fit_to_kernel(Plan& plan, const Settings& settings) {
   return {};
 }
 
+void give_each_interface_a_device(Size size) {
+  if (!variable("WEFT_DEVICES").empty()) return;
+  std::vector<std::string> interfaces(size.nics);
+  for (unsigned nic = 0; nic < size.nics; ++nic) interfaces[nic] = nic_name(nic);
+  assign({{"WEFT_DEVICES", join(interfaces, ",")}});
+}
+
 int become_command(const Plan& plan, const std::vector<std::string>& command) {
   Outcome ready = enter_host(0);
   if (ready && plan.labels) ready = take_label(0);
@@ -91,6 +98,7 @@ Result<int, std::string> run_lab(Plan plan, const Invocation& invocation, Traffi
     if (traffic != nullptr) WEFT_CHECK(traffic->extend());
     return plan.labels ? labeller.add_host(host) : Outcome{};
   }));
+  give_each_interface_a_device(plan.size);
   assign(middleware_variables(invocation));
   WEFT_CHECK(prepare_launchers(plan.size));
 

@@ -136,6 +136,8 @@ Outcome build_network(const Plan& plan, const std::function<Outcome(unsigned)>& 
       disciplines += port_disciplines(plan, port_name(host, nic));
     }
     WEFT_CHECK(make_host(host));
+    // An adapter answers only for its own addresses.
+    if (plan.size.nics > 1) WEFT_CHECK(write_file("/proc/sys/net/ipv4/conf/all/arp_ignore", "1"));
     WEFT_CHECK(run_batch("ip", host_lines(plan, host)));
     WEFT_CHECK(run_batch("tc", buckets));
     WEFT_CHECK(on_each_host(host));

@@ -41,6 +41,8 @@ class WatchedCall : Pinned {
       : scope_(call), error_(errno_or_zero(scope_.admit())), held_(library.locks.control) {
     if (error_ == 0) object_ = looked_up<H>(face);
     if (error_ == 0 && object_ == nullptr) error_ = EINVAL;
+    if (error_ == 0 && debug::watching())
+      error_ = errno_or_zero(debug::admit_on(object_->port().name));
   }
 
   /// Unless this is 0 there is no object.

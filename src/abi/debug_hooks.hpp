@@ -47,10 +47,13 @@ class CallScope : Pinned {
   static const Call* current();
   /// Fails if a fault says that the call does. Takes the lock.
   Status admit() const;
+  /// Null unless this thread is in a call that has yet to name its device, as it now does.
+  static const Call* take_unplaced();
 
  private:
   Call call_;
   const CallScope* outer_;
+  mutable bool is_placed_ = false;
 };
 
 // The rest need the lock.
@@ -62,7 +65,10 @@ void start_afresh();
 void on_exit();
 
 bool checking();
-bool device_removed();
+bool device_removed(std::string_view name);
+/// Call it only while watching(), for each handle that the program passes. The first tells which
+/// device the call is for, if any, and fails it if a fault of that device says so.
+Status admit_on(std::string_view device);
 void on_created(const void* face, HandleBase& handle);
 void on_destroyed(const void* face, std::unique_ptr<HandleBase> handle);
 void on_deregistering(const verbs::Region& region);

@@ -1,6 +1,5 @@
-// Listing, opening and closing the device, and its asynchronous events.
-#include <endian.h>
-
+// Opening and closing a device, and its asynchronous events.
+#include "abi/device_list.hpp"
 #include "abi/settling.hpp"
 #include "abi/verbs_handles.hpp"
 #include "abi/watcher.hpp"
@@ -8,38 +7,26 @@
 namespace weft::abi {
 namespace {
 
-struct DeviceStorage {
-  ibv_device device;
-  // Vendor libraries read the pointer that follows, to see whether the device is theirs.
-  std::array<void*, 32> zeros;
-};
-
-constinit DeviceStorage weft0{.device = {.node_type = IBV_NODE_CA,
-                                         .transport_type = IBV_TRANSPORT_IB,
-                                         .name = "weft0",
-                                         .dev_name = "uverbs0",
-                                         .dev_path = "/sys/class/infiniband_verbs/uverbs0",
-                                         .ibdev_path = "/sys/class/infiniband/weft0"}};
-
 constinit std::atomic<ContextListing*> listed_contexts{nullptr};
 
-/// Writes only on a change, because other threads read the device without the lock.
-void take_on_kind(const Settings& settings) {
-  const verbs::Dialect dialect = adapter::dialect_for(settings);
-  if (weft0.device.node_type == dialect.node_type) return;
-  weft0.device.node_type = dialect.node_type;
-  weft0.device.transport_type = dialect.transport_type;
+/// Null stands for the first.
+Result<const verbs::Port*> port_behind(const Session& session, const ibv_device* device) {
+  for (const verbs::Port& port : session.adapter->device().ports) {
+    if (device == nullptr || port.name == device->name) return &port;
+  }
+  return inspect::refuse(ENODEV, "{} has gone since it was listed", device->name);
 }
 
-Result<ContextHandle*> add_context(Session& session, ibv_context* inherited) {
-  take_on_kind(session.adapter->settings());
+Result<ContextHandle*> add_context(Session& session, const ibv_device* device,
+                                   ibv_context* inherited) {
+  WEFT_TRY(port, port_behind(session, device));
   WEFT_TRY(async_tokens, EventTokens::create());
   WEFT_TRY(command, EventTokens::create());
   ContextHandle& handle = session.handles.add(std::make_unique<ContextHandle>(
-      session.adapter->device(), std::move(async_tokens), std::move(command), inherited));
+      session.adapter->device(), *port, std::move(async_tokens), std::move(command), inherited));
   verbs_context& extended = inherited != nullptr ? *verbs_get_ctx(inherited) : handle.storage;
   extended.sz = sizeof extended;
-  extended.context = {.device = the_device(),
+  extended.context = {.device = face_of(*port),
                       .cmd_fd = handle.command.descriptor(),
                       .async_fd = handle.context.events().descriptor(),
                       .num_comp_vectors = verbs::limits::completion_vectors,
@@ -77,11 +64,9 @@ ibv_context* ContextListing::find(const ibv_context* face) {
   return each != nullptr ? each->face_ : nullptr;
 }
 
-ibv_device* the_device() { return &weft0.device; }
-
-Result<ibv_context*> open_context(Lock& held) {
+Result<ibv_context*> open_context(const ibv_device* device, Lock& held) {
   WEFT_TRY(session, open_session());
-  const Result<ContextHandle*> context = add_context(*session, nullptr);
+  const Result<ContextHandle*> context = add_context(*session, device, nullptr);
   if (context) return (*context)->face();
   close_session_if_unused(held);
   return fail(context.error());
@@ -90,46 +75,25 @@ Result<ibv_context*> open_context(Lock& held) {
 template <>
 Result<ContextHandle*> handle_of<ContextHandle>(const ibv_context* face) {
   if (library.session != nullptr) {
-    if (ContextHandle* const handle = library.session->handles.find<ContextHandle>(face))
+    if (ContextHandle* const handle = library.session->handles.find<ContextHandle>(face)) {
+      if (debug::watching()) WEFT_CHECK(debug::admit_on(handle->context.port().name));
       return handle;
+    }
   }
   if (ibv_context* const inherited = ContextListing::find(face)) {
     WEFT_TRY(session, open_session());
-    return add_context(*session, inherited);
+    return add_context(*session, inherited->device, inherited);
   }
   return refuse_handle(face, ContextHandle::name);
 }
 
-WEFT_EXPORT ibv_device** ibv_get_device_list(int* num_devices) {
-  if (num_devices != nullptr) *num_devices = 0;
-  return pointer_or_null(locked("ibv_get_device_list", [&]() -> Result<ibv_device**> {
-    WEFT_TRY(settings, load_settings());
-    take_on_kind(settings);
-    auto** const list =
-        new ibv_device* [2] { debug::device_removed() ? nullptr : the_device(), nullptr };
-    if (num_devices != nullptr) *num_devices = list[0] == nullptr ? 0 : 1;
-    return list;
-  }));
-}
-
-WEFT_EXPORT void ibv_free_device_list(ibv_device** list) { delete[] list; }
-
-WEFT_EXPORT const char* ibv_get_device_name(ibv_device* device) { return device->name; }
-
-/// The kernel knows nothing of this device, so it has no index.
-WEFT_EXPORT int ibv_get_device_index(ibv_device* /*device*/) { return -1; }
-
-WEFT_EXPORT __be64 ibv_get_device_guid(ibv_device* /*device*/) {
-  const Result<std::uint64_t> guid = locked(adapter::host_guid);
-  return guid ? htobe64(*guid) : 0;
-}
-
 WEFT_EXPORT ibv_context* ibv_open_device(ibv_device* device) {
   return pointer_or_null(locked("ibv_open_device", [&](Lock& held) -> Result<ibv_context*> {
-    if (device != the_device())
+    if (!index_of(device))
       return inspect::refuse(ENODEV,
                              "ibv_open_device: this is not a device from ibv_get_device_list");
-    return open_context(held);
+    if (debug::watching()) WEFT_CHECK(debug::admit_on(device->name));
+    return open_context(device, held);
   }));
 }
 
@@ -143,10 +107,10 @@ WEFT_EXPORT int ibv_close_device(ibv_context* context) {
     session.adapter->xrc_server().on_closing(handle->context);
     session.handles.remove_all_in(handle->context);
     release_heap();
-    if (context == session.cm_context) {
+    if (CmDefaults& defaults = session.cm[handle->context.port().index];
+        context == defaults.context) {
       // rdma_cm still needs it, so it is only emptied.
-      session.cm_domain = nullptr;
-      session.cm_xrc_domain = nullptr;
+      defaults = {context};
       return {};
     }
     session.handles.remove(context);

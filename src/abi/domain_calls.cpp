@@ -51,11 +51,11 @@ ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* attributes) {
 }
 
 Result<ibv_ah*> create_address_handle(ibv_pd* pd, const ibv_ah_attr& attributes, Lock& held) {
-  WEFT_CHECK(handle_of<DomainHandle>(pd));
+  WEFT_TRY(asked, handle_of<DomainHandle>(pd));
   // With mlx5 an address handle keeps the program's hop limit.
-  WEFT_CHECK(resolve_address_vector(attributes, "ibv_create_ah", held));
+  WEFT_CHECK(resolve_address_vector(asked->object().port(), attributes, "ibv_create_ah", held));
   WEFT_TRY(domain, handle_of<DomainHandle>(pd));
-  WEFT_TRY(route, domain->object().device().port.route_for(attributes, "ibv_create_ah"));
+  WEFT_TRY(route, domain->object().port().route_for(attributes, "ibv_create_ah"));
   WEFT_TRY(ah, publish<AhHandle>(pd->context,
                                  std::make_shared<verbs::AddressHandle>(domain->object(), route)));
   ah->pd = pd;
@@ -65,7 +65,7 @@ Result<ibv_ah*> create_address_handle(ibv_pd* pd, const ibv_ah_attr& attributes,
 Result<ibv_ah_attr> reply_address(ibv_context* context, std::uint8_t port, const ibv_wc& wc,
                                   const ibv_grh* header) {
   WEFT_TRY(owner, handle_of<ContextHandle>(context));
-  const std::uint8_t service_level = owner->context.device().port.infiniband ? wc.sl : 0;
+  const std::uint8_t service_level = owner->context.device().infiniband ? wc.sl : 0;
   ibv_ah_attr address{
       .dlid = wc.slid, .sl = service_level, .src_path_bits = wc.dlid_path_bits, .port_num = port};
   if ((wc.wc_flags & IBV_WC_GRH) == 0) return address;
@@ -76,8 +76,7 @@ Result<ibv_ah_attr> reply_address(ibv_context* context, std::uint8_t port, const
   if (!route)
     return refuse(EPROTONOSUPPORT,
                   "ibv_init_ah_from_wc: grh must be the first 40 bytes of the receive buffer");
-  const std::optional<std::uint32_t> index =
-      owner->context.device().port.index_of(route->destination);
+  const std::optional<std::uint32_t> index = owner->context.port().index_of(route->destination);
   if (!index && !route->destination.is_multicast()) {
     return refuse(ENOENT, "ibv_init_ah_from_wc: {} is not in the GID table",
                   route->destination.to_string());
@@ -99,8 +98,8 @@ Result<ibv_xrcd*> open_xrc_domain(ibv_context* context, int file, int flags) {
   WEFT_TRY(owner, handle_of<ContextHandle>(context));
   adapter::Adapter& adapter = *library.session->adapter;
   // Middleware asks in order to find out.
-  if (!adapter.device().port.dialect.has(IBV_QPT_XRC_RECV)) return fail(EOPNOTSUPP);
-  WEFT_TRY(identity, adapter.xrc_domains().join(file, flags));
+  if (!adapter.device().dialect.has(IBV_QPT_XRC_RECV)) return fail(EOPNOTSUPP);
+  WEFT_TRY(identity, adapter.xrc_domains().join(owner->context.port(), file, flags));
   if (identity->file) WEFT_CHECK(adapter.xrc_server().listen(adapter.device().slot));
   return publish<XrcDomainHandle>(context,
                                   std::make_shared<verbs::XrcDomain>(owner->context, identity));

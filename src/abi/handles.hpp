@@ -7,6 +7,7 @@
 
 #include "inspect/explain.hpp"
 #include "verbs/object.hpp"
+#include "verbs/port.hpp"
 
 namespace weft::abi {
 
@@ -23,6 +24,10 @@ struct Shortcut {
 struct HandleBase : Pinned {
   virtual ~HandleBase() = default;
   virtual void set_session(const Session* /*session*/) {}
+  /// Empty if it belongs to none.
+  virtual std::string_view device_name() const {
+    return owned ? std::string_view(owned->port().name) : "";
+  }
 
   const char* kind = nullptr;  // compared by address
   std::uint32_t number = 0;

@@ -12,16 +12,20 @@
 
 namespace weft::abi {
 
-/// What exists while the device is open.
+/// What all rdma_cm ids on one device share. As with librdmacm, programs keep using the context
+/// after their last id has gone, so it is never closed.
+struct CmDefaults {
+  ibv_context* context = nullptr;
+  ibv_pd* domain = nullptr;
+  ibv_xrcd* xrc_domain = nullptr;
+};
+
+/// What exists while a device is open.
 struct Session {
   std::unique_ptr<adapter::Adapter> adapter;
   HandleTable handles;
   std::shared_ptr<debug::Attachment> attachment;
-  /// The context and default domains that all rdma_cm ids share. As with librdmacm, programs keep
-  /// using the context after their last id has gone, so it is never closed.
-  ibv_context* cm_context = nullptr;
-  ibv_pd* cm_domain = nullptr;
-  ibv_xrcd* cm_xrc_domain = nullptr;
+  std::array<CmDefaults, most_devices> cm{};
   /// The event channel that was destroyed last, and by which thread.
   const void* retired_channel = nullptr;
   pthread_t retired_by{};
@@ -61,6 +65,7 @@ template <class H>
 Result<H*> handle_of(const typename H::FaceType* face) {
   H* const handle = library.session == nullptr ? nullptr : library.session->handles.find<H>(face);
   if (handle == nullptr) return refuse_handle(face, H::name);
+  if (debug::watching()) WEFT_CHECK(debug::admit_on(handle->device_name()));
   race_detector::pass_on(face);
   return handle;
 }

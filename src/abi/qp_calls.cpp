@@ -38,7 +38,7 @@ Result<ibv_qp_type> check_type_and_extensions(const ibv_qp_init_attr_ex& attribu
 
 Result<QueuePair::Options> options_from(const ibv_qp_init_attr_ex& attributes,
                                         const verbs::Context& context) {
-  WEFT_TRY(type, check_type_and_extensions(attributes, context.device().port.dialect));
+  WEFT_TRY(type, check_type_and_extensions(attributes, context.device().dialect));
   const auto has = [&](std::uint32_t field) { return (attributes.comp_mask & field) != 0; };
   const bool sends = type != IBV_QPT_XRC_RECV;
   const bool receives = sends && type != IBV_QPT_XRC_SEND;
@@ -78,7 +78,8 @@ Result<ibv_qp_attr> with_resolved_address(ibv_qp* qp, ibv_qp_attr attributes, in
                                           Lock& held) {
   WEFT_TRY(handle, handle_of<QpHandle>(qp));
   if ((mask & IBV_QP_AV) == 0 || handle->object().type() == IBV_QPT_UD) return attributes;
-  WEFT_TRY(hop_limit, resolve_address_vector(attributes.ah_attr, "ibv_modify_qp", held));
+  WEFT_TRY(hop_limit, resolve_address_vector(handle->object().port(), attributes.ah_attr,
+                                             "ibv_modify_qp", held));
   attributes.ah_attr.grh.hop_limit = hop_limit;
   return attributes;
 }
@@ -130,7 +131,7 @@ Result<ibv_qp*> create_qp(ibv_context* context, ibv_qp_init_attr_ex& attributes)
 
 Status modify_qp(ibv_qp* qp, const ibv_qp_attr& attributes, int mask) {
   WEFT_TRY(handle, handle_of<QpHandle>(qp));
-  if (debug::device_removed() &&
+  if (handle->object().port().removed &&
       ((mask & IBV_QP_STATE) == 0 || verbs::raw_value(attributes.qp_state) != IBV_QPS_ERR))
     return fail(EIO);
   const verbs::Custody custody(handle->object());

@@ -24,19 +24,19 @@ void copy_out(void* into, std::size_t size, const T& value) {
 }
 
 // Programs walk ports and tables until a query fails, so these failures are not explained.
-Result<verbs::Device*> device_with_port(ibv_context* context, std::uint32_t port) {
+Result<const verbs::Port*> port_of(ibv_context* context, std::uint32_t port) {
   WEFT_TRY(handle, handle_of<ContextHandle>(context));
   if (port != verbs::port_number) return fail(EINVAL);
-  return &handle->context.device();
+  return &handle->context.port();
 }
 
 Result<ibv_gid_entry> gid_entry(ibv_context* context, std::uint32_t port, std::uint32_t index) {
-  WEFT_TRY(device, device_with_port(context, port));
+  WEFT_TRY(found, port_of(context, port));
   if (index >= limits::gids) return fail(EINVAL);
-  const verbs::GidEntry& entry = device->port.gids[index];
+  const verbs::GidEntry& entry = found->gids[index];
   if (!entry.used()) return fail(ENODATA);
   return ibv_gid_entry{verbs::to_gid(entry.gid), index, port,
-                       device->port.is_roce() ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
+                       found->is_roce() ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_IB,
                        entry.interface_index};
 }
 
@@ -50,7 +50,7 @@ int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input
     constexpr std::uint32_t connected = datagram | IBV_ODP_SUPPORT_WRITE;
     constexpr std::uint32_t reliable = connected | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
     constexpr std::uint64_t kilohertz_of_nanoseconds = 1'000'000;
-    const verbs::Port& port = handle->context.device().port;
+    const verbs::Port& port = handle->context.port();
     const auto if_there_is = [&](ibv_qp_type type, std::uint32_t caps) {
       return port.dialect.has(type) ? caps : 0;
     };
@@ -73,8 +73,10 @@ int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input
 
 int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* into, size_t size) {
   return errno_or_zero(locked("ibv_query_port", [&]() -> Status {
-    WEFT_TRY(device, device_with_port(context, port));
-    copy_out(into, size, describe_port(device->port, device->total_counters()));
+    WEFT_TRY(found, port_of(context, port));
+    adapter::Adapter& adapter = *library.session->adapter;
+    adapter.catch_up_with_host();
+    copy_out(into, size, describe_port(*found, adapter.device().counters_of(*found)));
     return {};
   }));
 }
@@ -146,7 +148,7 @@ ibv_port_attr describe_port(const verbs::Port& port, const inspect::Counters& co
   constexpr std::uint8_t disabled = 3;
   constexpr std::uint8_t link_up = 5;
   return {
-      .state = port.down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
+      .state = port.is_down() ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
       .max_mtu = IBV_MTU_4096,
       .active_mtu = port.active_mtu,
       .gid_tbl_len = limits::gids,
@@ -155,11 +157,11 @@ ibv_port_attr describe_port(const verbs::Port& port, const inspect::Counters& co
       .qkey_viol_cntr = static_cast<std::uint32_t>(counters.qkey_violations),
       .pkey_tbl_len = 1,
       .lid = port.lid,
-      .sm_lid = port.lid,
+      .sm_lid = static_cast<std::uint16_t>(port.infiniband ? 1 : 0),
       .max_vl_num = 1,
       .active_width = four_lanes,
       .active_speed = lanes_of_25_gbps,
-      .phys_state = port.down ? disabled : link_up,
+      .phys_state = port.is_down() ? disabled : link_up,
       .link_layer = static_cast<std::uint8_t>(port.infiniband ? IBV_LINK_LAYER_INFINIBAND
                                                               : IBV_LINK_LAYER_ETHERNET),
       .flags = static_cast<std::uint8_t>(port.is_roce() ? IBV_QPF_GRH_REQUIRED : 0)};
@@ -239,7 +241,7 @@ WEFT_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* en
 WEFT_EXPORT int ibv_query_port_speed(ibv_context* context, std::uint32_t port_num,
                                      std::uint64_t* port_speed) {
   return errno_or_zero(locked("ibv_query_port", [&]() -> Status {
-    WEFT_CHECK(device_with_port(context, port_num));
+    WEFT_CHECK(port_of(context, port_num));
     *port_speed = 1000;  // in units of 100 Mb/s: the four lanes that ibv_query_port gives
     return {};
   }));
@@ -248,7 +250,7 @@ WEFT_EXPORT int ibv_query_port_speed(ibv_context* context, std::uint32_t port_nu
 WEFT_EXPORT int ibv_query_pkey(ibv_context* context, std::uint8_t port_num, int index,
                                __be16* pkey) {
   return minus_one_or_zero(locked("ibv_query_pkey", [&]() -> Status {
-    WEFT_CHECK(device_with_port(context, port_num));
+    WEFT_CHECK(port_of(context, port_num));
     if (index != 0) return fail(EINVAL);
     *pkey = wire::default_pkey;
     return {};
@@ -257,7 +259,7 @@ WEFT_EXPORT int ibv_query_pkey(ibv_context* context, std::uint8_t port_num, int 
 
 WEFT_EXPORT int ibv_get_pkey_index(ibv_context* context, std::uint8_t port_num, __be16 pkey) {
   return minus_one_or_zero(locked("ibv_get_pkey_index", [&]() -> Status {
-    WEFT_CHECK(device_with_port(context, port_num));
+    WEFT_CHECK(port_of(context, port_num));
     if (pkey != wire::default_pkey) return fail(ENOENT);
     return {};
   }));

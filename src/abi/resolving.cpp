@@ -25,12 +25,12 @@ bool outwait(Lock& held, Condition is_pending) {
 
 }  // namespace
 
-Result<std::uint8_t> resolve_address_vector(const ibv_ah_attr& address, const char* call,
-                                            Lock& held) {
+Result<std::uint8_t> resolve_address_vector(const verbs::Port& port, const ibv_ah_attr& address,
+                                            const char* call, Lock& held) {
   using inspect::refuse;
   adapter::Adapter& adapter = *library.session->adapter;
-  if (!adapter.device().port.is_roce()) return address.grh.hop_limit;
-  WEFT_TRY(route, adapter.device().port.route_for(address, call));
+  if (!port.is_roce()) return address.grh.hop_limit;
+  WEFT_TRY(route, port.route_for(address, call));
   if (route.destination.is_multicast()) return address.grh.hop_limit;
 
   const Result<adapter::KernelRoute> found = adapter.resolve(route);
@@ -57,9 +57,9 @@ WEFT_EXPORT int ibv_resolve_eth_l2_from_gid(ibv_context* context, ibv_ah_attr* a
                                             std::uint16_t* vid) {
   return -errno_or_zero(locked([&](Lock& held) -> Status {
     constexpr const char* call = "ibv_resolve_eth_l2_from_gid";
-    WEFT_CHECK(handle_of<ContextHandle>(context));
+    WEFT_TRY(owner, handle_of<ContextHandle>(context));
     const adapter::Adapter& adapter = *library.session->adapter;
-    const verbs::Port& port = library.session->adapter->device().port;
+    const verbs::Port& port = owner->context.port();
     if (!port.is_roce()) return inspect::refuse(EINVAL, "{}: the port is not RoCE", call);
     WEFT_TRY(route, port.route_for(*attr, call));
     const std::uint32_t interface = port.gids[attr->grh.sgid_index].interface_index;

@@ -26,10 +26,10 @@ struct ContextHandle : HandleBase {
   using FaceType = ibv_context;
   static constexpr char name[] = "context";
 
-  ContextHandle(verbs::Device& device, EventTokens async_tokens, EventTokens command,
-                ibv_context* inherited)
+  ContextHandle(verbs::Device& device, const verbs::Port& port, EventTokens async_tokens,
+                EventTokens command, ibv_context* inherited)
       : known_as(inherited != nullptr ? inherited : &storage.context),
-        context(device, std::move(async_tokens)),
+        context(device, port, std::move(async_tokens)),
         command(std::move(command)) {}
   ibv_context* face() const { return known_as; }
 
@@ -116,6 +116,10 @@ Result<typename H::ObjectType*> parent_of(const typename H::FaceType* face,
                                           const verbs::Context& context) {
   if (face == nullptr) return nullptr;
   WEFT_TRY(handle, handle_of<H>(face));
+  if (const verbs::Port& port = handle->object().port(); &port != &context.port()) {
+    return inspect::refuse(EINVAL, "a {} of the device {} cannot be used on {}", H::name, port.name,
+                           context.port().name);
+  }
   if (&handle->object().context() != &context) {
     return inspect::refuse(EINVAL, "a {} of one context cannot be used in another", H::name);
   }
@@ -163,8 +167,8 @@ inline std::uint32_t size_to_tell(std::uint32_t asked, std::uint32_t actual) {
   return debug::checking() ? asked : actual;
 }
 
-ibv_device* the_device();
-Result<ibv_context*> open_context(Lock& held);
+/// Null stands for the first device.
+Result<ibv_context*> open_context(const ibv_device* device, Lock& held);
 Result<ibv_pd*> allocate_domain(ibv_context* context);
 Result<ibv_xrcd*> open_xrc_domain(ibv_context* context, int file, int flags);
 Result<ibv_comp_channel*> create_channel(ibv_context* context);

@@ -23,15 +23,20 @@ Result<std::unique_ptr<Adapter>> Adapter::open(Locks& locks, const Settings& set
   if (!place) return fail(place.error());
   // Watching starts first, so that no change falls between the two.
   WEFT_TRY(changes, AddressWatcher::subscribe());
-  WEFT_TRY(survey, survey_host());
+  WEFT_TRY(survey, survey_host(settings));
+  WEFT_TRY(ports, make_ports(settings, survey));
+  if (const verbs::Port& first = ports[0]; first.roams && first.is_down()) {
+    inspect::explain("{} is down, since {} has no carrier; --devices lo needs no network",
+                     first.name, first.interface);
+  }
   auto adapter = std::make_unique<Adapter>(locks, settings, std::move(reactor), *place,
-                                           std::move(changes), survey);
+                                           std::move(changes), survey, std::move(ports));
   WEFT_CHECK(adapter->watcher_.start());
   WEFT_CHECK(adapter->switchboard_.listen(std::move(place->slot)));
   adapter->device_.engines.first();
   // Each stream is a descriptor and so is each engine, and 1,000 streams must fit the usual limit.
   if (rlimit files{};
-      !adapter->device_.port.dialect.has_packets && getrlimit(RLIMIT_NOFILE, &files) == 0)
+      !adapter->device_.dialect.has_packets && getrlimit(RLIMIT_NOFILE, &files) == 0)
     adapter->device_.engines.limit_to(files.rlim_cur / 256);
   // Pages that move need every engine to stand still.
   if (settings.share_pages) adapter->device_.engines.unify();
@@ -41,13 +46,14 @@ Result<std::unique_ptr<Adapter>> Adapter::open(Locks& locks, const Settings& set
 }
 
 Adapter::Adapter(Locks& locks, Settings settings, std::unique_ptr<Reactor> reactor,
-                 fabric::Place& place, Descriptor address_changes, const HostSurvey& survey)
+                 fabric::Place& place, Descriptor address_changes, const HostSurvey& survey,
+                 std::vector<verbs::Port> ports)
     : settings_(std::move(settings)),
       reactor_(std::move(reactor)),
       watcher_(*reactor_, std::move(address_changes), [this] { return on_addresses_changed(); }),
       addresses_(survey.addresses),
       prober_(std::move(place.prober)),
-      device_(*this, locks, describe_port(settings_, survey), place.slot.slot),
+      device_(*this, locks, std::move(ports), place.slot.slot),
       distributor_(device_, connections_, host_, [this](wire::Slot peer) { on_peer_gone(peer); }),
       host_{.settings = settings_,
             .instruments = instruments_,
@@ -76,7 +82,7 @@ Adapter::Adapter(Locks& locks, Settings settings, std::unique_ptr<Reactor> react
 verbs::EngineCore& Adapter::add_engine(std::uint32_t index, Mutex& mutex) {
   engines_[index] = std::make_unique<Engine>(index, mutex, commons_);
   // The distributor turns packets away, and queue pairs that have none must never see one.
-  if (!device_.port.dialect.has_packets) engines_[index]->host().sink = &distributor_;
+  if (!device_.dialect.has_packets) engines_[index]->host().sink = &distributor_;
   commons_.engines[index] = engines_[index].get();
   return *engines_[index];
 }
@@ -115,21 +121,24 @@ void Adapter::end_leases() {
   distributor_.for_each_link([](link::local::Link& link) { link.end_leases(); });
 }
 
-void Adapter::set_port_down(bool down) {
-  device_.port.down = down;
-  if (device_.port.dialect.has_packets) return device_.queue_pairs.for_each(transport::ib::reroute);
-  if (down) reset_connections(0);
+void Adapter::cut_port(verbs::Port& port, bool cut) {
+  port.cut = cut;
+  if (!device_.dialect.has_packets) return (void)(cut && reset_connections(port, 0));
+  device_.queue_pairs.for_each([&](verbs::QueuePair& qp) {
+    if (&qp.port() == &port) transport::ib::reroute(qp);
+  });
 }
 
-bool Adapter::reset_connections(std::uint32_t qp) {
+bool Adapter::reset_connections(const verbs::Port& port, std::uint32_t qp) {
   bool any = false;
-  connections_.for_each(
-      [&](cm::Id& id) { any |= static_cast<cm::IwarpConnection&>(id.connection()).reset(qp); });
+  connections_.for_each([&](cm::Id& id) {
+    if (&id.port() == &port) any |= static_cast<cm::IwarpConnection&>(id.connection()).reset(qp);
+  });
   return any;
 }
 
 const char* Adapter::name_of_path(const wire::Route& route) {
-  if (!device_.port.dialect.has_packets) return "iwarp";
+  if (!device_.dialect.has_packets) return "iwarp";
   return router_.uses_local_link(route) ? "local" : "roce";
 }
 
@@ -161,7 +170,7 @@ void Adapter::stop(Lock& held) {
 
 void Adapter::take_leave() {
   send_what_is_held();
-  if (!device_.port.dialect.has_packets) return;
+  if (!device_.dialect.has_packets) return;
   connections_.abandon_remote_peers();
   finish();
   port_.close();
@@ -194,18 +203,25 @@ void Adapter::on_deregistered(const verbs::Grant& region) {
 }
 
 Status Adapter::on_addresses_changed() {
-  WEFT_TRY(survey, survey_host());
-  verbs::Port port = describe_port(settings_, survey, &device_.port);
+  WEFT_TRY(survey, survey_host(settings_));
+  std::vector<verbs::Port> others = device_.ports;
+  for (verbs::Port& port : others) port = follow_host(std::move(port), settings_, survey);
   std::vector<HostAddress> before = std::move(survey.addresses);
   {
     const Pause paused(device_.locks);
     std::swap(before, addresses_);
-    std::swap(port, device_.port);
+    std::ranges::swap_ranges(others, device_.ports);
   }
-  if (port.gids != device_.port.gids) device_.announce(IBV_EVENT_GID_CHANGE);
+  for (const verbs::Port& port : device_.ports) {
+    const verbs::Port& old = others[port.index];
+    if (port.removed) continue;
+    if (port.gids != old.gids) device_.announce(port, IBV_EVENT_GID_CHANGE);
+    if (port.is_down() != old.is_down())
+      device_.announce(port, port.is_down() ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
+  }
   for (const HostAddress& old : before) {
     const auto same = [&](const HostAddress& now) {
-      return now.ip == old.ip && now.interface_index == old.interface_index;
+      return now.ip == old.ip && now.interface.index == old.interface.index;
     };
     if (std::none_of(addresses_.begin(), addresses_.end(), same))
       connections_.on_address_lost(old.ip);

@@ -21,7 +21,7 @@ class Adapter final : Pinned, verbs::Backend {
   void take_leave();
 
   Adapter(Locks& locks, Settings settings, std::unique_ptr<Reactor> reactor, fabric::Place& place,
-          Descriptor address_changes, const HostSurvey& survey);
+          Descriptor address_changes, const HostSurvey& survey, std::vector<verbs::Port> ports);
 
   const Settings& settings() const { return settings_; }
   verbs::Device& device() { return device_; }
@@ -37,6 +37,8 @@ class Adapter final : Pinned, verbs::Backend {
 
   /// Does what has been put off. A call of the control path begins and ends with it.
   void finish();
+  /// Acts on what the kernel has said of the interfaces by now.
+  void catch_up_with_host() { watcher_.catch_up(); }
   /// Takes in what has arrived by now for one engine's group, or for all if that is null.
   void catch_up(verbs::EngineCore* engine);
 
@@ -50,9 +52,10 @@ class Adapter final : Pinned, verbs::Backend {
   void end_leases();
   /// Hears of a peer's end before the connection manager does.
   std::function<void(wire::Slot)> before_peer_goes;
-  void set_port_down(bool down);
-  /// Of one iWARP queue pair, or of all if `qp` is zero. False if there was none.
-  bool reset_connections(std::uint32_t qp);
+  /// Stops all its traffic, or lets it go on.
+  void cut_port(verbs::Port& port, bool cut);
+  /// Of one iWARP queue pair on `port`, or of all there if `qp` is zero. False if there was none.
+  bool reset_connections(const verbs::Port& port, std::uint32_t qp);
 
  private:
   Result<std::unique_ptr<verbs::Transport>> make_transport(verbs::QueuePair& qp) override;
@@ -66,8 +69,12 @@ class Adapter final : Pinned, verbs::Backend {
   void on_destroying(const verbs::SharedReceiveQueue& queue) override {
     xrc_server_.on_destroying(queue);
   }
-  Status join_group(const IpAddress& group) override { return router_.join_group(group); }
-  void leave_group(const IpAddress& group) override { router_.leave_group(group); }
+  Status join_group(const verbs::Membership& membership) override {
+    return router_.join_group(membership);
+  }
+  void leave_group(const verbs::Membership& membership) override {
+    router_.leave_group(membership);
+  }
 
   Status on_addresses_changed();
   void on_peer_gone(wire::Slot peer);

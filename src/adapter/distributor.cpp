@@ -7,7 +7,7 @@ using transport::Drop;
 
 Drop Distributor::receive(const wire::Run& run, transport::Payload payload,
                           const wire::Route* route) {
-  if (!device_.port.dialect.has_packets) return Drop::wrong_type;
+  if (!device_.dialect.has_packets) return Drop::wrong_type;
   if (run.service == wire::Service::ud && run.dest_qp == wire::management_qpn &&
       run.qkey == wire::management_qkey) {
     device_.counters.count_received(run.length, run.packets());

@@ -1,42 +1,41 @@
-// The port as this host's network interfaces shape it.
+// This host's network interfaces and their addresses.
 #pragma once
 
 #include <vector>
 
+#include "base/ip_address.hpp"
 #include "base/result.hpp"
 #include "base/settings.hpp"
-#include "verbs/port.hpp"
 
 namespace weft::adapter {
 
+struct HostInterface {
+  std::uint32_t index = 0;
+  std::string name;
+  std::uint32_t mtu = 0;
+  bool has_carrier = false;
+  /// It is switched off, or is a bridge or a tunnel that nothing is attached to.
+  bool is_idle = false;
+};
+
 struct HostAddress {
   IpAddress ip;
-  std::uint32_t interface_index;
-  std::string interface;
-  std::uint32_t mtu;
+  HostInterface interface;
 };
 
 struct HostSurvey {
   /// The same for all processes that can reach each other locally, and different between hosts.
+  /// Its last byte is zero.
   std::uint64_t guid;
-  /// Of the interfaces that are up, the one that peers would most likely use first.
-  /// Never empty: with no interface up, it has 127.0.0.1.
+  /// The one that peers would most likely use comes first. There is always a loopback address.
   std::vector<HostAddress> addresses;
+  /// Those that have an address or that the settings name, by their indices.
+  std::vector<HostInterface> interfaces;
 };
 
 // These make do without what a sandbox hides. They fail only in a shortage, when the answer would
 // differ from that of the host's other processes.
 Result<std::uint64_t> host_guid();
-Result<HostSurvey> survey_host();
-
-/// The largest path MTU whose RoCE v2 packets fit a link's MTU.
-ibv_mtu path_mtu_within(std::uint32_t link_mtu);
-
-verbs::Dialect dialect_for(const Settings& settings);
-
-/// Programs hard-code GID index 0, 1 or 3, so the first four all hold the first address.
-/// An address that `previous` has keeps its index.
-verbs::Port describe_port(const Settings& settings, const HostSurvey& host,
-                          const verbs::Port* previous = nullptr);
+Result<HostSurvey> survey_host(const Settings& settings);
 
 }  // namespace weft::adapter

@@ -84,7 +84,9 @@ Status complete_by_netlink(KernelRoute& route) {
               rtmsg{static_cast<std::uint8_t>(route.destination.family()), bits, bits});
   query.add(RTA_DST, route.destination.ip);
   query.add(RTA_SRC, route.source.ip);
-  if (const std::uint32_t scope = std::max(route.source.scope, route.destination.scope); scope != 0)
+  if (const std::uint32_t scope =
+          std::max({route.source.scope, route.destination.scope, route.interface});
+      scope != 0)
     query.add(RTA_OIF, &scope, sizeof scope);
   WEFT_CHECK(query.ask());
 
@@ -102,18 +104,16 @@ Status complete_by_netlink(KernelRoute& route) {
   return {};
 }
 
-Result<Descriptor> connect_from(const SocketAddress& source, SocketAddress destination,
-                                std::uint16_t port) {
-  destination.port = port;
-  WEFT_TRY(socket, ip_socket::open(destination.family(), SOCK_DGRAM));
+Result<Descriptor> open_from(const SocketAddress& source, int family) {
+  WEFT_TRY(socket, ip_socket::open(family, SOCK_DGRAM));
   if (!source.ip.is_any()) WEFT_CHECK(ip_socket::bind(socket, {source.ip, 0, source.scope}));
-  WEFT_CHECK(ip_socket::connect(socket, destination));
   return std::move(socket);
 }
 
 Result<KernelRoute> look_up_by_socket(const SocketAddress& source,
                                       const SocketAddress& destination) {
-  WEFT_TRY(socket, connect_from(source, destination, wire::roce_port));
+  WEFT_TRY(socket, open_from(source, destination.family()));
+  WEFT_CHECK(ip_socket::connect(socket, {destination.ip, wire::roce_port, destination.scope}));
   const bool v4 = destination.ip.is_v4();
   const int level = v4 ? IPPROTO_IP : IPPROTO_IPV6;
   WEFT_TRY(mtu, ip_socket::get(socket, level, v4 ? IP_MTU : IPV6_MTU));
@@ -142,16 +142,24 @@ std::uint16_t state_of(const SocketAddress& neighbour) {
 bool solicit(const KernelRoute& route) {
   constexpr std::uint16_t discard_port = 9;
   const NoCancel guard;
-  const Result<Descriptor> socket = connect_from(route.source, route.destination, discard_port);
-  return socket && send(socket->number(), "", 0, 0) == 0;
+  const Result<Descriptor> socket = open_from(route.source, route.destination.family());
+  if (!socket) return false;
+  ip_socket::leave_by(*socket, route.destination.family(), route.interface);
+  const SocketAddress target{route.destination.ip, discard_port, route.destination.scope};
+  return static_cast<bool>(ip_socket::send_to(*socket, target, {}));
 }
 
 }  // namespace
 
-Result<KernelRoute> look_up_route(const SocketAddress& source, const SocketAddress& destination) {
+Result<KernelRoute> look_up_route(const SocketAddress& source, const SocketAddress& destination,
+                                  std::uint32_t interface) {
   WEFT_TRY(route, look_up_by_socket(source, destination));
+  route.interface = interface;
   const Status completed = complete_by_netlink(route);
   if (!completed && completed.error().is_shortage()) return fail(completed.error());
+  // To IPv6 the interface is only a wish.
+  if (interface != 0 && route.next_hop && route.next_hop->scope != interface)
+    return fail(ENETUNREACH);
   return route;
 }
 

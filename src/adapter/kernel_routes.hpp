@@ -17,10 +17,14 @@ struct KernelRoute {
   /// The router or the destination itself, with its interface as the scope. Empty if the route
   /// stays within the host, or if a sandbox hides it.
   std::optional<SocketAddress> next_hop;
+  /// The one that it must leave by, or 0.
+  std::uint32_t interface = 0;
 };
 
-/// Sends nothing. Unless `source` is the wildcard, rules that choose by source apply.
-Result<KernelRoute> look_up_route(const SocketAddress& source, const SocketAddress& destination);
+/// Sends nothing. Unless `source` is the wildcard, rules that choose by source apply. With an
+/// `interface` that has no route there, Linux takes an IPv4 address to be on that link.
+Result<KernelRoute> look_up_route(const SocketAddress& source, const SocketAddress& destination,
+                                  std::uint32_t interface);
 
 /// Whether the next hop has yet to answer ARP or neighbour discovery. Has the kernel ask, if it is
 /// not asking already. False where that cannot be known, so that sending gets its chance.

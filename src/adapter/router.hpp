@@ -5,8 +5,8 @@
 
 #include "adapter/address_watcher.hpp"
 #include "adapter/bounces.hpp"
-#include "adapter/interfaces.hpp"
 #include "adapter/kernel_routes.hpp"
+#include "adapter/ports.hpp"
 #include "adapter/wiretap.hpp"
 #include "cm/network.hpp"
 #include "engine/engine.hpp"
@@ -40,11 +40,12 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
   /// Something now exists that other hosts may send to unasked. If they cannot, that is explained,
   /// and is an error only under --wire roce.
   Status open_to_other_hosts();
-  Status join_group(const IpAddress& group);
-  void leave_group(const IpAddress& group);
+  Status join_group(const verbs::Membership& membership);
+  void leave_group(const verbs::Membership& membership);
 
-  cm::Streams* streams() override { return device_.port.dialect.has_packets ? nullptr : &streams_; }
+  cm::Streams* streams() override { return device_.dialect.has_packets ? nullptr : &streams_; }
   bool has_address(const IpAddress& address) override;
+  Result<std::uint8_t> device_for(const IpAddress& address) override;
   Status check_link(const IpAddress& destination) override;
   Result<cm::Way> find_way(const SocketAddress& source, const SocketAddress& destination) override;
   cm::Path path_between(const IpAddress& source, const IpAddress& destination) override;
@@ -70,8 +71,12 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
   };
 
   const HostAddress* find_address(const IpAddress& ip) const;
-  /// The first address that could reach `other`.
-  const HostAddress& address_like(const IpAddress& other) const;
+  /// The first address that could reach `other`, on that interface unless it is 0 or has none.
+  const HostAddress& address_like(const IpAddress& other, std::uint32_t interface = 0) const;
+  /// The interface of `source`, if a device is bound to that and the routes could choose another.
+  /// Otherwise 0.
+  std::uint32_t bound_interface(const IpAddress& source) const;
+  const verbs::Port& port_of(wire::Qpn own) const { return device_.queue_pairs.find(own)->port(); }
   bool leaves_host(const IpAddress& destination) const;
   Result<KernelRoute> look_up(SocketAddress source, SocketAddress destination) const;
   Result<void, Obstacle> open_port();
@@ -81,11 +86,13 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
   Result<std::shared_ptr<transport::Path>> choose_path(engine::Engine& engine,
                                                        const wire::Route& route, wire::Qpn own,
                                                        wire::Qpn peer);
-  /// Does to a datagram what the port and a capture would, and gives the rest to `send`.
-  transport::Sent let_out(const wire::Route& route, const wire::Run& run, const Segments& payload,
-                          const Wiretap::Send& send);
+  /// Does to a datagram what a fault and a capture would, and gives the rest to `send`.
+  transport::Sent let_out(const verbs::Port& port, const wire::Route& route, const wire::Run& run,
+                          const Segments& payload, const Wiretap::Send& send);
   transport::Sent forward_datagram(engine::Engine& engine, const wire::Route& route,
                                    const wire::Run& run, const Segments& payload, Task& retry);
+  transport::Sent send_multicast(engine::Engine& engine, wire::Route route, const wire::Run& run,
+                                 const Segments& payload, Task& retry);
   Status prepare_outlet(const IpAddress& destination);
   std::optional<Bounces>& bounces_for(const IpAddress& ip) { return bounces_[ip.is_v4() ? 0 : 1]; }
   transport::Sent send_mad(const OutgoingMad& mad);
@@ -98,6 +105,7 @@ class Router final : Pinned, public engine::Commons::Router, public cm::Network 
   Links links_;
   cm::Streams streams_;
   fabric::Ports ports_;
+  std::map<verbs::Membership, std::uint32_t> joined_;  // with the interface of each
   Wiretap* tap_ = nullptr;
   /// Why the port is closed. Engines read it, so it changes in a Pause.
   Obstacle obstacle_{"UDP port 4791 is not open"};

@@ -112,7 +112,7 @@ Sent Router::send_mad(const OutgoingMad& mad) {
       inspect::explain("a message of rdma_cm was dropped: {}", destination.error().description);
     return {Sent::taken, run.length};
   };
-  return let_out(path.route, wire::management_run,
+  return let_out(device_.ports[path.device], path.route, wire::management_run,
                  Segments(plain_segment(mad.bytes.data(), mad.bytes.size())), send);
 }
 

@@ -46,6 +46,12 @@ Result<SocketAddress> local_address(const Descriptor& socket) {
   return *SocketAddress::from(reinterpret_cast<sockaddr*>(&storage));
 }
 
+void leave_by(const Descriptor& socket, int family, std::uint32_t interface_index) {
+  const bool v4 = family == AF_INET;
+  set(socket, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_UNICAST_IF : IPV6_UNICAST_IF,
+      htonl(interface_index));
+}
+
 Result<int> get(const Descriptor& socket, int level, int name) {
   int value = 0;
   socklen_t size = sizeof value;

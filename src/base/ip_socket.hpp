@@ -20,6 +20,8 @@ template <class T>
 bool set(const Descriptor& socket, int level, int name, const T& value) {
   return setsockopt(socket.number(), level, name, &value, sizeof value) == 0;
 }
+/// What it sends without being connected leaves by that interface. 0 leaves it to the routes.
+void leave_by(const Descriptor& socket, int family, std::uint32_t interface_index);
 /// An option that is an int.
 Result<int> get(const Descriptor& socket, int level, int name);
 

@@ -49,6 +49,14 @@ Stored store_link(Settings& settings, std::string_view value) {
   return store_choice(settings.link, names, value, "ethernet or infiniband");
 }
 
+Stored store_devices(Settings& settings, std::string_view value) {
+  return settings.devices.parse_devices(value);
+}
+
+Stored store_device_names(Settings& settings, std::string_view value) {
+  return settings.devices.parse_names(value);
+}
+
 Stored store_fabric(Settings& settings, std::string_view value) {
   const auto allowed = [](char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' ||
@@ -97,6 +105,13 @@ constexpr std::array table{
             "The port's link layer; infiniband gives LIDs, for programs that pass no GID, and "
             "works on one host only",
             store_link},
+    Setting{"devices", "WEFT_DEVICES", "N|each|INTERFACE,...", "",
+            "In place of one device on the main interface: that many on it, one on each interface "
+            "that has an address, or one on each that is listed",
+            store_devices},
+    Setting{"device-names", "WEFT_DEVICE_NAMES", "NAME,...", "weft%d",
+            "What the devices are called, as in mlx5_0,mlx5_1; %d stands for a device's number",
+            store_device_names},
     Setting{"mpa", "WEFT_MPA", "1|2|p2p", "p2p",
             "How an iWARP client starts a connection: by MPA revision 1, by revision 2, or by "
             "revision 2 with peer-to-peer start-up, which lets the server send first",
@@ -157,6 +172,7 @@ Result<Settings, std::string> read_settings() {
     return fail(text("WEFT_WIRE is '{}', which needs WEFT_LINK to be 'ethernet'",
                      settings.wire == Wire::roce ? "roce" : "iwarp"));
   }
+  WEFT_CHECK(settings.devices.names_for(settings.devices.count()));
   WEFT_TRY(faults, parse_faults(settings.faults));
   for (const FaultSpec& fault : faults) WEFT_CHECK(check_wire(fault, settings.wire == Wire::iwarp));
   // Checks, faults and captures see only what passes through the transport.

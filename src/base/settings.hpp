@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/formats/device_spec.hpp"
 #include "base/result.hpp"
 
 namespace weft {
@@ -18,6 +19,7 @@ enum class LinkLayer { ethernet, infiniband };
 struct Settings {
   Wire wire{};
   LinkLayer link{};
+  DeviceSpec devices;
   bool rings_only{};
   bool share_pages{};
   bool no_keeper{};

@@ -6,7 +6,7 @@
 namespace weft::cm {
 
 ibv_ah_attr Connection::address_of(const wire::Route& route) const {
-  const verbs::Port& port = id_.manager().device().port;
+  const verbs::Port& port = id_.port();
   return {.grh = {.dgid = verbs::to_gid(route.destination),
                   .flow_label = route.flow_label,
                   // The table may be too small for all of the host's addresses.

@@ -31,7 +31,7 @@ CmMessage IbConnection::make(CmKind kind, std::span<const std::byte> private_dat
                     .transaction = transaction_,
                     .sender_id = id_.number(),
                     .receiver_id = remote_id_,
-                    .guid = id_.manager().device().port.guid};
+                    .guid = id_.port().guid};
   std::copy(private_data.begin(), private_data.end(), message.private_data.begin());
   return message;
 }

@@ -84,8 +84,8 @@ Status IbConnection::connect(const rdma_conn_param& parameters) {
     request.responder_resources = request.retry_count = request.rnr_retry_count = request.srq = 0;
   }
   request.mtu = path_.mtu;
-  request.sender_lid = request.receiver_lid =
-      device.port.infiniband ? device.port.lid : permissive_lid;
+  request.sender_lid = device.infiniband ? id_.port().lid : permissive_lid;
+  request.receiver_lid = device.infiniband ? path_.route.lid : permissive_lid;
   request.sender_gid = path_.route.source;
   request.receiver_gid = path_.route.destination;
   request.traffic_class = path_.route.traffic_class;

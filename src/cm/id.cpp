@@ -95,6 +95,7 @@ Status Id::bind(const SocketAddress& address, Purpose purpose) {
     // Middleware tries every address that it has heard of, so this needs no explanation.
     return fail(EADDRNOTAVAIL);
   }
+  if (!address.ip.is_any()) WEFT_CHECK(manager_.network().device_for(address.ip));
   WEFT_TRY(port, connection_->bind(address, purpose));
   local_ = address;
   local_.port = port;
@@ -127,13 +128,16 @@ Status Id::resolve_address(const std::optional<SocketAddress>& source, SocketAdd
     destination.ip = local_.ip.is_any() ? loopback_address(local_.family()) : local_.ip;
 
   Network& network = manager_.network();
-  if (const Status usable = network.check_link(destination.ip); !usable) {
-    report({.type = RDMA_CM_EVENT_ADDR_ERROR, .status = -usable.error().value});
-    return {};
-  }
+  const auto report_error = [this](const Status& failed) {
+    report({.type = RDMA_CM_EVENT_ADDR_ERROR, .status = -failed.error().value});
+    return Status{};
+  };
+  if (const Status usable = network.check_link(destination.ip); !usable)
+    return report_error(usable);
   WEFT_TRY(way, network.find_way(local_, destination));
-  remote_ = destination;
   const IpAddress source_ip = local_.ip.is_any() ? way.source : local_.ip;
+  if (const Status usable = check_device(source_ip); !usable) return report_error(usable);
+  remote_ = destination;
   if (!way.awaits_neighbour()) {
     on_address_resolved(source_ip);
     return {};
@@ -144,6 +148,17 @@ Status Id::resolve_address(const std::optional<SocketAddress>& source, SocketAdd
         answered ? on_address_resolved(source_ip) : on_address_silent(timeout);
       });
   stage_ = Stage::resolving;
+  return {};
+}
+
+Status Id::check_device(const IpAddress& source) const {
+  const Result<std::uint8_t> index = manager_.network().device_for(source);
+  if (!index) {
+    return refuse(ENODEV, "rdma_resolve_addr: the route begins at {}, which no device has",
+                  source.to_string());
+  }
+  const verbs::Port& port = manager_.device().ports[*index];
+  if (port.cut) return refuse(ENETUNREACH, "rdma_resolve_addr: the port is down on {}", port.name);
   return {};
 }
 

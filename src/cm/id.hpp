@@ -43,6 +43,8 @@ class Id : Pinned {
   Connection& connection() { return *connection_; }
   /// An id that is bound to a wildcard belongs to no device yet.
   bool has_device() const { return stage_ != Stage::idle && !local_.ip.is_any(); }
+  /// The first, while it has no device.
+  const verbs::Port& port() const { return manager_.device().ports[connection_->path().device]; }
 
   Status set_option(int name, const void* value, std::size_t size);
   Status bind(const SocketAddress& address) { return bind(address, Purpose::unknown); }
@@ -72,6 +74,7 @@ class Id : Pinned {
  private:
   Status bind(const SocketAddress& address, Purpose purpose);
   Status require(Stage stage, const char* call) const;
+  Status check_device(const IpAddress& source) const;
   void on_address_resolved(const IpAddress& source);
   void on_address_silent(Duration timeout);
   bool awaits_poll() const;

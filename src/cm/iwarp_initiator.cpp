@@ -29,7 +29,7 @@ void IwarpConnection::call() {
 }
 
 Status IwarpConnection::dial() {
-  if (id_.manager().device().port.down) return fail(ENETUNREACH);
+  if (id_.port().cut) return fail(ENETUNREACH);
   // A socket that was refused cannot call again.
   if (!socket_) {
     WEFT_TRY(fresh, link::tcp::open_bound(id_.local(), id_.options().only_family, true));

@@ -32,7 +32,8 @@ void IwarpConnection::note_room_in_backlog() {
 
 void IwarpConnection::on_request(link::tcp::Caller caller, wire::MpaFrame request) {
   Manager& manager = id_.manager();
-  if (manager.device().port.down) return;
+  const Result<std::uint8_t> device = manager.network().device_for(caller.local.ip);
+  if (!device || manager.device().ports[*device].cut) return;
   if (reserve::is_low()) {
     return inspect::explain("a caller from {} was dropped: the process is out of memory",
                             caller.remote.to_string());

@@ -82,6 +82,9 @@ void Manager::receive(std::span<const std::byte> mad, const wire::Route& route) 
   std::swap(back.route.source, back.route.destination);
   // What is left of the sender's need not last for the way back.
   back.route.hop_limit = wire::usual_hop_limit;
+  if (device_.infiniband) back.route.lid = verbs::lid_of(back.route.destination);
+  const Result<std::uint8_t> device = network_.device_for(back.route.source);
+  if (device) back.device = *device;
   if (network_.uses_local_link(back.route)) back.slot = wire::slot_of_id(message->sender_id);
 
   const bool opening = message->kind == CmKind::request || message->kind == CmKind::lookup_request;
@@ -91,8 +94,11 @@ void Manager::receive(std::span<const std::byte> mad, const wire::Route& route) 
       return ib(*known->second).on_message(*message);
     }
     waiting_.forget({route.source, message->sender_id});
-    if (opening) on_request(*message, back);
-    return;
+    if (!opening) return;
+    if (device) return on_request(*message, back);
+    ++device_.counters.misaddressed;
+    return inspect::explain("a connect request to {} was dropped: no device has that address",
+                            back.route.source.to_string());
   }
   if (const auto found = ids_.find(message->receiver_id);
       found != ids_.end() && ib(*found->second).is_from_peer(*message, route)) {
@@ -112,7 +118,7 @@ void Manager::receive(std::span<const std::byte> mad, const wire::Route& route) 
 // Servers grant rights by these addresses, and those of their own host above all. The answer goes
 // to the sender, so that is the only source which it cannot forge.
 bool Manager::is_credible(const wire::CmAddresses& claimed, const IpAddress& sender) {
-  if (device_.port.infiniband || network_.has_address(sender))
+  if (device_.infiniband || network_.has_address(sender))
     return network_.has_address(claimed.source.ip);
   return claimed.source.ip == sender && !claimed.destination.is_loopback() &&
          network_.has_address(claimed.destination);

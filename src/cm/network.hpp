@@ -28,6 +28,7 @@ struct Path {
   ibv_mtu mtu = IBV_MTU_1024;
   /// The peer's process, if the local link leads to it.
   std::optional<wire::Slot> slot;
+  std::uint8_t device = 0;  // the index of our port
 };
 
 /// How this host reaches an address.
@@ -66,6 +67,9 @@ class Network {
   /// Null unless the device is an iWARP adapter.
   virtual Streams* streams() { return nullptr; }
   virtual bool has_address(const IpAddress& address) = 0;
+  /// The index of the port that serves one of our addresses or GIDs, which from then on is in its
+  /// table. ENODEV if none does.
+  virtual Result<std::uint8_t> device_for(const IpAddress& /*address*/) { return 0; }
   // These two explain their failures.
   /// Whether the device can send there at all.
   virtual Status check_link(const IpAddress& /*destination*/) { return {}; }

@@ -16,7 +16,7 @@ Status Attachment::start_capture() {
                                                    const SocketAddress& remote) {
     return std::make_shared<Transcript>(*capture_, local, remote);
   };
-  if (!device.port.dialect.has_packets) return {};
+  if (!device.dialect.has_packets) return {};
   adapter_.divert_packets_to(recorder_.emplace(*capture_, device, adapter_.distributor()));
   adapter_.tap_with(*recorder_);
   return {};
@@ -24,11 +24,13 @@ Status Attachment::start_capture() {
 
 void Attachment::use_faults(Faults& faults) {
   adapter_.instruments().see_packets = true;
-  adapter_.instruments().delay_for_write = [&faults](std::uint32_t qp) {
-    const FaultSpec* const fault = faults.strike_packet(qp);
+  adapter_.instruments().delay_for_write = [this, &faults](std::uint32_t qp) {
+    const verbs::QueuePair* const sender = adapter_.device().queue_pairs.find({qp});
+    const FaultSpec* const fault =
+        sender != nullptr ? faults.strike_packet(sender->port(), qp) : nullptr;
     return fault != nullptr ? std::optional(fault->span) : std::nullopt;
   };
-  if (!adapter_.device().port.dialect.has_packets) return;
+  if (!adapter_.device().dialect.has_packets) return;
   saboteur_.emplace(faults, adapter_.device(), adapter_.reactor().timers(), adapter_.distributor());
   if (recorder_) {
     recorder_->next = &*saboteur_;

@@ -22,11 +22,14 @@ std::string inject(Session& session, const Record& request) {
   auto specs = parse_faults(request.word("faults"));
   if (!specs) return refuse("expected " + specs.error());
   for (const FaultSpec& spec : *specs) {
-    const auto possible = check_wire(spec, !session.adapter->device().port.dialect.has_packets);
+    const auto possible = check_wire(spec, !session.adapter->device().dialect.has_packets);
     if (!possible) return refuse(possible.error());
     if (spec.qp != 0 && session.adapter->device().queue_pairs.find(
                             {static_cast<std::uint32_t>(spec.qp)}) == nullptr)
       return refuse(text("it has no QP {:#x}", spec.qp));
+    if (!spec.device.empty() &&
+        std::ranges::count(session.adapter->device().ports, spec.device, &verbs::Port::name) == 0)
+      return refuse(text("it has no device '{}'", spec.device));
   }
   Debugger& target = start_debugger(session.adapter->settings());
   const std::size_t first = target.faults.all().size();

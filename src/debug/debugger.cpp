@@ -25,15 +25,16 @@ Trace Debugger::trace_of(Call call) {
   return {"failed", std::string(call->name), "", Stacks::frames_of(stacks.here())};
 }
 
-Status Debugger::admit(Call call) {
-  if (events.device_removed() && call->role < CallInfo::drains && call != "ibv_get_device_list") {
+Status Debugger::admit(Call call, std::string_view device) {
+  if (events.is_removed(device) && call->role < CallInfo::drains && call != "ibv_get_device_list") {
     return inspect::refuse(call->name.starts_with("rdma_") ? ENODEV : EIO,
                            "{}: a fault has removed the device, and only teardown works",
                            call->name);
   }
-  if (call->role == CallInfo::creates && journal.takes_census())
+  if (device.empty() && call->role == CallInfo::creates && journal.takes_census())
     journal.write({"call", {{"name", call->name}}});
-  Fault* const fault = faults.choose([&](const Fault& each) { return each.spec().call == call; });
+  Fault* const fault = faults.choose(
+      [&](const Fault& each) { return each.spec().call == call && each.spec().device == device; });
   if (fault == nullptr) return {};
   faults.note_fired(*fault, [&] { return trace_of(call); });
   const FaultSpec& spec = fault->spec();

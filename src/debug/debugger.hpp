@@ -22,7 +22,8 @@ class Debugger : Pinned {
  public:
   Debugger(const Settings& settings, const Debugger* inherited);
 
-  Status admit(Call call);
+  /// Applies the faults that name `device`, or those that name none if that is empty.
+  Status admit(Call call, std::string_view device);
   Status admit_pinning(const void* start, std::uint64_t length, const verbs::Region* replaced);
 
   Journal journal;

@@ -23,7 +23,10 @@ void Events::attach(adapter::Adapter& adapter) {
   if (std::exchange(adapter_, &adapter) == &adapter) return;
   timer_.emplace(adapter.reactor().timers(), [this] { fire_due(); });
   library.session->attachment->use_faults(faults_);
-  if (down_until_) adapter.set_port_down(true);
+  for (verbs::Port& port : adapter.device().ports) {
+    if (down_until_.contains(port.name)) adapter.cut_port(port, true);
+    port.removed = is_removed(port.name);
+  }
 }
 
 void Events::detach() {
@@ -36,7 +39,7 @@ void Events::detach() {
 const FaultSpec* Events::strike_completion(const QueuePair& qp, bool receive) {
   return faults_.strike([&](const Fault& fault) {
     return fault.spec().kind == FaultKind::completion && fault.spec().on_receives == receive &&
-           fault.concerns(qp.number().value);
+           fault.concerns(qp.port(), qp.number().value);
   });
 }
 
@@ -55,7 +58,7 @@ void Events::on_receive(QueuePair& qp, ibv_wc& wc) {
     wc.status = static_cast<ibv_wc_status>(fault->status);
     inspect::explain("QP {:#x}: a receive (wr_id {:#x}) failed with {}: a fault was injected",
                      qp.number().value, wc.wr_id, verbs::name_of(wc.status));
-    ++qp.engine().counters.failures;
+    ++qp.counters().failures;
     failed_receivers_.insert(&qp);
     move_to_error(qp);
   } else {
@@ -65,7 +68,8 @@ void Events::on_receive(QueuePair& qp, ibv_wc& wc) {
 
 void Events::count_operation(const QueuePair& qp) {
   for (Fault& fault : faults_.all()) {
-    if (!is_event(fault.spec().kind) || !fault.concerns(qp.number().value) || !fault.chooses())
+    if (!is_event(fault.spec().kind) || !fault.concerns(qp.port(), qp.number().value) ||
+        !fault.chooses())
       continue;
     due_.push_back(
         {&fault, fault.spec().waits_for_occasion() ? qp.number().value : fault.spec().qp});
@@ -75,67 +79,84 @@ void Events::count_operation(const QueuePair& qp) {
 
 void Events::fire_due() {
   const Instant now = Clock::now();
-  if (down_until_ && *down_until_ <= now) set_port(false, {});
+  for (verbs::Port& port : adapter_->device().ports) {
+    const auto outage = down_until_.find(port.name);
+    if (outage != down_until_.end() && outage->second <= now) set_port(port, false, {});
+  }
   for (Fault& fault : faults_.all()) {
     if (goes_by_the_clock(fault) && fault.start() <= now) due_.push_back({&fault, fault.spec().qp});
   }
   for (const auto& [fault, qp] : std::exchange(due_, {})) {
-    if (!fault->spent() && happen(fault->spec(), qp)) faults_.note_fired(*fault);
+    if (!fault->spent() && happen(*fault, qp)) faults_.note_fired(*fault);
   }
-  Instant next = down_until_.value_or(Instant::max());
+  Instant next = Instant::max();
+  for (const auto& [device, end] : down_until_) next = end > now ? std::min(next, end) : next;
   for (const Fault& fault : faults_.all()) {
     if (goes_by_the_clock(fault) && fault.start() > now) next = std::min(next, fault.start());
   }
   if (next != Instant::max()) timer_->start(next - now);
 }
 
-bool Events::happen(const FaultSpec& fault, std::uint64_t qp) {
-  if (removed_) return false;
-  if (fault.kind == FaultKind::qp_error) return fail_queue_pairs(fault, qp);
-  if (fault.kind == FaultKind::reset) {
-    if (!adapter_->reset_connections(qp)) return false;
-  } else if (fault.kind == FaultKind::port_down || fault.kind == FaultKind::port_up) {
-    if (!set_port(fault.kind == FaultKind::port_down, fault.span)) return false;
-  } else if (fault.kind == FaultKind::address_change) {
-    adapter_->device().announce(IBV_EVENT_GID_CHANGE);
-    tell_ids(RDMA_CM_EVENT_ADDR_CHANGE);
-  } else {
-    remove_device();
+bool Events::happen(const Fault& fault, std::uint64_t qp) {
+  const FaultSpec& spec = fault.spec();
+  bool any = false;
+  for (verbs::Port& port : adapter_->device().ports) {
+    if (fault.concerns(port) && !port.removed) any |= happen_on(port, spec, qp);
   }
-  inspect::explain("the fault '{}' has fired", fault.text);
+  if (any && spec.kind == FaultKind::device_removal) removed_.insert(spec.device);
+  if (any && spec.kind != FaultKind::qp_error)
+    inspect::explain("the fault '{}' has fired", spec.text);
+  return any;
+}
+
+bool Events::happen_on(verbs::Port& port, const FaultSpec& fault, std::uint64_t qp) {
+  if (fault.kind == FaultKind::qp_error) return fail_queue_pairs(port, fault, qp);
+  if (fault.kind == FaultKind::reset) return adapter_->reset_connections(port, qp);
+  if (fault.kind == FaultKind::port_down || fault.kind == FaultKind::port_up)
+    return set_port(port, fault.kind == FaultKind::port_down, fault.span);
+  if (fault.kind == FaultKind::address_change) {
+    adapter_->device().announce(port, IBV_EVENT_GID_CHANGE);
+    tell_ids(port, RDMA_CM_EVENT_ADDR_CHANGE);
+  } else {
+    remove_device(port);
+  }
   return true;
 }
 
-bool Events::fail_queue_pairs(const FaultSpec& fault, std::uint64_t qp) {
+bool Events::fail_queue_pairs(const verbs::Port& port, const FaultSpec& fault, std::uint64_t qp) {
   bool any = false;
   adapter_->device().queue_pairs.for_each([&](QueuePair& each) {
-    if (!each.accepts_packets() || (qp != 0 && each.number().value != qp)) return;
+    if (&each.port() != &port || !each.accepts_packets() || (qp != 0 && each.number().value != qp))
+      return;
     each.fail(IBV_EVENT_QP_FATAL, text("the fault '{}' has fired", fault.text));
     any = true;
   });
   return any;
 }
 
-bool Events::set_port(bool down, Duration outage) {
-  if (down == down_until_.has_value()) return false;
-  down_until_.reset();
-  if (down) down_until_ = outage == Duration{} ? Instant::max() : Clock::now() + outage;
-  adapter_->set_port_down(down);
-  adapter_->device().announce(down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
+bool Events::set_port(verbs::Port& port, bool down, Duration outage) {
+  if (down == port.cut) return false;
+  down_until_.erase(port.name);
+  if (down) down_until_[port.name] = outage == Duration{} ? Instant::max() : Clock::now() + outage;
+  adapter_->cut_port(port, down);
+  if (port.has_carrier)
+    adapter_->device().announce(port, down ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE);
   return true;
 }
 
-void Events::remove_device() {
-  removed_ = true;
-  adapter_->device().announce(IBV_EVENT_DEVICE_FATAL);
-  tell_ids(RDMA_CM_EVENT_DEVICE_REMOVAL);
-  adapter_->device().queue_pairs.for_each(move_to_error);
+void Events::remove_device(verbs::Port& port) {
+  port.removed = true;
+  adapter_->device().announce(port, IBV_EVENT_DEVICE_FATAL);
+  tell_ids(port, RDMA_CM_EVENT_DEVICE_REMOVAL);
+  adapter_->device().queue_pairs.for_each([&](QueuePair& qp) {
+    if (&qp.port() == &port) move_to_error(qp);
+  });
 }
 
 // As in Linux, a listener on a wildcard address belongs to no device, and hears nothing.
-void Events::tell_ids(rdma_cm_event_type event) {
+void Events::tell_ids(const verbs::Port& port, rdma_cm_event_type event) {
   adapter_->connections().for_each([&](cm::Id& id) {
-    if (id.has_device()) id.report({.type = event});
+    if (id.has_device() && &id.port() == &port) id.report({.type = event});
   });
 }
 

@@ -1,6 +1,7 @@
-// The faults that happen to queue pairs, to the port and to the device.
+// The faults that happen to queue pairs, ports and devices.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "debug/faults.hpp"
@@ -22,7 +23,10 @@ class Events : Pinned {
   void on_receive(verbs::QueuePair& qp, ibv_wc& wc);
   void forget(const verbs::QueuePair& qp) { failed_receivers_.erase(&qp); }
 
-  bool device_removed() const { return removed_; }
+  /// With an empty name, whether a fault has removed them all.
+  bool is_removed(std::string_view device) const {
+    return removed_.contains("") || removed_.contains(device);
+  }
 
  private:
   struct Due {
@@ -34,19 +38,21 @@ class Events : Pinned {
   void count_operation(const verbs::QueuePair& qp);
   void fire_due();
   /// False if there is nothing yet for it to happen to.
-  bool happen(const FaultSpec& fault, std::uint64_t qp);
-  bool fail_queue_pairs(const FaultSpec& fault, std::uint64_t qp);
-  bool set_port(bool down, Duration outage);
-  void remove_device();
-  void tell_ids(rdma_cm_event_type event);
+  bool happen(const Fault& fault, std::uint64_t qp);
+  bool happen_on(verbs::Port& port, const FaultSpec& fault, std::uint64_t qp);
+  bool fail_queue_pairs(const verbs::Port& port, const FaultSpec& fault, std::uint64_t qp);
+  bool set_port(verbs::Port& port, bool down, Duration outage);
+  void remove_device(verbs::Port& port);
+  void tell_ids(const verbs::Port& port, rdma_cm_event_type event);
 
   Faults& faults_;
   adapter::Adapter* adapter_ = nullptr;  // while the device is open
   std::vector<Due> due_;
   Task fire_;
   std::optional<Timer> timer_;
-  std::optional<Instant> down_until_;
-  bool removed_ = false;
+  // These two go by the names of devices, and outlast their closing.
+  std::map<std::string, Instant> down_until_;
+  std::set<std::string, std::less<>> removed_;
   /// Their later receives, which had succeeded, must seem flushed.
   std::set<const verbs::QueuePair*> failed_receivers_;
 };

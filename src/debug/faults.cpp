@@ -42,9 +42,10 @@ void Faults::add(FaultSpec spec, std::uint64_t seed, bool injected) {
   faults_.emplace_back(std::move(spec), seed ^ std::uint64_t{faults_.size()} << 48, injected);
 }
 
-const FaultSpec* Faults::strike_packet(std::uint32_t qp) {
-  Fault* const fault = choose(
-      [&](const Fault& each) { return is_packet_fault(each.spec().kind) && each.concerns(qp); });
+const FaultSpec* Faults::strike_packet(const verbs::Port& port, std::uint32_t qp) {
+  Fault* const fault = choose([&](const Fault& each) {
+    return is_packet_fault(each.spec().kind) && each.concerns(port, qp);
+  });
   if (fault == nullptr) return nullptr;
   if (fault->fired_ == 0)
     inspect::explain("the fault '{}' has hit its first packet, of QP {:#x}", fault->spec().text,

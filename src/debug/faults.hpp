@@ -6,6 +6,7 @@
 #include "base/formats/fault_spec.hpp"
 #include "base/timers.hpp"
 #include "debug/journal.hpp"
+#include "verbs/port.hpp"
 
 namespace weft::debug {
 
@@ -18,7 +19,12 @@ class Fault {
   Instant start() const { return start_; }
   std::uint64_t fired() const { return fired_; }
   bool spent() const { return fired_ >= spec_.count; }
-  bool concerns(std::uint32_t qp) const { return spec_.qp == 0 || spec_.qp == qp; }
+  bool concerns(const verbs::Port& port) const {
+    return spec_.device.empty() || spec_.device == port.name;
+  }
+  bool concerns(const verbs::Port& port, std::uint32_t qp) const {
+    return concerns(port) && (spec_.qp == 0 || spec_.qp == qp);
+  }
 
   /// Counts an occasion, and says whether the fault is to fire on it.
   bool chooses();
@@ -64,7 +70,7 @@ class Faults {
   }
 
   /// The same for a packet of one of our queue pairs.
-  const FaultSpec* strike_packet(std::uint32_t qp);
+  const FaultSpec* strike_packet(const verbs::Port& port, std::uint32_t qp);
 
   /// The first firing goes into the journal, with `trace` if there is one.
   void note_fired(Fault& fault, const std::function<Trace()>& trace = {});

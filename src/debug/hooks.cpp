@@ -41,7 +41,7 @@ void order_after_posts(verbs::QueuePair& qp, bool sent, const ibv_wc& wc) {
   if (sent || !race_detector::is_present()) return;
   if (const auto* const shared = qp.receiver().shared()) race_detector::take_up(shared->face);
   const auto& all = qp.device().queue_pairs;
-  if (qp.device().port.dialect.has_packets) {
+  if (qp.device().dialect.has_packets) {
     if (const verbs::QueuePair* const sender = all.find({wc.src_qp}))
       race_detector::take_up(sender->face);
     return;
@@ -86,13 +86,17 @@ CallScope::~CallScope() { innermost = outer_; }
 
 const Call* CallScope::current() { return innermost == nullptr ? nullptr : &innermost->call_; }
 
+const Call* CallScope::take_unplaced() {
+  return innermost == nullptr || std::exchange(innermost->is_placed_, true) ? nullptr : current();
+}
+
 Status CallScope::admit() const {
   const bool starved = call_->role == CallInfo::creates && reserve::heap_is_exhausted();
   if (settings_examined && !watching() && !starved) return {};
   return locked([&]() -> Status {
     examine_settings();
     if (starved) return inspect::refuse(ENOMEM, "{}: the process is out of memory", call_->name);
-    return watching() ? debugger.load()->admit(call_) : Status{};
+    return watching() ? debugger.load()->admit(call_, "") : Status{};
   });
 }
 
@@ -141,7 +145,14 @@ void on_exit() {
 
 bool checking() { return checks() != nullptr; }
 
-bool device_removed() { return watching() && debugger.load()->events.device_removed(); }
+bool device_removed(std::string_view name) {
+  return watching() && debugger.load()->events.is_removed(name);
+}
+
+Status admit_on(std::string_view device) {
+  const Call* const call = CallScope::take_unplaced();
+  return call != nullptr && !device.empty() ? debugger.load()->admit(*call, device) : Status{};
+}
 
 void on_created(const void* face, HandleBase& handle) {
   with_ledger([&](Ledger& ledger) { ledger.add(face, handle); });

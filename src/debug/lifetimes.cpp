@@ -16,7 +16,9 @@ bool is_the_programs(const Entry& entry, const Session& session) {
   if (as<ContextHandle>(entry) != nullptr) return entry.created.call == "ibv_open_device";
   if (as<EventHandle>(entry) != nullptr) return entry.created.call == "rdma_get_cm_event";
   if (const auto* const channel = as<EventChannelHandle>(entry)) return !channel->closed;
-  return entry.face != session.cm_domain && entry.face != session.cm_xrc_domain;
+  return std::ranges::none_of(session.cm, [&](const abi::CmDefaults& defaults) {
+    return entry.face == defaults.domain || entry.face == defaults.xrc_domain;
+  });
 }
 
 /// The objects that the program made this one from, as far as its C structure tells.

@@ -15,6 +15,7 @@ const char* name_of_type(ibv_qp_type type) {
 Record describe(verbs::QueuePair& qp, adapter::Adapter& adapter) {
   Record record{"queue_pairs",
                 {{"number", qp.number().value},
+                 {"device", qp.port().name},
                  {"type", name_of_type(qp.type())},
                  {"state", verbs::name_of(qp.state())},
                  {"sends", qp.sends().occupancy().used},
@@ -25,12 +26,27 @@ Record describe(verbs::QueuePair& qp, adapter::Adapter& adapter) {
     record.fields.emplace_back("srq", srq->number().value);
   if (qp.transport() == nullptr || qp.type() == IBV_QPT_UD) return record;
   const wire::Route& route = qp.route();
-  const verbs::Port& port = adapter.device().port;
+  const verbs::Port& port = qp.port();
   record.fields.emplace_back("path", adapter.name_of_path(route));
   record.fields.emplace_back(
       "peer", port.infiniband ? text("LID {}", route.lid) : route.destination.to_string());
   if (port.dialect.has_packets) record.fields.emplace_back("peer_qp", qp.attributes().dest_qp_num);
   return record;
+}
+
+const char* state_of(const verbs::Port& port) {
+  return port.removed ? "removed" : port.is_down() ? "down" : "active";
+}
+
+Record describe(const verbs::Port& port, const verbs::Device& device) {
+  const inspect::Counters counters = device.counters_of(port);
+  return {"devices",
+          {{"name", port.name},
+           {"interface", port.interface},
+           {"port", state_of(port)},
+           {"bytes_sent", counters.bytes_sent},
+           {"bytes_received", counters.bytes_received},
+           {"retries", counters.ack_timeouts + counters.sequence_naks}}};
 }
 
 Record describe(const verbs::Region& region) {
@@ -61,12 +77,12 @@ Record describe_process(Session& session) {
   const verbs::Device& device = session.adapter->device();
   const inspect::Counters counters = device.total_counters();
   const HandleTable& handles = session.handles;
+  const auto troubled = std::ranges::find_if(
+      device.ports, [](const verbs::Port& port) { return port.removed || port.is_down(); });
   return {"process",
           {{"program", program_invocation_short_name},
            {"fabric", session.adapter->settings().fabric},
-           {"port", device_removed()   ? "removed"
-                    : device.port.down ? "down"
-                                       : "active"},
+           {"port", state_of(troubled != device.ports.end() ? *troubled : device.ports[0])},
            {"queue_pair_count", handles.count<QpHandle>()},
            {"protection_domains", handles.count<DomainHandle>()},
            {"address_handles", handles.count<AhHandle>()},
@@ -85,6 +101,8 @@ Record describe_process(Session& session) {
 std::string describe_objects(Session& session) {
   adapter::Adapter& adapter = *session.adapter;
   std::string lines;
+  for (const verbs::Port& port : adapter.device().ports)
+    lines += describe(port, adapter.device()).line();
   adapter.device().queue_pairs.for_each([&](verbs::QueuePair& qp) {
     const verbs::Custody custody(qp);
     lines += describe(qp, adapter).line();

@@ -14,8 +14,22 @@ constexpr std::size_t most_held = 16'384;
 
 }  // namespace
 
+const verbs::Port& Saboteur::port_for(const Run& run, const wire::Route* route) const {
+  if (const verbs::QueuePair* const qp = device_.queue_pairs.find(run.dest_qp)) return qp->port();
+  if (route == nullptr) return device_.ports[0];
+  const auto found = std::ranges::find_if(device_.ports, [route](const verbs::Port& port) {
+    return port.index_of(route->destination) || (route->rail != 0 && route->rail == port.rail());
+  });
+  return found != device_.ports.end() ? *found : device_.ports[0];
+}
+
+// A group may have members on several ports, and the dispatcher knows which.
+bool Saboteur::is_cut_off(const Run& run, const wire::Route* route) const {
+  return run.dest_qp != wire::multicast_qpn && port_for(run, route).cut;
+}
+
 Drop Saboteur::receive(const Run& run, Payload payload, const wire::Route* route) {
-  if (device_.port.down) return Drop::by_fault;
+  if (is_cut_off(run, route)) return Drop::by_fault;
   const auto is_live = [](const Fault& fault) {
     return is_packet_fault(fault.spec().kind) && !fault.spent();
   };
@@ -31,7 +45,8 @@ Drop Saboteur::receive(const Run& run, Payload payload, const wire::Route* route
 }
 
 Drop Saboteur::take(const Run& packet, Payload payload, const wire::Route* route) {
-  const FaultSpec* const fault = faults_.strike_packet(packet.dest_qp.value);
+  const FaultSpec* const fault =
+      faults_.strike_packet(port_for(packet, route), packet.dest_qp.value);
   if (fault != nullptr && fault->kind == FaultKind::drop) {
     if (route == nullptr && packet.operation == wire::Operation::acknowledge &&
         packet.syndrome.is_ack() && packet.length == 0 &&
@@ -84,8 +99,9 @@ void Saboteur::deliver(std::multimap<Instant, Held>::iterator place) {
   const auto node = held_.extract(place);
   const Held& held = node.mapped();
   awaiting_overtaking_ -= held.awaits_overtaking ? 1 : 0;
-  if (!device_.port.down)
-    engine_.receive(held.packet, Payload(held.bytes.data()), held.route ? &*held.route : nullptr);
+  const wire::Route* const route = held.route ? &*held.route : nullptr;
+  if (!is_cut_off(held.packet, route))
+    engine_.receive(held.packet, Payload(held.bytes.data()), route);
 }
 
 void Saboteur::on_peer_gone(wire::Slot slot) {
@@ -93,8 +109,7 @@ void Saboteur::on_peer_gone(wire::Slot slot) {
   std::erase_if(lost_acks_, [&](const auto& lost) {
     const verbs::QueuePair* const qp = device_.queue_pairs.find(lost.second.dest_qp);
     if (qp != nullptr && wire::Qpn{qp->attributes().dest_qp_num}.slot() != slot) return false;
-    if (qp != nullptr && !device_.port.down)
-      engine_.receive(lost.second, Payload(nullptr), nullptr);
+    if (qp != nullptr && !qp->port().cut) engine_.receive(lost.second, Payload(nullptr), nullptr);
     return true;
   });
 }

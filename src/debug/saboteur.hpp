@@ -31,6 +31,8 @@ class Saboteur final : Pinned, public transport::Sink {
     bool awaits_overtaking;
   };
 
+  const verbs::Port& port_for(const wire::Run& run, const wire::Route* route) const;
+  bool is_cut_off(const wire::Run& run, const wire::Route* route) const;
   transport::Drop take(const wire::Run& packet, transport::Payload payload,
                        const wire::Route* route);
   void hold(const wire::Run& packet, transport::Payload payload, const wire::Route* route,

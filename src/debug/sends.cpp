@@ -74,7 +74,7 @@ std::optional<SendChecks::Snapshot> SendChecks::look_at(QueuePair& qp, std::uint
       !qp.resolve(request, 0, request.length, memory))
     return std::nullopt;
 
-  Snapshot snapshot{.index = index, .bytes_received = qp.engine().counters.bytes_received};
+  Snapshot snapshot{.index = index, .bytes_received = qp.device().total_counters().bytes_received};
   for (const Segment& segment : memory) {
     if (segment.backing == no_memory) continue;
     const Region& region = region_of(qp, segment.key);

@@ -49,8 +49,10 @@ void Engine::help_another() {
 Anticipation::Traffic Engine::traffic() {
   Anticipation::Traffic sum;
   for_each([&](const Engine& member) {
-    sum.bytes_sent += member.counters.bytes_sent;
-    sum.writes_landed += member.counters.writes_landed;
+    for (const auto& each : std::span(member.port_counters).first(commons_.device.ports.size())) {
+      sum.bytes_sent += each.bytes_sent;
+      sum.writes_landed += each.writes_landed;
+    }
   });
   return sum;
 }

@@ -54,6 +54,7 @@ Status Mouth::prepare(const Destination& to) {
   WEFT_TRY(socket, link::udp::open_sending_socket({to.source, 0, to.interface_index}, false));
   const bool v4 = to.source.is_v4();
   const int level = v4 ? IPPROTO_IP : IPPROTO_IPV6;
+  ip_socket::leave_by(socket.socket, v4 ? AF_INET : AF_INET6, to.interface_index);
   // Without the bits of ECN, as the program sends it.
   ip_socket::set(socket.socket, level, v4 ? IP_TOS : IPV6_TCLASS, to.traffic_class & 0xFC);
   if (to.hop_limit != 0)

@@ -39,7 +39,7 @@ Channel::Channel(rdma_cm_id& id, const Options& options, bool iwarp)
 
 Status Channel::open(Service& service, Token token) {
   const std::uint32_t all_send_slots = slots_for(Priority::farewell, send_slots_);
-  WEFT_CHECK(completions_.open(service, token, all_send_slots + receive_slots_));
+  WEFT_CHECK(completions_.open(service, id_.verbs, token, all_send_slots + receive_slots_));
   WEFT_CHECK(staging_.enrol(completions_.domain(), 0));
   WEFT_CHECK(words_.enrol(completions_.domain(), IBV_ACCESS_LOCAL_WRITE));
   ibv_qp_init_attr attributes{.send_cq = completions_.queue(),

@@ -9,9 +9,9 @@ namespace weft::rs {
 /// A socket's CQ, for sends and receives, and a domain that keeps its keys from other peers.
 class Completions {
  public:
-  Status open(Service& service, Token token, int entries) {
-    WEFT_CHECK(own(domain_, ibv_alloc_pd(service.device())));
-    WEFT_TRY(queue, service.make_queue(token, entries));
+  Status open(Service& service, ibv_context* device, Token token, int entries) {
+    WEFT_CHECK(own(domain_, ibv_alloc_pd(device)));
+    WEFT_TRY(queue, service.make_queue(device, token, entries));
     queue_ = std::move(queue);
     return {};
   }

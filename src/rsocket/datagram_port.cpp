@@ -32,8 +32,8 @@ DatagramPort::DatagramPort(const Options& options)
           std::min<int>(options.receive_queue, options.receive_buffer / largest_datagram)),
       slots_((send_slots_ + receive_slots_) * slot_size) {}
 
-Status DatagramPort::open(Service& service, Token token) {
-  WEFT_CHECK(completions_.open(service, token, send_slots_ + receive_slots_));
+Status DatagramPort::open(Service& service, ibv_context* device, Token token) {
+  WEFT_CHECK(completions_.open(service, device, token, send_slots_ + receive_slots_));
   WEFT_CHECK(slots_.enrol(completions_.domain(), IBV_ACCESS_LOCAL_WRITE));
   ibv_qp_init_attr attributes{.send_cq = completions_.queue(),
                               .recv_cq = completions_.queue(),
@@ -74,6 +74,7 @@ Result<DatagramPort::Route> DatagramPort::find_route(const Address& local, const
       rdma_resolve_addr(made, source.native().get(), peer.native().get(), resolve_timeout_ms)));
   WEFT_CHECK(checked(rdma_resolve_route(made, resolve_timeout_ms)));
 
+  if (id->verbs != pair_->context) return fail(EXDEV);
   const ibv_sa_path_rec& path = *id->route.path_rec;
   WEFT_TRY(index, index_of(id->verbs, path.sgid));
   ibv_ah_attr attributes{.grh = {path.dgid, be32toh(path.flow_label), index, path.hop_limit},

@@ -17,11 +17,12 @@ class DatagramPort : Pinned {
   };
 
   explicit DatagramPort(const Options& options);
-  Status open(Service& service, Token token);
+  Status open(Service& service, ibv_context* device, Token token);
 
   Completions& completions() { return completions_; }
   std::uint32_t number() const { return pair_->qp_num; }
 
+  /// EXDEV if it leads through another device.
   Result<Route> find_route(const Address& local, const Address& peer);
   bool can_send() const { return sending_ < send_slots_; }
   bool all_sent() const { return sending_ == 0; }

@@ -28,10 +28,10 @@ Status DatagramSocket::open() {
 }
 
 // The queues come at first use, so that options can still size them.
-Status DatagramSocket::activate() {
+Status DatagramSocket::activate(const Address& local) {
   if (port_ || service_.is_iwarp()) return {};
   auto port = std::make_unique<DatagramPort>(options_);
-  WEFT_CHECK(port->open(service_, token_));
+  WEFT_CHECK(port->open(service_, service_.device_for(local), token_));
   port_ = std::move(port);
   settle();
   return {};
@@ -40,7 +40,7 @@ Status DatagramSocket::activate() {
 Status DatagramSocket::bind(const Address& address) {
   const Lock held(mutex_);
   WEFT_CHECK(check_open());
-  WEFT_CHECK(activate());
+  WEFT_CHECK(activate(address));
   Address::Native native = address.native(family());
   return checked(::bind(udp_.number(), native.get(), native.length));
 }
@@ -48,7 +48,7 @@ Status DatagramSocket::bind(const Address& address) {
 Status DatagramSocket::connect(const Address& address) {
   const Lock held(mutex_);
   WEFT_CHECK(check_open());
-  WEFT_CHECK(activate());
+  WEFT_CHECK(activate({.family = family()}));
   Address::Native native = address.native(family());
   WEFT_CHECK(checked(::connect(udp_.number(), native.get(), native.length)));
   // The kernel turns a wildcard into an address of this host.
@@ -77,12 +77,12 @@ Result<std::size_t> DatagramSocket::send(Cursor from, int flags, const std::opti
   const Address address = to ? *to : *peer_;
   const std::size_t length = from.left();
   const Patience patience = this->patience(flags, options_.send_timeout);
-  WEFT_CHECK(activate());
+  WEFT_CHECK(activate({.family = family()}));
   while (!output_shut_) {
     WEFT_CHECK(take_error());
     const auto peer = peers_.find(address);
-    const bool by_port =
-        peer != peers_.end() && peer->second.route && length <= peer->second.route->most_data;
+    const bool by_port = peer != peers_.end() && peer->second.route && peer->second.qpn != 0 &&
+                         length <= peer->second.route->most_data;
     const Status sent = by_port ? send_by_port(from, address, peer->second)
                                 : send_by_udp(from.parts(), address, true);
     if (sent) return length;
@@ -113,9 +113,17 @@ Status DatagramSocket::send_by_port(Cursor& from, const Address& to, Peer& peer)
   return port_->send(from, *peer.route, peer.qpn);
 }
 
+// A peer that reaches us through another device could not reach the queue pair.
+std::uint32_t DatagramSocket::number_to_tell(const Address& peer) const {
+  if (!port_) return 0;
+  const auto known = peers_.find(peer);
+  const bool has_route = known != peers_.end() && known->second.route;
+  return has_route || !service_.has_several_devices() ? port_->number() : 0;
+}
+
 Status DatagramSocket::send_by_udp(std::span<const iovec> parts, const Address& to, bool has_data) {
   const Address local = bound_address();
-  Header header = UdpHeader{has_data, port_ ? port_->number() : 0}.encode(
+  Header header = UdpHeader{has_data, number_to_tell(to)}.encode(
       local.family == to.family ? local : Address{.family = to.family});
   std::vector<iovec> all{{header.bytes.data(), header.size}};
   all.insert(all.end(), parts.begin(), parts.end());
@@ -186,8 +194,9 @@ void DatagramSocket::on_udp(const Address& source, Bytes datagram) {
   const std::optional<UdpHeader> header = UdpHeader::parse(datagram);
   if (!header) return;
   if (header->has_data) enqueue(source, datagram.subspan(header->size));
-  if (!port_ || header->qpn == 0) return;
-  if (meet(source, header->qpn) || header->has_data) (void)send_by_udp({}, source, false);
+  if (!port_ || (header->qpn == 0 && !service_.has_several_devices())) return;
+  if (meet(source, header->qpn) || (header->has_data && header->qpn != 0))
+    (void)send_by_udp({}, source, false);
 }
 
 // True if the peer, or its number, is new.
@@ -199,7 +208,7 @@ bool DatagramSocket::meet(const Address& address, std::uint32_t qpn) {
     if (auto route = port_->find_route(bound_address(), address)) peer.route = std::move(*route);
     peer.next_reminder = Clock::now() + reminder_interval;
   }
-  return std::exchange(peer.qpn, qpn) != qpn;
+  return std::exchange(peer.qpn, qpn) != qpn || is_new;
 }
 
 void DatagramSocket::enqueue(const Address& source, Bytes data) {

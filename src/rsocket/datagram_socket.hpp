@@ -46,7 +46,8 @@ class DatagramSocket final : public Socket {
   Status apply_option(int level, int name, std::span<const std::byte> value) override;
   Result<std::size_t> report_option(int level, int name, std::span<std::byte> into) override;
 
-  Status activate();
+  Status activate(const Address& local);
+  std::uint32_t number_to_tell(const Address& peer) const;
   Address bound_address() const;
   Status send_by_port(Cursor& from, const Address& to, Peer& peer);
   Status send_by_udp(std::span<const iovec> parts, const Address& to, bool has_data);

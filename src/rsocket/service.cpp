@@ -61,17 +61,20 @@ Result<Service*> Service::get() {
 
 Status Service::start() {
   WEFT_CHECK(own(cm_events_, rdma_create_event_channel()));
-  ibv_context** const devices = rdma_get_devices(nullptr);
-  if (devices == nullptr) return fail_with_errno();
-  device_ = devices[0];
-  rdma_free_devices(devices);
-  WEFT_CHECK(own(completions_, ibv_create_comp_channel(device_)));
+  int count = 0;
+  const std::unique_ptr<ibv_context*, void (*)(ibv_context**)> list(rdma_get_devices(&count),
+                                                                    rdma_free_devices);
+  if (!list || count == 0) return list ? fail(ENODEV) : fail_with_errno();
+  devices_.assign(list.get(), list.get() + count);
   Descriptor::hide(cm_events_->fd);
-  Descriptor::hide(completions_->fd);
   WEFT_CHECK(epoll_.adopt(kernel::epoll_create1(EPOLL_CLOEXEC)));
   WEFT_CHECK(bell_.adopt(eventfd(0, EFD_CLOEXEC)));
   WEFT_CHECK(add_to(epoll_, cm_events_->fd, cm_source));
-  WEFT_CHECK(add_to(epoll_, completions_->fd, completion_source));
+  for (ibv_context* const device : devices_) {
+    WEFT_CHECK(own(completions_.emplace_back(), ibv_create_comp_channel(device)));
+    Descriptor::hide(completions_.back()->fd);
+    WEFT_CHECK(add_to(epoll_, completions_.back()->fd, completion_source));
+  }
   WEFT_CHECK(add_to(epoll_, bell_.number(), bell_source));
 
   WEFT_TRY(thread, own_thread::start<&Service::run>(*this));
@@ -105,11 +108,23 @@ Result<Owned<rdma_cm_id>> Service::make_id(Token token) {
   return Owned<rdma_cm_id>(id);
 }
 
-Result<Owned<ibv_cq>> Service::make_queue(Token token, int entries) {
+ibv_context* Service::device_for(Address local) const {
+  rdma_cm_id* made = nullptr;
+  if (!has_several_devices() || rdma_create_id(nullptr, &made, nullptr, RDMA_PS_UDP) != 0)
+    return devices_[0];
+  const Owned<rdma_cm_id> id(made);
+  local.port = 0;
+  const bool bound = rdma_bind_addr(made, local.native().get()) == 0;
+  return bound && id->verbs != nullptr ? id->verbs : devices_[0];
+}
+
+Result<Owned<ibv_cq>> Service::make_queue(ibv_context* device, Token token, int entries) {
   const std::lock_guard held(mutex_);
-  if (!completions_) return fail(ENODEV);
+  const std::size_t index = std::ranges::find(devices_, device) - devices_.begin();
+  if (index >= completions_.size()) return fail(ENODEV);
   Owned<ibv_cq> queue;
-  WEFT_CHECK(own(queue, ibv_create_cq(device_, entries, as_context(token), completions_.get(), 0)));
+  WEFT_CHECK(
+      own(queue, ibv_create_cq(device, entries, as_context(token), completions_[index].get(), 0)));
   return queue;
 }
 
@@ -164,7 +179,7 @@ void Service::leave() {
     usleep(leaving_tick_us);
   }
   const std::lock_guard held(mutex_);
-  completions_.reset();
+  completions_.clear();
   cm_events_.reset();
 }
 
@@ -224,11 +239,14 @@ void Service::take_cm_event() {
 }
 
 void Service::take_completion_event() {
-  ibv_cq* queue = nullptr;
-  void* context = nullptr;
-  if (ibv_get_cq_event(completions_.get(), &queue, &context) != 0) return;
-  ibv_ack_cq_events(queue, 1);
-  if (const std::shared_ptr<Socket> socket = find(token_of(context))) socket->on_completion_event();
+  for (const Owned<ibv_comp_channel>& channel : completions_) {
+    ibv_cq* queue = nullptr;
+    void* context = nullptr;
+    if (ibv_get_cq_event(channel.get(), &queue, &context) != 0) continue;
+    ibv_ack_cq_events(queue, 1);
+    if (const std::shared_ptr<Socket> socket = find(token_of(context)))
+      socket->on_completion_event();
+  }
 }
 
 int Service::run_timers() {

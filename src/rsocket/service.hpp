@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "rsocket/address.hpp"
 #include "rsocket/formats.hpp"
 #include "rsocket/hidden_file.hpp"
 #include "rsocket/waiting.hpp"
@@ -38,15 +39,17 @@ class Service : Pinned {
   /// For a forked child.
   static void abandon_inherited();
 
-  ibv_context* device() const { return device_; }
-  bool is_iwarp() const { return device()->device->transport_type == IBV_TRANSPORT_IWARP; }
+  /// The one that has a local address, or else the first.
+  ibv_context* device_for(Address local) const;
+  bool has_several_devices() const { return devices_.size() > 1; }
+  bool is_iwarp() const { return devices_[0]->device->transport_type == IBV_TRANSPORT_IWARP; }
 
   Token enrol(std::weak_ptr<Socket> socket);
   void forget(Token token);
 
   // Events of what these make go to the socket that `token` names.
   Result<Owned<rdma_cm_id>> make_id(Token token);
-  Result<Owned<ibv_cq>> make_queue(Token token, int entries);
+  Result<Owned<ibv_cq>> make_queue(ibv_context* device, Token token, int entries);
   Status watch(Token token, const HiddenFile& file);
   void unwatch(const HiddenFile& file);
   /// Replaces the socket's one timer.
@@ -74,10 +77,10 @@ class Service : Pinned {
   bool all_have_left();
   std::shared_ptr<Socket> find(Token token);
 
-  ibv_context* device_ = nullptr;
-  // Null after leave(), which changes them under the mutex.
+  std::vector<ibv_context*> devices_;
+  // Empty after leave(), which changes them under the mutex.
   Owned<rdma_event_channel> cm_events_;
-  Owned<ibv_comp_channel> completions_;
+  std::vector<Owned<ibv_comp_channel>> completions_;  // one for each device
   HiddenFile epoll_;
   HiddenFile bell_;
   std::atomic<bool> leaving_{false};

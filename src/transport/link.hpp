@@ -19,12 +19,21 @@ class Courier;
 class Lane;
 
 /// Why a request got no answer. A link that can tell the sender does, for its explanation.
-enum class Drop : std::uint8_t { none, no_such_qp, not_ready, in_error, wrong_type, by_fault };
+enum class Drop : std::uint8_t {
+  none,
+  no_such_qp,
+  not_ready,
+  in_error,
+  wrong_type,
+  wrong_address,
+  by_fault
+};
 
 /// Takes the runs that links receive. It never waits.
 class Sink {
  public:
-  /// `route` comes with every packet from a network, and with every UD run.
+  /// `route` comes with every packet from a network, with every UD run, and with the requests of a
+  /// process whose ports differ.
   virtual Drop receive(const wire::Run& run, Payload payload, const wire::Route* route) = 0;
 
  protected:

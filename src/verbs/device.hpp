@@ -1,4 +1,4 @@
-// The state that all contexts of a process share.
+// The state that all contexts of a process share. Each device that the program sees is a Port here.
 #pragma once
 
 #include <map>
@@ -59,17 +59,25 @@ class NumberTable {
   LazyArray<T*> items_{wire::qps_per_slot};
 };
 
-/// The control lock guards it. Engines read the keys and the port, and their own queue pairs.
+/// The control lock guards it. Engines read the keys and the ports, and their own queue pairs.
 struct Device : Pinned {
-  Device(Backend& backend, Locks& locks, Port port, wire::Slot slot);
+  Device(Backend& backend, Locks& locks, std::vector<Port> ports, wire::Slot slot);
 
-  /// Tells every context about an event of the port.
-  void announce(ibv_event_type type);
-  inspect::Counters total_counters() const { return engines.counters() += counters; }
+  /// Null unless one has that GID.
+  const Port* port_with(const IpAddress& gid) const;
+  /// Tells every context of `port` about an event of it.
+  void announce(const Port& port, ibv_event_type type);
+  inspect::Counters total_counters() const;
+  /// Where there are several, what no queue pair took or sent belongs to none of them.
+  inspect::Counters counters_of(const Port& port) const;
 
   Backend& backend;
   Locks& locks;
-  Port port;              // changes only in a Pause
+  std::vector<Port> ports;  // they stay in their places, and change only in a Pause
+  const Dialect dialect;
+  const bool infiniband;
+  /// Whether a packet can come to a queue pair by the address of another port.
+  const bool ports_differ;
   const wire::Slot slot;  // the first, by which the connection manager is known
   Random random;
   Engines engines{backend, locks};
@@ -82,11 +90,11 @@ struct Device : Pinned {
   TaskList agenda;
   inspect::Counters counters;
   std::vector<Context*> contexts;
-  std::size_t device_memory_used = 0;
+  std::array<std::size_t, most_devices> device_memory_used{};
 
   // Changing these needs the first engine's lock too, and that is enough for reading them.
   NumberTable<SharedReceiveQueue> shared_queues{slot, random.next()};
-  std::map<IpAddress, std::vector<QueuePair*>> groups;
+  std::map<Membership, std::vector<QueuePair*>> groups;
 };
 
 }  // namespace weft::verbs

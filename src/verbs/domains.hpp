@@ -40,6 +40,7 @@ class Domain : public Object {
 struct XrcFile {
   std::uint64_t filesystem = 0;
   std::uint64_t inode = 0;
+  std::uint64_t port = 0;  // a file has a domain of its own on each device
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy misreads the generated comparison.
   friend auto operator<=>(const XrcFile&, const XrcFile&) = default;

@@ -5,6 +5,7 @@
 // leader, but each keeps its queue pairs and its rings, so that nothing in flight is disturbed.
 #pragma once
 
+#include "base/formats/device_spec.hpp"
 #include "base/mutex.hpp"
 #include "base/task.hpp"
 #include "inspect/counters.hpp"
@@ -76,6 +77,8 @@ class EngineCore : Pinned {
   /// Work put off to the end of the current call or batch, and done before the lock is released.
   TaskList agenda;
   List<Sender> senders;
+  /// What its queue pairs have carried, and what its links have counted apart from them.
+  std::array<inspect::Counters, most_devices> port_counters;
   inspect::Counters counters;
 };
 

@@ -70,13 +70,4 @@ void Engines::revoke(std::uint32_t key) const {
   });
 }
 
-inspect::Counters Engines::counters() const {
-  inspect::Counters sum;
-  for_each([&](EngineCore& engine) {
-    const Hold held(engine.mutex());
-    sum += engine.counters;
-  });
-  return sum;
-}
-
 }  // namespace weft::verbs

@@ -35,7 +35,6 @@ class Engines : Pinned {
   }
   /// Returns once neither a peer nor an engine is using what it had found under `key`.
   void revoke(std::uint32_t key) const;
-  inspect::Counters counters() const;
 
  private:
   EngineCore& add();

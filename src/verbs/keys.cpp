@@ -3,6 +3,8 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "verbs/domains.hpp"
+#include "verbs/port.hpp"
 #include "verbs/region.hpp"
 
 namespace weft::verbs {
@@ -72,6 +74,10 @@ std::string KeyTable::describe(const Access& want) const {
       if (grant != nullptr) return text("{} is not valid; the nearest is {:#x}", key, grant->key);
       return text("{} names no region; it was never issued, or has been deregistered", key);
     case Fault::wrong_domain:
+      if (want.domain != nullptr && &grant->domain->port() != &want.domain->port()) {
+        return text("{} belongs to the device {}, and the queue pair is on {}", key,
+                    grant->domain->port().name, want.domain->port().name);
+      }
       return text("{} belongs to another protection domain", key);
     case Fault::wrong_qp:
       return text("{} is a window that is bound to QP {:#x}", key, grant->only_qp.value);

@@ -11,6 +11,7 @@
 namespace weft::verbs {
 
 struct Device;
+struct Port;
 class Object;
 
 struct AsyncEvent {
@@ -18,17 +19,19 @@ struct AsyncEvent {
   Object* subject;  // null for an event of the port or the device
 };
 
-/// One opening of the device. It outlives its objects.
+/// One opening of a device. It outlives its objects.
 class Context : Pinned {
  public:
-  Context(Device& device, EventTokens tokens);
+  Context(Device& device, const Port& port, EventTokens tokens);
   ~Context();
 
   Device& device() const { return device_; }
+  const Port& port() const { return port_; }
   EventQueue<AsyncEvent>& events() { return events_; }
 
  private:
   Device& device_;
+  const Port& port_;
   EventQueue<AsyncEvent> events_;
 };
 
@@ -39,6 +42,7 @@ class Object : Pinned {
 
   Context& context() const { return context_; }
   Device& device() const { return device_; }
+  const Port& port() const { return context_.port(); }
   std::uint32_t users() const { return users_; }
 
   /// The engine that can touch it, whose lock its destruction needs. Null if there is none.

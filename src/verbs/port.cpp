@@ -19,8 +19,8 @@ Result<wire::Route> Port::route_for(const ibv_ah_attr& address, const char* call
   if (!dialect.has(IBV_QPT_UD))
     return refuse(EOPNOTSUPP, "{}: an {} adapter has no address handles", call, dialect.name);
   if (address.port_num != port_number) {
-    return refuse(EINVAL, "{}: the address has port_num {}, but weft0 has only port 1", call,
-                  address.port_num);
+    return refuse(EINVAL, "{}: the address has port_num {}, but {} has only port 1", call,
+                  address.port_num, name);
   }
   constexpr std::uint8_t service_levels = 16;
   if (address.sl >= service_levels) {
@@ -29,6 +29,8 @@ Result<wire::Route> Port::route_for(const ibv_ah_attr& address, const char* call
   }
   wire::Route route{.lid = address.dlid, .service_level = address.sl};
   if (address.is_global == 0) {
+    route.source = route.destination = gids[0].gid;
+    route.destination.bytes.back() = address.dlid - 1;
     if (infiniband) return route;
     return refuse(EINVAL,
                   "{}: the address has no GID (is_global is 0), and a RoCE port needs one. Give "
@@ -38,8 +40,8 @@ Result<wire::Route> Port::route_for(const ibv_ah_attr& address, const char* call
   const ibv_global_route& grh = address.grh;
   if (grh.sgid_index >= gids.size() || !gids[grh.sgid_index].used()) {
     return refuse(grh.sgid_index >= gids.size() ? EINVAL : ENODATA,
-                  "{}: source GID index {} holds no GID; indices 0 to 3 always do", call,
-                  grh.sgid_index);
+                  "{}: source GID index {} holds no GID; {}", call, grh.sgid_index,
+                  gids[0].used() ? "indices 0 to 3 always do" : interface + " has no address");
   }
   route.source = gids[grh.sgid_index].gid;
   route.destination = from_gid(grh.dgid);

@@ -53,7 +53,7 @@ Status check_parents(const QueuePair::Options& options) {
 }  // namespace
 
 Result<std::unique_ptr<QueuePair>> QueuePair::create(Context& context, Options options) {
-  if (const Dialect& dialect = context.device().port.dialect; !dialect.has(options.type)) {
+  if (const Dialect& dialect = context.device().dialect; !dialect.has(options.type)) {
     return refuse(EOPNOTSUPP, "ibv_create_qp: an {} adapter has RC queue pairs only", dialect.name);
   }
   WEFT_CHECK(check_parents(options));
@@ -75,6 +75,7 @@ Result<std::unique_ptr<QueuePair>> QueuePair::create(Context& context, Options o
 QueuePair::QueuePair(Context& context, const Options& options, EngineCore& engine)
     : Object(context),
       engine_(engine),
+      counters_(engine.port_counters[port().index]),
       domain_(options.domain),
       xrc_domain_(options.xrc_domain),
       send_cq_(options.send_cq),
@@ -85,7 +86,7 @@ QueuePair::QueuePair(Context& context, const Options& options, EngineCore& engin
       has_own_receives_(receive_cq_ && !shared_queue_),
       hears_own_multicast_(options.hears_own_multicast),
       is_stand_in_(options.stands_for.has_value()),
-      sends_(options.type, options.sizes, options.signal_all, device().port.dialect),
+      sends_(options.type, options.sizes, options.signal_all, device().dialect),
       receives_(options.sizes.max_recv_wr, options.sizes.max_recv_sge),
       receiver_(shared_queue_ ? &shared_queue_->queue() : &receives_, shared_queue_.get(),
                 receive_cq_.get(), shared_queue_ ? &shared_queue_->domain() : domain_.get()),
@@ -102,8 +103,9 @@ QueuePair::~QueuePair() {
   if (!is_stand_in_) device().queue_pairs.remove(number_);
   // Only closing the device destroys a queue pair that is still attached.
   for (auto group = device().groups.begin(); groups_ != 0;) {
-    const auto& [address, members] = *group++;
-    if (std::count(members.begin(), members.end(), this) != 0) (void)detach(IpAddress{address});
+    const auto& [membership, members] = *group++;
+    if (std::count(members.begin(), members.end(), this) != 0)
+      (void)detach(IpAddress{membership.group});
   }
 }
 
@@ -120,12 +122,12 @@ ibv_qp_attr QueuePair::query() const {
 
 Status QueuePair::modify(const ibv_qp_attr& wanted, int mask) {
   const Visit visit(engine_);
-  WEFT_TRY(next, plan_transition(type_, number_, attributes_, wanted, mask, device().port));
+  WEFT_TRY(next, plan_transition(type_, number_, attributes_, wanted, mask, port()));
   if (next.qp_state == IBV_QPS_ERR) {
     enter_error();
     return {};
   }
-  if (!device().port.dialect.has_packets) {
+  if (!device().dialect.has_packets) {
     attributes_ = next;
     if (state() == IBV_QPS_RESET) discard_work();
     return {};
@@ -134,7 +136,7 @@ Status QueuePair::modify(const ibv_qp_attr& wanted, int mask) {
     return refuse(EINVAL, "ibv_modify_qp: QP {:#x} is still draining", number_.value);
   }
   const ibv_qp_attr previous = std::exchange(attributes_, next);
-  if ((mask & IBV_QP_AV) != 0) route_ = *device().port.route_for(next.ah_attr, "ibv_modify_qp");
+  if ((mask & IBV_QP_AV) != 0) route_ = *port().route_for(next.ah_attr, "ibv_modify_qp");
 
   if (state() == IBV_QPS_RESET) discard_work();
   if (state() == IBV_QPS_RTR) {
@@ -202,7 +204,7 @@ Status QueuePair::post_unusual_receive(const ibv_recv_wr& request) {
   }
   if (state() == IBV_QPS_RESET) {
     // A stream has one idle state for both RESET and INIT.
-    if (!device().port.dialect.has_packets) return receives_.post(request);
+    if (!device().dialect.has_packets) return receives_.post(request);
     return refuse(EINVAL, "ibv_post_recv: QP {:#x} is in RESET; move it to INIT first",
                   number_.value);
   }

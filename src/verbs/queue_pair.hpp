@@ -33,6 +33,7 @@ class QueuePair : public Object, public std::enable_shared_from_this<QueuePair> 
   ~QueuePair() override;
 
   EngineCore& engine() const { return engine_; }
+  inspect::Counters& counters() const { return counters_; }
   EngineCore* guardian() const override { return &engine_; }
   wire::Qpn number() const { return number_; }
   ibv_qp_type type() const { return type_; }
@@ -130,13 +131,13 @@ class QueuePair : public Object, public std::enable_shared_from_this<QueuePair> 
   }
   /// The oldest send has succeeded.
   void complete_send() {
-    engine_.counters.note_traffic();
+    counters_.note_traffic();
     retire_send(IBV_WC_SUCCESS);
   }
   /// The same for that many, none of which is signaled.
   void complete_unsignaled_sends(std::uint32_t count) {
     if (count == 0) return;
-    engine_.counters.note_traffic();
+    counters_.note_traffic();
     sends_.retire_unsignaled(count);
   }
   /// Binds or invalidates a window, as the oldest send asks. False if that failed it.
@@ -179,6 +180,7 @@ class QueuePair : public Object, public std::enable_shared_from_this<QueuePair> 
 
   // Aligned, so that the queue pairs of two threads share no cache line.
   alignas(128) EngineCore& engine_;
+  inspect::Counters& counters_;
   Use<Domain> domain_;
   Use<XrcDomain> xrc_domain_;
   Use<CompletionQueue> send_cq_;

@@ -62,7 +62,7 @@ void QueuePair::fail_send(ibv_wc_status status, std::string_view cause) {
     status = static_cast<ibv_wc_status>(request.immediate);
     cause = "a fault was injected";
   }
-  ++engine_.counters.failures;
+  ++counters_.failures;
   inspect::explain("QP {:#x}: {} (wr_id {:#x}) failed with {}: {}", number_.value,
                    name_of_opcode(request.opcode), request.id, name_of(status), cause);
   retire_send(status);
@@ -83,7 +83,7 @@ void QueuePair::end_receive(ibv_wc_status status) {
 void QueuePair::spoil_receive(ibv_wc_status status, std::string_view cause) {
   inspect::explain("QP {:#x}: a receive (wr_id {:#x}) failed with {}: {}", number_.value,
                    receiver_.held().id, name_of(status), cause);
-  ++engine_.counters.failures;
+  ++counters_.failures;
   end_receive(status);
 }
 
@@ -94,7 +94,7 @@ void QueuePair::fail_receive(ibv_wc_status status, std::string_view cause) {
 
 void QueuePair::fail(ibv_event_type event, std::string_view cause) {
   inspect::explain("QP {:#x} failed with {}: {}", number_.value, name_of_event(event), cause);
-  ++engine_.counters.failures;
+  ++counters_.failures;
   announce(event);
   enter_error();
 }

@@ -44,7 +44,8 @@ Result<std::unique_ptr<DeviceMemory>> DeviceMemory::allocate(Context& context, s
     return refuse(EINVAL, "ibv_alloc_dm: the length is {}; it must be from 1 to {}", length,
                   limits::device_memory_bytes);
   }
-  const std::size_t left = limits::device_memory_bytes - context.device().device_memory_used;
+  const std::size_t left =
+      limits::device_memory_bytes - context.device().device_memory_used[context.port().index];
   if (length > left) {
     return refuse(ENOMEM, "ibv_alloc_dm: {} bytes were asked for, and {} are left", length, left);
   }
@@ -53,10 +54,10 @@ Result<std::unique_ptr<DeviceMemory>> DeviceMemory::allocate(Context& context, s
 
 DeviceMemory::DeviceMemory(Context& context, std::size_t length)
     : Object(context), length_(length), bytes_(length) {
-  device().device_memory_used += length_;
+  device().device_memory_used[port().index] += length_;
 }
 
-DeviceMemory::~DeviceMemory() { device().device_memory_used -= length_; }
+DeviceMemory::~DeviceMemory() { device().device_memory_used[port().index] -= length_; }
 
 Result<const Backing*> Region::examine(const Range& range, const char* call) {
   WEFT_CHECK(check_access(range.access, call));

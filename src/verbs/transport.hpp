@@ -19,6 +19,15 @@ class QueuePair;
 class SharedReceiveQueue;
 struct Grant;
 
+/// A port's place in a multicast group.
+struct Membership {
+  IpAddress group;
+  std::uint8_t port;
+
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy misreads the generated comparison.
+  friend auto operator<=>(const Membership&, const Membership&) = default;
+};
+
 /// Carries one queue pair's traffic, from RTR until RESET or destruction.
 class Transport : Pinned {
  public:
@@ -56,8 +65,8 @@ class Backend {
   virtual void on_target_event(wire::Qpn /*target*/, ibv_event_type /*event*/) {}
   /// An XRC SRQ is going.
   virtual void on_destroying(const SharedReceiveQueue& /*queue*/) {}
-  virtual Status join_group(const IpAddress& group) = 0;
-  virtual void leave_group(const IpAddress& group) = 0;
+  virtual Status join_group(const Membership& membership) = 0;
+  virtual void leave_group(const Membership& membership) = 0;
 
  protected:
   ~Backend() = default;

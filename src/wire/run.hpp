@@ -128,6 +128,12 @@ struct Route {
   std::uint8_t hop_limit;
   std::uint8_t service_level;
   std::uint8_t global;  // 0 on an InfiniBand link when there is no GRH
+  /// Of a multicast datagram on RoCE: rail_of() the interface that carries it, or 0 for any.
+  std::uint16_t rail;
 };
+
+constexpr std::uint16_t rail_of(std::uint32_t interface_index) {
+  return interface_index == 0 ? 0 : (interface_index - 1) % UINT16_MAX + 1;
+}
 
 }  // namespace weft::wire

@@ -19,7 +19,8 @@ struct Membership : verbs::XrcIdentity {
 
 }  // namespace
 
-Result<std::shared_ptr<const verbs::XrcIdentity>> Domains::join(int descriptor, int flags) {
+Result<std::shared_ptr<const verbs::XrcIdentity>> Domains::join(const verbs::Port& port,
+                                                                int descriptor, int flags) {
   using inspect::refuse;
   const bool creates = (flags & O_CREAT) != 0;
   const bool exclusive = (flags & O_EXCL) != 0;
@@ -30,8 +31,8 @@ Result<std::shared_ptr<const verbs::XrcIdentity>> Domains::join(int descriptor, 
   struct stat status {};
   if (fstat(descriptor, &status) != 0)
     return refuse(EBADF, "ibv_open_xrcd: descriptor {} is not open", descriptor);
-  const verbs::XrcFile file{status.st_dev, status.st_ino};
-  const std::string thing = text("xrcd/{:x}.{:x}", file.filesystem, file.inode);
+  const verbs::XrcFile file{status.st_dev, status.st_ino, port.index};
+  const std::string thing = text("xrcd/{:x}.{:x}.{:x}", file.filesystem, file.inode, file.port);
 
   std::erase_if(joined_, [](const auto& entry) { return entry.second.expired(); });
   WEFT_TRY(turn, take_turn(thing));

@@ -5,6 +5,7 @@
 
 #include "fabric/names.hpp"
 #include "verbs/domains.hpp"
+#include "verbs/port.hpp"
 
 namespace weft::xrc {
 
@@ -15,7 +16,8 @@ class Domains {
       : names_(names), slot_(slot), prober_(prober) {}
 
   /// As ibv_open_xrcd.
-  Result<std::shared_ptr<const verbs::XrcIdentity>> join(int descriptor, int flags);
+  Result<std::shared_ptr<const verbs::XrcIdentity>> join(const verbs::Port& port, int descriptor,
+                                                         int flags);
 
  private:
   bool has_members(const std::string& thing) const;

@@ -261,8 +261,8 @@ TEST_F(Scribbler, ReachesNoMemoryThatItWasNotGranted) {
     scribble(IBV_QPT_UD, wire::Service::ud);
   }
   EXPECT_EQ(overreads, 0);
-  EXPECT_GT(bob.core.counters.malformed, 0U);
-  EXPECT_GT(bob.core.counters.packets_received, 5000U);
+  EXPECT_GT(bob.device.total_counters().malformed, 0U);
+  EXPECT_GT(bob.device.total_counters().packets_received, 5000U);
 }
 
 }  // namespace

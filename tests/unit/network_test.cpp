@@ -213,7 +213,7 @@ TEST_F(OverANetwork, APacketFromAnotherAddressIsDropped) {
   stray.route = {.source = bob.address, .destination = bob.address, .global = 1};
   inject(stray);
   EXPECT_EQ(link.trace(), "");
-  EXPECT_EQ(bob.core.counters.misaddressed, 1U);
+  EXPECT_EQ(bob.device.total_counters().misaddressed, 1U);
 }
 
 }  // namespace

@@ -140,7 +140,9 @@ TEST_F(ShortPaths, ShortAndGeneralRequestsMixInAnyOrder) {
     ASSERT_EQ(alice.sent(), successes(count));
     ASSERT_EQ(bob.received(), successes(sends));
   }
-  EXPECT_EQ(bob.core.counters.duplicate_requests + bob.core.counters.out_of_sequence, 0U);
+  EXPECT_EQ(
+      bob.device.total_counters().duplicate_requests + bob.device.total_counters().out_of_sequence,
+      0U);
 }
 
 // The fixture checks that nothing around the region was written.
@@ -169,7 +171,7 @@ TEST_F(ShortPaths, AForgedFrameReachesNoMemoryThatWasNotGranted) {
     bob.sent();
     bob.received();
   }
-  EXPECT_GT(bob.core.counters.writes_landed, 0U);
+  EXPECT_GT(bob.device.total_counters().writes_landed, 0U);
 }
 
 TEST(BulkWays, TheQuickerOneIsChosenDespiteHiccups) {

@@ -109,14 +109,14 @@ TEST_F(Ud, DropsAreCountedByTheirCause) {
   alice.post({});
   Packet packet = link.in_flight.front();
   settle();
-  EXPECT_EQ(bob.core.counters.out_of_buffer, 1U);
+  EXPECT_EQ(bob.device.total_counters().out_of_buffer, 1U);
   bob.post_receive(100);
   ++packet.run.qkey;
   inject(packet);
-  EXPECT_EQ(bob.core.counters.qkey_violations, 1U);
+  EXPECT_EQ(bob.device.total_counters().qkey_violations, 1U);
   packet.run.dest_qp.value ^= 1;
   EXPECT_EQ(deliver(packet), transport::Drop::no_such_qp);
-  EXPECT_EQ(bob.core.counters.misaddressed, 1U);
+  EXPECT_EQ(bob.device.total_counters().misaddressed, 1U);
   EXPECT_EQ(bob.received(), Statuses{});
 }
 

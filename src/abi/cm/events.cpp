@@ -112,7 +112,7 @@ const void* connection_token(const IdHandle& id) {
 }
 
 Result<EventChannelHandle*> open_channel(Lock& held) {
-  WEFT_CHECK(shared_context(held));
+  WEFT_CHECK(open_shared_contexts(held));
   WEFT_TRY(tokens, EventTokens::create());
   return &library.session->handles.add(std::make_unique<EventChannelHandle>(std::move(tokens)));
 }

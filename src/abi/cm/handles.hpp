@@ -39,6 +39,9 @@ struct IdHandle : HandleBase {
   static constexpr char name[] = "rdma_cm id";
 
   rdma_cm_id* face() { return &storage; }
+  std::string_view device_name() const override {
+    return storage.verbs != nullptr ? storage.verbs->device->name : "";
+  }
 
   rdma_cm_id storage{};
   ibv_sa_path_rec path{};
@@ -65,9 +68,10 @@ struct EventHandle : HandleBase {
   IdHandle* counted_on = nullptr;
 };
 
-/// Opens the context that all ids share.
-Result<ibv_context*> shared_context(Lock& held);
-Result<ibv_pd*> default_domain();
+/// Opens the contexts that ids share.
+Status open_shared_contexts(Lock& held);
+/// Of the port with that index.
+Result<ibv_pd*> default_domain(std::uint8_t index);
 
 Result<EventChannelHandle*> open_channel(Lock& held);
 /// Moves `id` to `channel`, or to none. A channel goes once it is closed and has no ids.

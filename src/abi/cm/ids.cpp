@@ -2,6 +2,7 @@
 #include <endian.h>
 
 #include "abi/cm/handles.hpp"
+#include "abi/device_list.hpp"
 
 namespace weft::abi::rdma {
 namespace {
@@ -15,7 +16,7 @@ void describe_path(IdHandle& id) {
   id.path = {.dgid = verbs::to_gid(path.route.destination),
              .sgid = verbs::to_gid(path.route.source),
              .dlid = htobe16(path.route.lid),
-             .slid = htobe16(path.route.lid),
+             .slid = htobe16(id.id->port().lid),
              .flow_label = htobe32(path.route.flow_label),
              .hop_limit = path.route.hop_limit,
              .traffic_class = path.route.traffic_class,
@@ -39,7 +40,7 @@ __be16 port_of(const sockaddr& address) {
 /// device, as loopback never does in Linux. The id gets its device once it listens or resolves.
 bool is_address_probe(const IdHandle& id, const SocketAddress& address) {
   return id.synchronous && address.ip.is_loopback() && address.port == 0 &&
-         !library.session->adapter->device().port.gids[0].gid.is_loopback();
+         !id.id->port().gids[0].gid.is_loopback();
 }
 
 /// Destroying an id withdraws its unread events. An event thread whose poll has just seen one then
@@ -77,21 +78,26 @@ Result<SocketAddress> parse_address(const sockaddr* address, const char* call) {
                 address->sa_family);
 }
 
-Result<ibv_context*> shared_context(Lock& held) {
-  if (library.session == nullptr || library.session->cm_context == nullptr) {
-    WEFT_TRY(context, open_context(held));
-    library.session->cm_context = context;
+// As librdmacm does, it opens them all at once.
+Status open_shared_contexts(Lock& held) {
+  for (std::size_t index = 0; index == 0 || index < library.session->adapter->device().ports.size();
+       ++index) {
+    if (library.session != nullptr && library.session->cm[index].context != nullptr) continue;
+    const ibv_device* const device =
+        index == 0 ? nullptr : face_of(library.session->adapter->device().ports[index]);
+    WEFT_TRY(context, open_context(device, held));
+    library.session->cm[index].context = context;
   }
-  return library.session->cm_context;
+  return {};
 }
 
-Result<ibv_pd*> default_domain() {
-  Session& session = *library.session;
-  if (session.cm_domain == nullptr) {
-    WEFT_TRY(domain, allocate_domain(session.cm_context));
-    session.cm_domain = domain;
+Result<ibv_pd*> default_domain(std::uint8_t index) {
+  CmDefaults& defaults = library.session->cm[index];
+  if (defaults.domain == nullptr) {
+    WEFT_TRY(domain, allocate_domain(defaults.context));
+    defaults.domain = domain;
   }
-  return session.cm_domain;
+  return defaults.domain;
 }
 
 IdHandle& publish(cm::Id& id, EventChannelHandle& channel, void* context) {
@@ -109,8 +115,8 @@ Status refresh(IdHandle& id) {
   id.id->local().store(addresses.src_storage);
   if (!id.id->has_device()) return {};
   if (face.verbs == nullptr) {
-    WEFT_TRY(domain, default_domain());
-    face.verbs = library.session->cm_context;
+    WEFT_TRY(domain, default_domain(id.id->port().index));
+    face.verbs = domain->context;
     face.port_num = verbs::port_number;
     if (face.pd == nullptr) face.pd = domain;
   }
@@ -121,7 +127,7 @@ Status refresh(IdHandle& id) {
   id.id->remote().store(addresses.dst_storage);
   addresses.addr.ibaddr.dgid = id.path.dgid;
   if (id.id->stage() < cm::Id::Stage::route_resolved ||
-      !id.id->manager().device().port.dialect.has_packets)
+      !id.id->manager().device().dialect.has_packets)
     return {};
   face.route.path_rec = &id.path;
   face.route.num_paths = 1;
@@ -236,9 +242,14 @@ __be16 get_dst_port(rdma_cm_id* id) { return port_of(id->route.addr.dst_addr); }
 ibv_context** get_devices(int* count) {
   if (count != nullptr) *count = 0;
   return pointer_or_null(locked([&](Lock& held) -> Result<ibv_context**> {
-    WEFT_TRY(context, shared_context(held));
-    auto** const list = new ibv_context* [2] { context, nullptr };
-    if (count != nullptr) *count = 1;
+    WEFT_CHECK(open_shared_contexts(held));
+    const std::vector<verbs::Port>& ports = library.session->adapter->device().ports;
+    auto** const list = new ibv_context* [ports.size() + 1] {};
+    int listed = 0;
+    for (const verbs::Port& port : ports) {
+      if (!port.removed) list[listed++] = library.session->cm[port.index].context;
+    }
+    if (count != nullptr) *count = listed;
     return list;
   }));
 }

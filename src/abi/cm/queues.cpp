@@ -1,5 +1,6 @@
 // The queue pair, SRQ and CQs that an id can own.
 #include "abi/cm/handles.hpp"
+#include "abi/device_list.hpp"
 
 namespace weft::abi::rdma {
 namespace {
@@ -56,29 +57,32 @@ void destroy_cqs(rdma_cm_id& id, Lock& held) {
   destroy_unless_shared<ChannelHandle>(id.send_cq_channel, held);
 }
 
+/// It must have its device.
+std::uint8_t port_index_of(const rdma_cm_id& id) { return index_of(id.verbs->device).value_or(0); }
+
 Result<ibv_pd*> domain_for(const rdma_cm_id& id, ibv_pd* given, const char* call) {
   if (id.verbs == nullptr)
     return refuse(EINVAL, "{}: the id has no device yet; resolve or bind a specific address first",
                   call);
   if (given != nullptr) return given;
-  return id.pd != nullptr ? id.pd : default_domain();
+  return id.pd != nullptr ? id.pd : default_domain(port_index_of(id));
 }
 
 /// Gives the attributes rdma_cm's own XRC domain, unless they have one.
-Status supply_xrc_domain(auto& attributes, std::uint32_t field) {
+Status supply_xrc_domain(const rdma_cm_id& id, auto& attributes, std::uint32_t field) {
   if ((attributes.comp_mask & field) != 0 && attributes.xrcd != nullptr) return {};
-  Session& session = *library.session;
-  if (session.cm_xrc_domain == nullptr) {
-    WEFT_TRY(domain, open_xrc_domain(session.cm_context, -1, O_CREAT));
-    session.cm_xrc_domain = domain;
+  CmDefaults& defaults = library.session->cm[port_index_of(id)];
+  if (defaults.xrc_domain == nullptr) {
+    WEFT_TRY(domain, open_xrc_domain(defaults.context, -1, O_CREAT));
+    defaults.xrc_domain = domain;
   }
   attributes.comp_mask |= field;
-  attributes.xrcd = session.cm_xrc_domain;
+  attributes.xrcd = defaults.xrc_domain;
   return {};
 }
 
 Status complete_for_xrc(rdma_cm_id& id, ibv_srq_init_attr_ex& attributes) {
-  WEFT_CHECK(supply_xrc_domain(attributes, IBV_SRQ_INIT_ATTR_XRCD));
+  WEFT_CHECK(supply_xrc_domain(id, attributes, IBV_SRQ_INIT_ATTR_XRCD));
   if ((attributes.comp_mask & IBV_SRQ_INIT_ATTR_CQ) != 0 && attributes.cq != nullptr) return {};
   WEFT_CHECK(make_cq(id, attributes.attr.max_wr, id.recv_cq_channel, id.recv_cq));
   attributes.comp_mask |= IBV_SRQ_INIT_ATTR_CQ;
@@ -89,7 +93,7 @@ Status complete_for_xrc(rdma_cm_id& id, ibv_srq_init_attr_ex& attributes) {
 Status add_queue_pair(IdHandle& handle, ibv_qp_init_attr_ex& attributes, Lock& held) {
   rdma_cm_id& id = handle.storage;
   if (id.qp_type == IBV_QPT_XRC_RECV)
-    WEFT_CHECK(supply_xrc_domain(attributes, IBV_QP_INIT_ATTR_XRCD));
+    WEFT_CHECK(supply_xrc_domain(id, attributes, IBV_QP_INIT_ATTR_XRCD));
   if (attributes.recv_cq == nullptr) {
     WEFT_CHECK(make_cq(id, attributes.cap.max_recv_wr, id.recv_cq_channel, id.recv_cq));
     attributes.recv_cq = id.recv_cq;

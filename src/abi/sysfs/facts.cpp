@@ -7,7 +7,10 @@ namespace {
 
 Facts facts_of(const verbs::Port& port, const Settings& settings,
                const inspect::Counters& counters) {
-  Facts facts{.device = describe_device(port, settings),
+  Facts facts{.name = port.name,
+              .index = port.index,
+              .interface = port.infiniband ? "" : port.interface,
+              .device = describe_device(port, settings),
               .port = describe_port(port, counters),
               .node_type = port.dialect.node_type};
   for (const verbs::GidEntry& entry : port.gids)
@@ -18,15 +21,22 @@ Facts facts_of(const verbs::Port& port, const Settings& settings,
 
 }  // namespace
 
-std::optional<Facts> current_facts() {
-  Result<Facts> facts = locked([]() -> Result<Facts> {
+std::optional<std::vector<Facts>> current_facts() {
+  Result<std::vector<Facts>> facts = locked([]() -> Result<std::vector<Facts>> {
+    std::vector<Facts> all;
     if (library.session != nullptr) {
       adapter::Adapter& adapter = *library.session->adapter;
-      return facts_of(adapter.device().port, adapter.settings(), adapter.device().total_counters());
+      adapter.catch_up_with_host();
+      for (const verbs::Port& port : adapter.device().ports)
+        all.push_back(facts_of(port, adapter.settings(), adapter.device().counters_of(port)));
+    } else {
+      WEFT_TRY(settings, load_settings());
+      WEFT_TRY(host, adapter::survey_host(settings));
+      WEFT_TRY(ports, adapter::make_ports(settings, host));
+      for (const verbs::Port& port : ports) all.push_back(facts_of(port, settings, {}));
     }
-    WEFT_TRY(settings, load_settings());
-    WEFT_TRY(host, adapter::survey_host());
-    return facts_of(adapter::describe_port(settings, host), settings, {});
+    std::erase_if(all, [](const Facts& each) { return debug::device_removed(each.name); });
+    return all;
   });
   if (!facts) return std::nullopt;
   return std::move(*facts);

@@ -11,9 +11,6 @@
 
 namespace weft::abi::sysfs {
 
-inline constexpr std::string_view device_name = "weft0";
-inline constexpr std::string_view character_device_name = "uverbs0";
-
 struct GidFacts {
   ibv_gid gid;            // all zero for an unused index
   std::string interface;  // empty for an unused index and on an InfiniBand link
@@ -24,16 +21,20 @@ struct CounterFacts {
   std::uint64_t value;
 };
 
+/// Of one device.
 struct Facts {
+  std::string name;
+  std::uint32_t index;
+  std::string interface;  // empty on an InfiniBand link
   ibv_device_attr device;
   ibv_port_attr port;
   ibv_node_type node_type;
-  std::vector<GidFacts> gids;  // gids[0] names the interface under device/net/
+  std::vector<GidFacts> gids;
   std::vector<CounterFacts> counters;
 };
 
-/// Works whether or not the device is open. Takes the adapter's lock, and may itself open files
+/// Works whether or not a device is open. Takes the adapter's lock, and may itself open files
 /// outside the view. Gives nothing if the settings are invalid, since there is then no device.
-std::optional<Facts> current_facts();
+std::optional<std::vector<Facts>> current_facts();
 
 }  // namespace weft::abi::sysfs

@@ -108,7 +108,7 @@ class Walk {
 
   bool load() {
     if (tree_) return true;
-    if (const std::optional<Facts> facts = current_facts()) tree_ = build_tree(*facts);
+    if (const auto facts = current_facts()) tree_ = build_tree(*facts);
     return tree_.has_value();
   }
 

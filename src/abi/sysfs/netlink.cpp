@@ -12,7 +12,6 @@
 namespace weft::abi::sysfs {
 namespace {
 
-constexpr std::uint32_t device_index = 0;
 constexpr std::uint32_t only_port = 1;
 
 template <class T>
@@ -56,10 +55,10 @@ struct Attributes {
   std::string bytes;
 };
 
-Attributes identity() {
+Attributes identity(const Facts& facts) {
   Attributes all;
-  all.add(RDMA_NLDEV_ATTR_DEV_INDEX, device_index);
-  all.add_text(RDMA_NLDEV_ATTR_DEV_NAME, device_name);
+  all.add(RDMA_NLDEV_ATTR_DEV_INDEX, facts.index);
+  all.add_text(RDMA_NLDEV_ATTR_DEV_NAME, facts.name);
   all.add(RDMA_NLDEV_ATTR_PORT_INDEX, only_port);  // of a device, this counts its ports
   return all;
 }
@@ -69,7 +68,7 @@ bool is_infiniband(const Facts& facts) {
 }
 
 Attributes device_attributes(const Facts& facts) {
-  Attributes all = identity();
+  Attributes all = identity(facts);
   all.add<std::uint64_t>(RDMA_NLDEV_ATTR_CAP_FLAGS, facts.device.device_cap_flags);
   all.add_text(RDMA_NLDEV_ATTR_FW_VERSION, facts.device.fw_ver);
   all.add<std::uint64_t>(RDMA_NLDEV_ATTR_NODE_GUID, be64toh(facts.device.node_guid));
@@ -83,7 +82,7 @@ Attributes device_attributes(const Facts& facts) {
 
 Attributes port_attributes(const Facts& facts) {
   const ibv_port_attr& port = facts.port;
-  Attributes all = identity();
+  Attributes all = identity(facts);
   if (is_infiniband(facts)) {
     all.add<std::uint64_t>(RDMA_NLDEV_ATTR_CAP_FLAGS, port.port_cap_flags);
     all.add<std::uint64_t>(RDMA_NLDEV_ATTR_SUBNET_PREFIX,
@@ -94,32 +93,39 @@ Attributes port_attributes(const Facts& facts) {
   }
   all.add<std::uint8_t>(RDMA_NLDEV_ATTR_PORT_STATE, port.state);
   all.add<std::uint8_t>(RDMA_NLDEV_ATTR_PORT_PHYS_STATE, port.phys_state);
-  if (const std::string& interface = facts.gids[0].interface; !interface.empty()) {
+  if (const std::string& interface = facts.interface; !interface.empty()) {
     all.add<std::uint32_t>(RDMA_NLDEV_ATTR_NDEV_INDEX, if_nametoindex(interface.c_str()));
     all.add_text(RDMA_NLDEV_ATTR_NDEV_NAME, interface);
   }
   return all;
 }
 
-Result<Attributes> answer(const nlmsghdr& header, std::string_view asked, const Facts& facts) {
+/// One message for each.
+Result<std::vector<Attributes>> answer(const nlmsghdr& header, std::string_view asked,
+                                       const std::vector<Facts>& devices) {
   if (RDMA_NL_GET_CLIENT(header.nlmsg_type) != RDMA_NL_NLDEV) return fail(EINVAL);
-  const auto device = number_among(asked, RDMA_NLDEV_ATTR_DEV_INDEX);
+  const auto device = std::ranges::find(
+      devices, number_among(asked, RDMA_NLDEV_ATTR_DEV_INDEX).value_or(UINT32_MAX), &Facts::index);
   const bool dumps = (header.nlmsg_flags & NLM_F_DUMP) == NLM_F_DUMP;
   switch (RDMA_NL_GET_OP(header.nlmsg_type)) {
-    case RDMA_NLDEV_CMD_GET:
-      if (!dumps && device != device_index) return fail(EINVAL);
-      return device_attributes(facts);
+    case RDMA_NLDEV_CMD_GET: {
+      if (!dumps && device == devices.end()) return fail(EINVAL);
+      if (!dumps) return std::vector{device_attributes(*device)};
+      std::vector<Attributes> all(devices.size());
+      std::ranges::transform(devices, all.begin(), device_attributes);
+      return all;
+    }
     case RDMA_NLDEV_CMD_PORT_GET:
-      if (device != device_index ||
+      if (device == devices.end() ||
           (!dumps && number_among(asked, RDMA_NLDEV_ATTR_PORT_INDEX) != only_port))
         return fail(EINVAL);
-      return port_attributes(facts);
+      return std::vector{port_attributes(*device)};
     case RDMA_NLDEV_CMD_SYS_GET: {
       Attributes all;
       all.add<std::uint8_t>(RDMA_NLDEV_SYS_ATTR_NETNS_MODE, 0);  // each namespace has its own
       constexpr std::uint16_t copy_on_fork = 93;                 // which older headers do not name
       all.add<std::uint8_t>(copy_on_fork, 1);
-      return all;
+      return std::vector{all};
     }
     default:
       return fail(EOPNOTSUPP);
@@ -129,7 +135,7 @@ Result<Attributes> answer(const nlmsghdr& header, std::string_view asked, const 
 }  // namespace
 
 std::vector<std::string> answer_netlink(std::string_view requests, std::uint32_t port_id,
-                                        const Facts& facts) {
+                                        const std::vector<Facts>& devices) {
   std::vector<std::string> datagrams;
   for (;;) {
     const auto header = value_in<nlmsghdr>(requests);
@@ -140,9 +146,10 @@ std::vector<std::string> answer_netlink(std::string_view requests, std::uint32_t
       datagrams.emplace_back(view_of(envelope)).append(body);
     };
     const bool dumps = (header.nlmsg_flags & NLM_F_DUMP) == NLM_F_DUMP;
-    const Result<Attributes> found =
-        answer(header, requests.substr(sizeof header, header.nlmsg_len - sizeof header), facts);
-    if (found) reply(header.nlmsg_type, dumps ? NLM_F_MULTI : 0, found->bytes);
+    const Result<std::vector<Attributes>> found =
+        answer(header, requests.substr(sizeof header, header.nlmsg_len - sizeof header), devices);
+    for (std::size_t index = 0; found && index < found->size(); ++index)
+      reply(header.nlmsg_type, dumps ? NLM_F_MULTI : 0, (*found)[index].bytes);
     if (found && dumps) {
       reply(NLMSG_DONE, NLM_F_MULTI, view_of(0));
     } else if (!found || (header.nlmsg_flags & NLM_F_ACK) != 0) {

@@ -10,6 +10,6 @@ namespace weft::abi::sysfs {
 
 /// The datagrams that answer one of requests, from the socket with that port id.
 std::vector<std::string> answer_netlink(std::string_view requests, std::uint32_t port_id,
-                                        const Facts& facts);
+                                        const std::vector<Facts>& devices);
 
 }  // namespace weft::abi::sysfs

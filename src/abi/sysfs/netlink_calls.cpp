@@ -37,7 +37,7 @@ bool is_for_the_kernel(int socket, const void* address, socklen_t length) {
 ssize_t serve_netlink(int socket, std::span<const iovec> parts) noexcept try {
   std::string requests;
   for (const iovec& part : parts) requests.append(static_cast<char*>(part.iov_base), part.iov_len);
-  const std::optional<Facts> facts = current_facts();
+  const auto facts = current_facts();
   if (!facts) return failing<ssize_t>(ECONNREFUSED);
 
   sockaddr_nl own{.nl_family = AF_NETLINK};

@@ -136,8 +136,8 @@ void add_parent(const Folder& parent, const Facts& facts) {
   parent.file("numa_node", "-1");
   parent.file("local_cpus", mask_of(cpus));
   parent.file("local_cpulist", cpus == 1 ? "0" : text("0-{}", cpus - 1));
-  if (facts.gids.empty() || facts.gids[0].interface.empty()) return;
-  const Folder interface = parent.folder("net").folder(facts.gids[0].interface);
+  if (facts.interface.empty()) return;
+  const Folder interface = parent.folder("net").folder(facts.interface);
   interface.file("dev_id", "0x0");
   interface.file("dev_port", "0");
 }
@@ -151,10 +151,9 @@ void add_device(const Folder& device, const Facts& facts) {
   device.file("hw_rev", text("{:x}", facts.device.hw_ver));
   device.file("hca_type", "Weft");
   device.file("board_id", "Weft");
-  device.file("uevent", text("NAME={}", device_name));
+  device.file("uevent", text("NAME={}", facts.name));
   // As rxe names its interface.
-  if (!facts.gids.empty() && !facts.gids[0].interface.empty())
-    device.file("parent", facts.gids[0].interface);
+  if (!facts.interface.empty()) device.file("parent", facts.interface);
   add_parent(device.folder("device"), facts);
   add_port(device.folder("ports/1"), facts);
 }
@@ -180,14 +179,17 @@ Folder add_character_device(Tree& tree, std::string_view of_class, std::string_v
 
 }  // namespace
 
-Tree build_tree(const Facts& facts) {
+Tree build_tree(const std::vector<Facts>& devices) {
   Tree tree;
-  add_device(add_member(tree, "infiniband", device_name), facts);
-
-  const Folder verbs = add_character_device(tree, "infiniband_verbs", character_device_name);
-  verbs.file("ibdev", std::string(device_name));
-  verbs.file("abi_version", "1");
-  add_parent(verbs.folder("device"), facts);
+  const Folder even_if_empty(tree, "/sys/class/infiniband");
+  for (const Facts& facts : devices) {
+    add_device(add_member(tree, "infiniband", facts.name), facts);
+    const Folder verbs =
+        add_character_device(tree, "infiniband_verbs", text("uverbs{}", facts.index));
+    verbs.file("ibdev", facts.name);
+    verbs.file("abi_version", "1");
+    add_parent(verbs.folder("device"), facts);
+  }
   Folder(tree, "/sys/class/infiniband_verbs").file("abi_version", "6");
   add_character_device(tree, "misc", "rdma_cm").file("abi_version", "4");
 

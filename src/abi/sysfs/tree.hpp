@@ -59,7 +59,7 @@ struct Node {
 /// Keyed by absolute, normal path.
 using Tree = std::map<std::string, Node, std::less<>>;
 
-Tree build_tree(const Facts& facts);
+Tree build_tree(const std::vector<Facts>& devices);
 
 /// What `readlink` gives: as in sysfs, a path that is relative.
 std::string text_of_link(const Node& link);

@@ -93,6 +93,11 @@ bool store_queue(FaultSpec& fault, std::string_view word) {
   return fault.on_receives || word == "send";
 }
 
+bool store_device(FaultSpec& fault, std::string_view word) {
+  fault.device = word;
+  return !word.empty();
+}
+
 bool store_limit(FaultSpec& fault, std::string_view word) {
   const std::size_t unit = word.empty() ? word.npos : "kKmMgG"sv.find(word.back());
   const unsigned shift = unit == word.npos ? 0 : 10 * (unit / 2 + 1);
@@ -117,6 +122,7 @@ constexpr std::array keys{
     Key{"at", a_time, store_time<&FaultSpec::at>},
     Key{"process", "a number from 1", store_number<&FaultSpec::process>},
     Key{"qp", "a QP number", store_number<&FaultSpec::qp, 1, 0xFF'FFFF>},
+    Key{"device", "a device's name", store_device},
     Key{"errno", "an errno such as ENOMEM", store_errno},
     Key{"status", "an error status such as IBV_WC_RETRY_EXC_ERR", store_status},
     Key{"queue", "send or recv", store_queue},
@@ -172,7 +178,7 @@ Result<std::vector<std::string_view>, std::string> store_keys(FaultSpec& fault, 
                                                               std::string_view rest) {
   std::vector<std::string_view> allowed = form.own_keys;
   if (form.kind != FaultKind::memlock)
-    allowed.insert(allowed.end(), {"nth", "after", "count", "p"});
+    allowed.insert(allowed.end(), {"device", "nth", "after", "count", "p"});
   allowed.insert(allowed.end(), {"at", "process"});
 
   std::vector<std::string_view> given;

@@ -49,6 +49,7 @@ struct FaultSpec {
   std::uint64_t count = UINT64_MAX;
   std::uint64_t process = 0;  // zero for all
   std::uint64_t qp = 0;       // likewise
+  std::string device;         // empty for all
 
   // What it does.
   int error = 0;

@@ -1,5 +1,5 @@
-// A run as it lies in a ring: as much of wire::Run as its operation needs, a UD run's route, and
-// then the payload or a reference to it.
+// A run as it lies in a ring: as much of wire::Run as its operation needs, a route if it has one,
+// and then the payload or a reference to it.
 #pragma once
 
 #include <cstddef>
@@ -93,7 +93,9 @@ inline std::uint32_t read_header(std::span<const std::byte> frame, wire::Run& ru
                                           (run.service == Service::ud && run.length > run.mtu))) {
     return 0;
   }
-  const std::uint32_t size = header_size(run);
+  // No other header is as long as one with a route.
+  const bool has_route = !referenced && frame.size() == std::size_t{datagram_header} + run.length;
+  const std::uint32_t size = has_route ? datagram_header : header_size(run);
   const bool sound =
       referenced ? wire::is_reliable(run.service) && run.length <= largest_referenced_payload &&
                        frame.size() == size + sizeof(Reference)

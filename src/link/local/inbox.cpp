@@ -122,7 +122,6 @@ inline void Inbox::note_requests(Taker taker, const ShortPath::Batch& batch) {
   if (back_->count_unanswered() == 1 && batch.receipts == 1) back_->requests().prepare();
   requests_.release();
   last_served_ = batch.served;
-  host_.counters.count_sent(0, batch.receipts);
   back_->announce();
 }
 
@@ -167,7 +166,7 @@ std::size_t Inbox::deliver(std::span<const std::byte> frame) {
   const bool timed =
       run.length >= smallest_bulk && (referenced || ++bulk_frames_ % frames_per_sample == 0);
   const Instant start = timed ? Clock::now() : Instant{};
-  const Drop drop = run.service == wire::Service::ud || referenced
+  const Drop drop = header == datagram_header || referenced
                         ? deliver_unusual(run, body)
                         : host_.sink->receive(run, Payload(body), nullptr);
   if (timed) note_cost(referenced ? Way::kernel : Way::ring, run.length, Clock::now() - start);
@@ -179,15 +178,16 @@ std::size_t Inbox::deliver(std::span<const std::byte> frame) {
   return referenced ? run.length / bytes_per_unit : 0;
 }
 
-// A datagram, or a payload by reference.
+// A run with a route, or a payload by reference.
 Drop Inbox::deliver_unusual(wire::Run& run, const std::byte* body) {
-  if (run.service == wire::Service::ud && run.dest_qp != wire::management_qpn) {
+  const bool is_datagram = run.service == wire::Service::ud;
+  if ((run.flags & by_reference) == 0 && !(is_datagram && run.dest_qp == wire::management_qpn)) {
     wire::Route route;
     std::memcpy(&route, body - sizeof route, sizeof route);
-    host_.sink->receive(run, Payload(body), &route);
-    return Drop::none;
+    const Drop drop = host_.sink->receive(run, Payload(body), &route);
+    return is_datagram ? Drop::none : drop;
   }
-  if (!direct_ || run.service == wire::Service::ud) {
+  if (!direct_ || is_datagram) {
     ++host_.counters.malformed;
     return Drop::none;
   }

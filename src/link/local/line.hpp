@@ -14,7 +14,7 @@ namespace weft::link::local {
 
 struct Message {
   /// Goes up whenever a layout or a meaning in this folder changes.
-  static constexpr std::uint32_t current_version = 5;
+  static constexpr std::uint32_t current_version = 6;
 
   enum Kind : std::uint32_t {
     hello,       // from the slot `number`

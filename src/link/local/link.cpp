@@ -1,5 +1,7 @@
 #include "link/local/link.hpp"
 
+#include "link/local/addressed_path.hpp"
+
 namespace weft::link::local {
 
 using transport::Sent;
@@ -14,10 +16,12 @@ const std::shared_ptr<Peer>& Link::peer(Ends ends) {
   return peers_.emplace(ends, std::make_shared<Peer>(surroundings_, ends)).first->second;
 }
 
-Result<std::shared_ptr<transport::Path>> Link::connect(wire::Qpn own, wire::Qpn peer) {
+Result<std::shared_ptr<transport::Path>> Link::connect(wire::Qpn own, wire::Qpn peer,
+                                                       const wire::Route* route) {
   const std::shared_ptr<Peer>& path = this->peer({own.block(), peer.block()});
   WEFT_CHECK(path->reach());
   path->trust();
+  if (route != nullptr) return {std::make_shared<AddressedPath>(path, *route)};
   return {path};
 }
 

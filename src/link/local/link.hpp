@@ -15,7 +15,9 @@ class Link final : Pinned {
   Link(Host& host, verbs::EngineCore& engine, Switchboard& switchboard);
 
   // These need the engine's lock.
-  Result<std::shared_ptr<transport::Path>> connect(wire::Qpn own, wire::Qpn peer);
+  /// With a `route`, the peer checks that each request is addressed to it.
+  Result<std::shared_ptr<transport::Path>> connect(wire::Qpn own, wire::Qpn peer,
+                                                   const wire::Route* route);
   transport::Sent send_datagram(const wire::Route& route, const wire::Run& run,
                                 const Segments& payload, Task& retry) {
     return peer({run.source_qp.block(), run.dest_qp.block()})->send(run, payload, &route, retry);

@@ -51,9 +51,9 @@ Outbox::~Outbox() {
 
 Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* route, bool polled) {
   const auto has_choice = [&] {
-    return !wire::is_response(run.operation) && wire::is_reliable(run.service) && grantor_ &&
-           grantor_->holder_can_fetch() && payload.front().length >= smallest_bulk &&
-           payload.front().backing == nullptr;
+    return route == nullptr && !wire::is_response(run.operation) &&
+           wire::is_reliable(run.service) && grantor_ && grantor_->holder_can_fetch() &&
+           payload.front().length >= smallest_bulk && payload.front().backing == nullptr;
   };
   if (run.length < smallest_bulk || !has_choice()) [[likely]] {
     return send_copy(run, payload, route);
@@ -70,7 +70,7 @@ Sent Outbox::send(const Run& run, const Segments& payload, const wire::Route* ro
 Sent Outbox::send_copy(const Run& run, const Segments& payload, const wire::Route* route) {
   const bool response = wire::is_response(run.operation);
   RingWriter& ring = response ? responses() : requests();
-  const std::uint32_t header = header_size(run);
+  const std::uint32_t header = route != nullptr ? datagram_header : header_size(run);
   const std::uint32_t length = std::min(run.length, largest_copied_payload);
   const std::uint32_t offset = payload_offset(header, length);
   std::byte* const frame = ring.reserve(offset + length);

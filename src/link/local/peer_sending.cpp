@@ -11,7 +11,7 @@ Sent Peer::send(const wire::Run& run, const Segments& payload, const wire::Route
   if (!outbox_ && !connect()) [[unlikely]] {
     return {Sent::taken, run.length};
   }
-  if (route != nullptr) sent_datagrams_ = true;
+  if (run.service == wire::Service::ud) sent_datagrams_ = true;
   const Sent sent = outbox_->send(run, payload, route, surroundings_.polled);
   if (sent.outcome == Sent::blocked) [[unlikely]] {
     return on_full(run, retry);

@@ -49,6 +49,9 @@ std::string Peer::explain_silence(wire::Qpn peer) {
       return "it is in the error state";
     case Drop::wrong_type:
       return "it is a QP of another type";
+    case Drop::wrong_address:
+      return "it is on another device than our address names, or its own address names another "
+             "device than ours";
     case Drop::by_fault:
       return "a fault in its process dropped the packets";
     case Drop::none:

@@ -50,13 +50,17 @@ Result<fabric::PortClaim> Port::advertise(const fabric::Service& service) {
   return std::move(claim);
 }
 
-Port::Group::Group(Port& port, Descriptor joined)
+Port::Group::Group(Port& port, Descriptor joined, std::uint16_t rail)
     : socket(std::move(joined)),
-      watch(port.host_.reactor, [this, &port] { port.read_all(socket); }) {}
+      watch(port.host_.reactor, [this, &port, rail] { port.read_group(socket, rail); }) {}
 
 Status Port::join_group(const IpAddress& group, std::uint32_t interface_index) {
+  if (groups_.contains({group, interface_index})) return {};
   WEFT_TRY(socket, open_group_socket(group, interface_index));
-  Group& joined = groups_.try_emplace(group, *this, std::move(socket)).first->second;
+  Group& joined = groups_
+                      .try_emplace({group, interface_index}, *this, std::move(socket),
+                                   wire::rail_of(interface_index))
+                      .first->second;
   return joined.watch.start(joined.socket);
 }
 
@@ -81,12 +85,14 @@ void Port::defer(const wire::Route& route, std::span<const std::byte> packet) {
   });
 }
 
-void Port::read_all(const Descriptor& socket) {
+void Port::read_group(const Descriptor& socket, std::uint16_t rail) {
   constexpr int batch = 64;
   for (int count = 0; count < batch && receiver_->read(socket); ++count) {
     while (!receiver_->empty()) {
       const Receiver::Arrival arrival = receiver_->next();
-      if (is_sound(arrival)) on_checked(route_of(arrival.envelope), arrival.packet);
+      wire::Route route = route_of(arrival.envelope);
+      route.rail = rail;
+      if (is_sound(arrival)) on_checked(route, arrival.packet);
     }
   }
 }

@@ -39,9 +39,11 @@ class Port final : Pinned, Mailbox::Owner {
   void report_ip_headers();
   /// Lets the hosts outside reach a listener. One fabric at a time can have a port.
   Result<fabric::PortClaim> advertise(const fabric::Service& service);
-  /// Needs an open port.
+  /// Needs an open port. Joining twice is as good as once.
   Status join_group(const IpAddress& group, std::uint32_t interface_index);
-  void leave_group(const IpAddress& group) { groups_.erase(group); }
+  void leave_group(const IpAddress& group, std::uint32_t interface_index) {
+    groups_.erase({group, interface_index});
+  }
 
   // For the links, without the control lock.
   bool is_open() const { return is_open_.load(std::memory_order_acquire); }
@@ -67,7 +69,7 @@ class Port final : Pinned, Mailbox::Owner {
 
  private:
   struct Group {
-    Group(Port& port, Descriptor joined);
+    Group(Port& port, Descriptor joined, std::uint16_t rail);
     Descriptor socket;
     Reactor::Watch watch;
   };
@@ -91,7 +93,7 @@ class Port final : Pinned, Mailbox::Owner {
   /// Takes a packet that the port has read in an engine's place.
   void hand_on(const Receiver::Arrival& arrival);
   bool is_sound(const Receiver::Arrival& arrival);
-  void read_all(const Descriptor& socket);
+  void read_group(const Descriptor& socket, std::uint16_t rail);
   void on_checked(const wire::Route& route, std::span<const std::byte> bytes);
   bool pass_on(const wire::Packet& packet, const wire::Route& route,
                std::span<const std::byte> bytes);
@@ -117,7 +119,7 @@ class Port final : Pinned, Mailbox::Owner {
   int turn_retries_ = 0;
   bool detoured_ = false;
   bool detour_explained_ = false;
-  std::map<IpAddress, Group> groups_;
+  std::map<std::pair<IpAddress, std::uint32_t>, Group> groups_;  // by interface too
 
   std::atomic<bool> is_open_{false};
   std::atomic<int> links_{0};

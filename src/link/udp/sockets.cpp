@@ -67,6 +67,8 @@ Result<Descriptor> open_group_socket(const IpAddress& group, std::uint32_t inter
   const SocketAddress address{group, wire::roce_port, interface_index};
   WEFT_TRY(socket, open_receiver(address, true));
   report_ip_headers(socket);
+  // IPv6 gives a member the group's datagrams from every interface. Before Linux 5.7 this fails.
+  if (!group.is_v4()) set(socket, SOL_SOCKET, SO_BINDTOIFINDEX, interface_index);
   group_req request{.gr_interface = interface_index};
   address.store(request.gr_group);
   if (!set(socket, group.is_v4() ? IPPROTO_IP : IPPROTO_IPV6, MCAST_JOIN_GROUP, request))

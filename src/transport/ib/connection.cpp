@@ -82,8 +82,8 @@ Drop Connection::receive(const wire::Run& run, Payload payload, const wire::Rout
     return deliver(run, payload);
   }
   if (route->source != qp_.route().destination || route->destination != qp_.route().source) {
-    ++qp_.engine().counters.misaddressed;
-    return Drop::none;
+    ++qp_.counters().misaddressed;
+    return Drop::wrong_address;
   }
   // A packet from a network does not say what MTU its sender had.
   wire::Run packet = run;

@@ -17,6 +17,12 @@ std::uint8_t completion_sl(const verbs::Port& port, const wire::Route& route) {
   return route.destination.is_v4() ? udp_over_ipv4 : udp_over_ipv6;
 }
 
+/// The port that has `gid`, unless that of `qp` has it too.
+const verbs::Port* other_port_at(const IpAddress& gid, const verbs::QueuePair& qp) {
+  if (!qp.device().ports_differ || qp.port().index_of(gid)) return nullptr;
+  return qp.device().port_with(gid);
+}
+
 }  // namespace
 
 void DatagramEndpoint::on_modified(int mask) {
@@ -32,7 +38,13 @@ void DatagramEndpoint::transmit() {
 bool DatagramEndpoint::send_oldest() {
   const verbs::SendRequest& request = qp_.sends()[qp_.sends().oldest()];
   verbs::Device& device = qp_.device();
-  const std::uint32_t mtu = wire::mtu_bytes(device.port.active_mtu);
+  const std::uint32_t mtu = wire::mtu_bytes(qp_.port().active_mtu);
+  if (const verbs::Port* const other = other_port_at(request.datagram.route.source, qp_)) {
+    qp_.fail_send(IBV_WC_LOC_QP_OP_ERR,
+                  text("its address handle belongs to the device {}, and the queue pair is on {}",
+                       other->name, qp_.port().name));
+    return false;
+  }
   if (request.length > mtu) {
     qp_.fail_send(IBV_WC_LOC_LEN_ERR, text("a datagram of {} bytes is above the port's MTU of {}",
                                            request.length, mtu));
@@ -69,15 +81,19 @@ bool DatagramEndpoint::send_oldest() {
       break;
   }
   psn_ = psn_ + 1;
-  qp_.engine().counters.count_sent(run.length, 1);
+  qp_.counters().count_sent(run.length, 1);
   qp_.complete_send();
   return true;
 }
 
 Drop DatagramEndpoint::receive(const Run& run, Payload payload, const wire::Route* route) {
   if (run.service != wire::Service::ud) return Drop::wrong_type;
-  inspect::Counters& counters = qp_.engine().counters;
-  if (run.qkey != qp_.attributes().qkey) {
+  inspect::Counters& counters = qp_.counters();
+  if (const verbs::Port* const other = other_port_at(route->destination, qp_)) {
+    ++counters.misaddressed;
+    inspect::explain("QP {:#x} of {} dropped a datagram from QP {:#x}: it was addressed to {}",
+                     qp_.number().value, qp_.port().name, run.source_qp.value, other->name);
+  } else if (run.qkey != qp_.attributes().qkey) {
     ++counters.qkey_violations;
     inspect::explain("QP {:#x} dropped a datagram from QP {:#x}: its Q_Key is {:#x}, not {:#x}",
                      qp_.number().value, run.source_qp.value, run.qkey, qp_.attributes().qkey);
@@ -106,7 +122,7 @@ void DatagramEndpoint::deliver(const Run& run, Payload payload, const wire::Rout
   if (!resolved)
     return qp_.fail_receive(IBV_WC_LOC_PROT_ERR, device.keys.describe(resolved.error()));
 
-  const wire::Grh grh = wire::make_grh(route, run, !device.port.infiniband);
+  const wire::Grh grh = wire::make_grh(route, run, !device.infiniband);
   if (Payload(grh.data()).place(head) != Placed::done || payload.place(body) != Placed::done) {
     return qp_.fail_receive(IBV_WC_LOC_PROT_ERR, unmapped_page);
   }
@@ -114,13 +130,13 @@ void DatagramEndpoint::deliver(const Run& run, Payload payload, const wire::Rout
             .byte_len = grh_size + run.length,
             .src_qp = run.source_qp.value,
             .wc_flags = route.global != 0 ? unsigned{IBV_WC_GRH} : 0,
-            .slid = device.port.lid,
-            .sl = completion_sl(device.port, route)};
+            .slid = device.infiniband ? verbs::lid_of(route.source) : std::uint16_t{0},
+            .sl = completion_sl(qp_.port(), route)};
   if (run.has(Run::with_immediate)) {
     wc.imm_data = run.immediate;
     wc.wc_flags |= IBV_WC_WITH_IMM;
   }
-  qp_.engine().counters.note_traffic();
+  qp_.counters().note_traffic();
   qp_.complete_receive(wc, run.has(Run::solicited));
 }
 

@@ -8,12 +8,13 @@ namespace {
 
 Drop deliver(verbs::QueuePair& qp, const wire::Run& run, Payload payload,
              const wire::Route* route) {
+  qp.counters().count_received(run.length, run.packets());
   if (!qp.accepts_packets()) [[unlikely]] {
     return qp.state() == IBV_QPS_ERR ? Drop::in_error : Drop::not_ready;
   }
   const Drop drop = static_cast<Endpoint*>(qp.transport())->receive(run, payload, route);
   if (drop == Drop::wrong_type) [[unlikely]] {
-    ++qp.engine().counters.misaddressed;
+    ++qp.counters().misaddressed;
   }
   return drop;
 }
@@ -32,7 +33,6 @@ void reroute(verbs::QueuePair& qp) {
 }
 
 Drop Dispatcher::receive(const wire::Run& run, Payload payload, const wire::Route* route) {
-  engine_.counters.count_received(run.length, run.packets());
   verbs::QueuePair* const qp = device_.queue_pairs.find(run.dest_qp, engine_);
   if (qp != nullptr) [[likely]] {
     return deliver(*qp, run, payload, route);
@@ -42,19 +42,23 @@ Drop Dispatcher::receive(const wire::Run& run, Payload payload, const wire::Rout
     receive_multicast(run, payload, *route);
     return Drop::none;
   }
+  engine_.counters.count_received(run.length, run.packets());
   ++engine_.counters.misaddressed;
   return Drop::no_such_qp;
 }
 
 void Dispatcher::receive_multicast(const wire::Run& run, Payload payload,
                                    const wire::Route& route) {
-  const auto group = device_.groups.find(route.destination);
-  if (group == device_.groups.end()) return;
-  const bool ours = device_.port.index_of(route.source).has_value();
-  for (verbs::QueuePair* const qp : group->second) {
-    const bool echo = ours && qp->number() == run.source_qp;
-    if (!echo || qp->hears_own_multicast()) deliver(*qp, run, payload, &route);
-    if (&qp->engine() != &engine_) qp->engine().agenda.run_all();
+  const bool ours = device_.port_with(route.source) != nullptr;
+  for (const verbs::Port& port : device_.ports) {
+    const auto group = device_.groups.find({route.destination, port.index});
+    const bool other_rail = route.rail != 0 && port.rail() != 0 && route.rail != port.rail();
+    if (group == device_.groups.end() || other_rail || port.cut) continue;
+    for (verbs::QueuePair* const qp : group->second) {
+      const bool echo = ours && qp->number() == run.source_qp;
+      if (!echo || qp->hears_own_multicast()) deliver(*qp, run, payload, &route);
+      if (&qp->engine() != &engine_) qp->engine().agenda.run_all();
+    }
   }
 }
 

@@ -45,7 +45,7 @@ Result<void, Refusal> Executor::place(const Run& run, Payload payload) {
   in_message_ = !run.has(Run::last);
   operation_ = run.operation;
   offset_ = offset + run.length;
-  qp_.engine().counters.note_traffic();
+  qp_.counters().note_traffic();
   return {};
 }
 
@@ -129,7 +129,7 @@ Result<void, Refusal> Executor::place_write(const Run& run, Payload payload, std
     if (!notifies && offset == 0) offer_lease(*grant);
   }
   if (notifies) return complete(run, IBV_WC_RECV_RDMA_WITH_IMM, target_.length);
-  if (run.has(Run::last)) ++qp_.engine().counters.writes_landed;
+  if (run.has(Run::last)) ++qp_.counters().writes_landed;
   return {};
 }
 
@@ -205,7 +205,7 @@ Result<ReadSource, Refusal> Executor::check_read(const Run& run) {
   if (peer_.service == wire::Service::xrc && !in_message_) WEFT_CHECK(select_xrc_queue(run));
   WEFT_TRY(grant, check_target(run.reth, IBV_ACCESS_REMOTE_READ));
   if (grant != nullptr) offer_lease(*grant);
-  qp_.engine().counters.note_traffic();
+  qp_.counters().note_traffic();
   return ReadSource{run.reth.address, run.reth.length, run.reth.key, domain_};
 }
 
@@ -259,7 +259,7 @@ Result<std::uint64_t, Refusal> Executor::run_atomic(const Run& request, Payload 
   WEFT_TRY(grant,
            check_target(run.reth, store ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_ATOMIC));
   const Segment word = KeyTable::segment_of(*grant, run.reth.address, verbs::atomic_size);
-  qp_.engine().counters.note_traffic();
+  qp_.counters().note_traffic();
 
   const auto change = [&](std::uint64_t original) { return apply(run, original); };
   if (const auto original = verbs::update_word(word, qp_.device().locks, change)) return *original;

@@ -185,7 +185,7 @@ void Requester::on_answer(Run run, Payload payload) {
 void Requester::on_nak(const Run& run) {
   if (!acknowledge_before(run.psn)) return on_loss(lost_responses);
   if (run.syndrome == wire::nak_sequence) {
-    ++qp_.engine().counters.sequence_naks;
+    ++qp_.counters().sequence_naks;
     return on_loss("the peer keeps missing its packets");
   }
   // Nothing was lost, so this is no retry.
@@ -196,7 +196,7 @@ void Requester::on_nak(const Run& run) {
   const std::uint32_t peer = peer_.qp.value;
   if (run.syndrome.is_rnr()) {
     if (waiting_for_receiver_) return;
-    ++qp_.engine().counters.rnr_naks;
+    ++qp_.counters().rnr_naks;
     const std::uint8_t allowed = qp_.attributes().rnr_retry;
     if (rnr_streak_++ >= allowed && allowed != endless_rnr_retries) {
       return fail(IBV_WC_RNR_RETRY_EXC_ERR,
@@ -292,7 +292,7 @@ void Requester::on_timer() {
   if (std::exchange(peer_is_held_up_, false)) {
     retries_ = 0;
   } else {
-    ++qp_.engine().counters.ack_timeouts;
+    ++qp_.counters().ack_timeouts;
     if (retries_++ >= attributes.retry_cnt) return fail(IBV_WC_RETRY_EXC_ERR, explain_silence());
   }
   rewind();
@@ -300,8 +300,11 @@ void Requester::on_timer() {
 }
 
 std::string Requester::explain_silence() const {
+  const verbs::Port& port = qp_.port();
   const std::string cause =
-      peer_expects_
+      !port.has_carrier && peer_.path->nature().lossy
+          ? text("{} is down, since {} has no carrier", port.name, port.interface)
+      : peer_expects_
           ? text("it expects PSN {:#x}, and we sent {:#x}; its rq_psn must equal our sq_psn",
                  peer_expects_->value, unacknowledged_.value)
           : peer_.path->explain_silence(peer_.qp);

@@ -127,7 +127,7 @@ std::optional<Requester::Step> Requester::try_lease(const SendRequest& request) 
     return std::nullopt;
   }
   burst_ += length;
-  inspect::Counters& counters = qp_.engine().counters;
+  inspect::Counters& counters = qp_.counters();
   if (request.opcode == IBV_WR_RDMA_READ) {
     counters.count_received(length, peer_.packets_for(length));
   } else {
@@ -176,7 +176,7 @@ Requester::Step Requester::send_data(const SendRequest& request) {
   if (sent.outcome == Sent::fault) return fail_in_turn(IBV_WC_LOC_PROT_ERR, unmapped_page);
   const std::uint32_t packets = peer_.packets_for(sent.length);
   if (congestion_) congestion_->on_sent(sending_ + packets, packets, sent.length == run.length);
-  qp_.engine().counters.count_sent(sent.length, packets);
+  qp_.counters().count_sent(sent.length, packets);
   burst_ += sent.length;
   advance(request, packets);
   return Step::more;
@@ -216,7 +216,7 @@ Requester::Step Requester::send_question(const SendRequest& request) {
   const std::uint32_t packets = peer_.packets_for(run.reth.length);
   questions_.push_back(sending_ + packets);
   if (congestion_) congestion_->on_asked(sending_ + packets, packets);
-  qp_.engine().counters.count_sent(run.length, 1);
+  qp_.counters().count_sent(run.length, 1);
   advance(request, packets);
   return Step::more;
 }

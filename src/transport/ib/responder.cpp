@@ -56,7 +56,7 @@ void Responder::reassure() {
 }
 
 void Responder::on_unexpected(Run run, Payload payload) {
-  inspect::Counters& counters = qp_.engine().counters;
+  inspect::Counters& counters = qp_.counters();
   const std::int32_t behind = expected_ - run.psn;
   if (!peer_.reliable()) {
     // UC gives up the message that it was in, and starts again with the next one.
@@ -162,7 +162,7 @@ Result<void, Refusal> Responder::execute_question(const Run& run, Payload payloa
 }
 
 void Responder::on_refusal(Refusal refusal, Psn psn) {
-  if (refusal == Refusal::no_receive) ++qp_.engine().counters.out_of_buffer;
+  if (refusal == Refusal::no_receive) ++qp_.counters().out_of_buffer;
   if (!peer_.reliable()) {
     executor_.abandon_message();
     if (refusal == Refusal::receive_too_short) {
@@ -214,7 +214,7 @@ void Responder::respond() {
     run.syndrome = acknowledgement_->syndrome;
     run.msn = msn_;
     if (peer_.path->send(run, Segments{}, respond_).outcome == Sent::blocked) return;
-    qp_.engine().counters.count_sent(0, 1);
+    qp_.counters().count_sent(0, 1);
     acknowledgement_.reset();
   }
   if (fatal_) [[unlikely]] {
@@ -253,7 +253,7 @@ bool Responder::send_answer(Answer& answer, std::uint32_t& burst) {
     return true;
   }
   const std::uint32_t packets = peer_.packets_for(sent.length);
-  qp_.engine().counters.count_sent(sent.length, packets);
+  qp_.counters().count_sent(sent.length, packets);
   burst += sent.length;
   answer.started = true;
   answer.psn = answer.psn + packets;

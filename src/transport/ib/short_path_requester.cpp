@@ -112,7 +112,7 @@ inline ShortPath::Outcome ShortPath::send_data(Connection& connection, Lane& lan
   if (writes) write_target(frame, {request.remote_address, request.remote_key, length});
   load_in_order(frame + offset, payload, length);
   lane.requests().publish(offset + length);
-  connection.qp_.engine().counters.count_sent(length, packets);
+  connection.qp_.counters().count_sent(length, packets);
   writes ? lane.announce_one_sided() : lane.announce();
   return Outcome::sent;
 }
@@ -135,7 +135,7 @@ inline ShortPath::Outcome ShortPath::send_read(Connection& connection, Lane& lan
   head.write(frame);
   write_target(frame, {request.remote_address, request.remote_key, request.length});
   lane.requests().publish(header_with_reth);
-  connection.qp_.engine().counters.count_sent(0, 1);
+  connection.qp_.counters().count_sent(0, 1);
   lane.announce_one_sided();
   return Outcome::sent;
 }
@@ -169,11 +169,11 @@ inline void ShortPath::go_on(Connection& connection) {
 }
 
 inline void ShortPath::acknowledge(wire::Qpn sender, wire::Psn end, std::uint32_t count) {
-  engine_.counters.count_received(0, count);
   Connection* const connection = connection_for(sender);
   if (connection == nullptr) [[unlikely]] {
     return;
   }
+  connection->qp_.counters().count_received(0, count);
   if (count > 2 && !connection->requester_.congestion_)
     skip_unsignaled(connection->requester_, end, count);
   connection->requester_.on_ack(end);
@@ -220,7 +220,7 @@ bool ShortPath::take_response(std::span<const std::byte> frame, const Lane* back
   std::byte* const memory = requester.qp_.plain_memory(request, verbs::local_write);
   if (memory == nullptr) return false;
   store_in_order(memory, payload.data(), payload.size());
-  engine_.counters.count_received(head.length, request.packets);
+  requester.qp_.counters().count_received(head.length, request.packets);
   requester.unacknowledged_ = head.psn + request.packets;
   requester.qp_.complete_send();
   requester.note_progress(head.psn);

@@ -72,7 +72,7 @@ bool ShortPath::take_request(std::span<const std::byte> frame, Batch& batch) {
 }
 
 inline void ShortPath::note_executed(Responder& responder, std::uint32_t packets, Batch& batch) {
-  engine_.counters.note_traffic();
+  responder.qp_.counters().note_traffic();
   responder.expected_ = responder.expected_ + packets;
   responder.msn_ = (responder.msn_ + 1) & wire::mask24;
   responder.nak_sent_ = false;
@@ -81,7 +81,8 @@ inline void ShortPath::note_executed(Responder& responder, std::uint32_t packets
 
 inline void ShortPath::note_placed(Responder& responder, std::uint32_t length, Batch& batch) {
   const std::uint32_t packets = responder.peer_.packets_for(length);
-  engine_.counters.count_received(length, packets);
+  responder.qp_.counters().count_received(length, packets);
+  responder.qp_.counters().count_sent(0, 1);  // the receipt
   ++batch.receipts;
   note_executed(responder, packets, batch);
 }
@@ -111,7 +112,7 @@ inline bool ShortPath::take_write(Responder& responder, const ShortHead& head,
   if (notifies) {
     complete_receive(responder.qp_, head, IBV_WC_RECV_RDMA_WITH_IMM);
   } else {
-    ++engine_.counters.writes_landed;
+    ++responder.qp_.counters().writes_landed;
     offer_lease(responder, *grant, batch);
   }
   return true;
@@ -143,8 +144,8 @@ inline bool ShortPath::take_read(Responder& responder, const ShortHead& head,
   offer_lease(responder, *grant, batch);
   responses.publish(offset + source.length);
   const std::uint32_t packets = peer.packets_for(source.length);
-  engine_.counters.count_received(0, 1);
-  engine_.counters.count_sent(source.length, packets);
+  responder.qp_.counters().count_received(0, 1);
+  responder.qp_.counters().count_sent(source.length, packets);
   note_executed(responder, packets, batch);
   responder.acknowledgement_.reset();  // the answer acknowledges all before it
   return true;

@@ -101,7 +101,7 @@ bool Endpoint::write_batch() {
   const std::size_t whole = all ? batch.frames() : batch.frames_within(*count);
   if (!all) rest_of_frame_ = batch.rest_of_frame(*count);
   const std::size_t begun = whole + (rest_of_frame_.empty() ? 0 : 1);
-  qp_.engine().counters.count_sent(*count + rest_of_frame_.size(), begun);
+  qp_.counters().count_sent(*count + rest_of_frame_.size(), begun);
   if (begun != 0) sender_.commit(workspace_.trail[begun - 1]);
   if (whole != 0) sender_.release(workspace_.trail[whole - 1]);
   if (!all) on_write_error(Errno{EAGAIN});

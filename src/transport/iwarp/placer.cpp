@@ -113,7 +113,7 @@ Placer::Target Placer::expect_fields(std::uint32_t size) {
 
 bool Placer::claim_receive() {
   if (qp_.receiver().claim()) return true;
-  ++qp_.engine().counters.out_of_buffer;
+  ++qp_.counters().out_of_buffer;
   refuse(Code::no_buffer,
          "a message came and no receive was posted. iWARP has no RNR retry: post receives before "
          "the peer may send");
@@ -176,7 +176,7 @@ void Placer::blame_memory() {
 
 bool Placer::end() {
   ++frames_;
-  qp_.engine().counters.count_received(header_.length, 1);
+  qp_.counters().count_received(header_.length, 1);
   // An empty frame can end a message too. One that is refused leaves its last word unwritten.
   if (header_.last && target_ != Target::fields && target_ != Target::none && !seam_.close())
     blame_memory();
@@ -188,7 +188,7 @@ bool Placer::end() {
 }
 
 void Placer::damaged(wire::Deframer::Damage damage) {
-  ++qp_.engine().counters.malformed;
+  ++qp_.counters().malformed;
   fault_ = damage == wire::Deframer::Damage::bad_crc
                ? Fault{{Code::bad_crc}, "a frame arrived with a wrong CRC"}
                : Fault{{Code::unspecified}, "a frame is shorter than its header"};

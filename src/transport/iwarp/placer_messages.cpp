@@ -12,7 +12,7 @@ void Placer::finish_message() {
   switch (header_.opcode) {
     case Rdmap::write:
       last_write_length_ = std::exchange(write_offset_, 0);
-      if (last_write_length_ != 0) qp_.engine().counters.note_traffic();
+      if (last_write_length_ != 0) qp_.counters().note_traffic();
       return;
     case Rdmap::read_response:
       response_offset_ = 0;
@@ -49,7 +49,7 @@ void Placer::finish_send() {
     wc.wc_flags = IBV_WC_WITH_INV;
   }
   last_write_length_ = 0;
-  qp_.engine().counters.note_traffic();
+  qp_.counters().note_traffic();
   qp_.complete_receive(
       wc, opcode == Rdmap::send_solicited || opcode == Rdmap::send_solicited_invalidate);
 }
@@ -61,7 +61,7 @@ void Placer::finish_immediate() {
             .byte_len = std::exchange(last_write_length_, 0),
             .wc_flags = IBV_WC_WITH_IMM};
   wc.imm_data = wire::parse_body<wire::ImmediateData>(fields_.data()).in_network_order;
-  qp_.engine().counters.note_traffic();
+  qp_.counters().note_traffic();
   qp_.complete_receive(wc, header_.opcode == Rdmap::immediate_solicited);
 }
 
@@ -81,7 +81,7 @@ void Placer::finish_read_request() {
     const verbs::Access want{read.source_stag, IBV_ACCESS_REMOTE_READ, read.source_offset,
                              read.length,      qp_.protection(),       qp_.number()};
     if (check_access(want, "READ") == nullptr) return;
-    qp_.engine().counters.note_traffic();
+    qp_.counters().note_traffic();
   }
   sender_.owe({.atomic = false, .read = read});
 }
@@ -111,7 +111,7 @@ void Placer::finish_atomic_request() {
     refuse(refused_access(keys_, want, "atomic"));
     return;
   }
-  qp_.engine().counters.note_traffic();
+  qp_.counters().note_traffic();
   sender_.owe({.atomic = true, .result = {request.id, *original}});
 }
 

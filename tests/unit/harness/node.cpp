@@ -41,11 +41,11 @@ Statuses take(verbs::CompletionQueue& cq, std::uint64_t& polled, ibv_wc& last) {
 
 Node::Node(Timers& timers, transport::Network& network, std::uint8_t number)
     : address(documentation_address(number)),
-      device(*this, locks, port_at(address), wire::Slot{number}),
+      device(*this, locks, {port_at(address)}, wire::Slot{number}),
       engine(device, core, timers, network, turns),
       original_(Dice(number).bytes(margin + region_size + margin)),
       memory_(original_),
-      context_(device, std::move(*EventTokens::create())),
+      context_(device, device.ports[0], std::move(*EventTokens::create())),
       domain_(context_),
       send_cq_(context_, cq_options),
       receive_cq_(context_, cq_options),

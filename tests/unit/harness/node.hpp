@@ -86,8 +86,8 @@ class Node final : verbs::Backend {
     return engine.make_endpoint(qp);
   }
   verbs::EngineCore& add_engine(std::uint32_t /*index*/, Mutex& /*mutex*/) override { return core; }
-  Status join_group(const IpAddress& /*group*/) override { return {}; }
-  void leave_group(const IpAddress& /*group*/) override {}
+  Status join_group(const verbs::Membership& /*membership*/) override { return {}; }
+  void leave_group(const verbs::Membership& /*membership*/) override {}
 
   Bytes original_;
   Bytes memory_;
