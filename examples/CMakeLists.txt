@@ -5,7 +5,7 @@ project(weft_examples LANGUAGES CXX)
 
 find_package(weft 0.1 REQUIRED)
 
-foreach(name echo key_value file_transfer)
+foreach(name echo key_value file_transfer failover)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE weft::weft)
 endforeach()

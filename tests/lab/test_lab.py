@@ -1,4 +1,4 @@
-"""`weft lab`, as an ordinary user, on a host of the test's own."""
+"""The hosts, the network and the commands of `weft lab`."""
 
 import json
 import os
@@ -12,26 +12,6 @@ import pytest
 from harness.host import succeeded
 
 BAD_USAGE, NO_TRAFFIC, FINDINGS, OWN_FAILURE = 2, 65, 66, 125
-# Shell functions for the scripts below.
-PRELUDE = """set -e
-listening() { until weft lab on $1 grep -q "/listen/tcp/$2/" /proc/net/unix; do :; done; }
-reaches() { weft lab on $1 ping -c 1 -W $3 $2 >/dev/null 2>&1 && echo yes || echo no; }
-"""
-
-
-@pytest.fixture
-def lab(installation, host):
-    def start(script, *options, **how):
-        return host.start([installation.weft, "lab", *options, "--", "bash", "-c",
-                           PRELUDE + script], **how)
-    return start
-
-
-@pytest.fixture
-def lines(lab):
-    def run(script, *options):
-        return succeeded(lab(script, *options).finish()).out.splitlines()
-    return run
 
 
 def test_hosts_have_names_addresses_and_devices_of_their_own(lines, host):
