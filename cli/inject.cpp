@@ -56,16 +56,17 @@ int inject(const Invocation& invocation) {
 }  // namespace
 
 Subcommand inject_subcommand() {
-  return {.name = "inject",
-          .summary = "Give a fault to a process that is running",
-          .description =
-              "SPEC is as for --fault, and its times and counts start now. The process must be "
-              "this user's and have weft0 open. If PID has not, as with a shell or a supervising "
-              "weft run, the fault goes to those of its descendants that have.",
-          .operands = Operands::words,
-          .run = inject,
-          .word_syntax = "PID SPEC",
-          .only_settings = std::vector<std::string_view>{"seed"}};
+  return {
+      .name = "inject",
+      .summary = "Give a fault to a process that is running",
+      .description =
+          "SPEC is as for --fault, and its times and counts start now. The process must be "
+          "this user's and have a device open. If PID has not, as with a shell or a supervising "
+          "weft run, the fault goes to those of its descendants that have.",
+      .operands = Operands::words,
+      .run = inject,
+      .word_syntax = "PID SPEC",
+      .only_settings = std::vector<std::string_view>{"seed"}};
 }
 
 }  // namespace weft::cli

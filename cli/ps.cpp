@@ -12,7 +12,8 @@ int list_processes(const Invocation& invocation) {
   if (!contacts) return give_up(contacts.error(), status::problem_found);
   const std::vector<Answer> processes = ask(*contacts, {control::list_objects});
   if (invocation.has_flag(json_option)) return print_out(listing_as_json(processes));
-  if (processes.empty()) complain("no process of this user and network namespace has weft0 open");
+  if (processes.empty())
+    complain("no process of this user and network namespace has a device open");
   return print_out(listing_as_text(processes));
 }
 
@@ -20,7 +21,7 @@ int list_processes(const Invocation& invocation) {
 
 Subcommand ps_subcommand() {
   return {.name = "ps",
-          .summary = "List the processes that use weft0, and their objects",
+          .summary = "List the processes that use Weft, and their objects",
           .description =
               "Shows each process's queue pairs with their state, peer, path and depths, and its "
               "CQs, regions and rdma_cm ids. It sees this user's processes in this network "

@@ -136,10 +136,10 @@ Result<std::vector<Contact>, std::string> find_processes(const Invocation& invoc
   });
   if (!contacts.empty()) return std::move(contacts);
   if (stat_field(pid, 0).empty()) return fail(text("there is no process {}", pid));
-  return fail(
-      text("neither process {} nor a child of it has weft0 open, as this user and in this network "
-           "namespace",
-           pid));
+  return fail(text(
+      "neither process {} nor a child of it has a device open, as this user and in this network "
+      "namespace",
+      pid));
 }
 
 std::vector<Answer> ask(const std::vector<Contact>& contacts, const Record& request) {
