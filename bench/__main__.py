@@ -80,12 +80,12 @@ def choose_sizes(parser: argparse.ArgumentParser, arguments: argparse.Namespace)
 def make_rig(stack: ExitStack, weft: Installation, link_mtu: int | None, reno: bool,
              isolated: bool) -> Rig:
     if link_mtu is not None:
-        network = stack.enter_context(closing(Network(link_mtu)))
+        network = stack.enter_context(closing(Network(weft, 2, "--mtu", link_mtu)))
         server, client = network.add_host(), network.add_host()
         for each in (server, client) if reno else ():
             network.configure(each, "echo reno >/proc/sys/net/ipv4/tcp_congestion_control")
         return Rig(weft, server, client, server.ipv4)
-    host = (stack.enter_context(closing(Network())).add_host() if isolated
+    host = (stack.enter_context(closing(Network(weft, 1))).add_host() if isolated
             else stack.enter_context(closing(Host())))
     return Rig(weft, host, host, "127.0.0.1")
 

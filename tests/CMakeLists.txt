@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 
+# It takes the options of `weft run`. No packet can leave it.
+set(on_a_lab_host ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft lab --hosts 1)
+
 # A suite is a folder with a CMakeLists.txt. The programs in its clients/ serve pytest, which uses
 # the release build alone, because stock programs cannot load a sanitized library.
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)

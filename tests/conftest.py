@@ -34,8 +34,14 @@ def mtu():
 
 
 @pytest.fixture
-def network(mtu):
-    with closing(Network(mtu)) as result:
+def lab_shape():
+    """The number of hosts, and further options of `weft lab`. A test may give others."""
+    return [3]
+
+
+@pytest.fixture
+def network(installation, lab_shape, mtu):
+    with closing(Network(installation, *lab_shape, "--mtu", mtu)) as result:
         yield result
 
 

@@ -34,7 +34,7 @@ class NfsRead:
     bridged: bool
 
     def take(self, rig: Rig, unit: Unit) -> float:
-        with closing(Network()) as network:
+        with closing(Network(rig.weft, 1)) as network:
             host = network.add_host()
             file = ganesha.Ganesha(network.administrator(host)).folder / "large"
             file.write_bytes(os.urandom(MIB) * (SIZE // MIB))

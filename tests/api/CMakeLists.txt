@@ -10,7 +10,7 @@ target_link_options(api_test PRIVATE LINKER:--wrap=rdma_get_cm_event)
 # Runs the suite but for the cases that match `without`. The rest are options of `weft run`.
 function(api_path name without)
   add_test(NAME api.${name}
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolated ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run ${ARGN}
+    COMMAND ${on_a_lab_host} ${ARGN}
             -- $<TARGET_FILE:api_test> --gtest_brief=1 --gtest_filter=*-${without})
 endfunction()
 

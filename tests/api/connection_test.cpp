@@ -48,7 +48,7 @@ TEST_F(Connecting, CarriesPrivateDataAndReadDepths) {
                                .source = here});
   Request request = request_of(client);
   EXPECT_TRUE(text_of(request.private_data()).starts_with("ask"));
-  EXPECT_EQ(request.peer_address().host(), "10.88.0.1");
+  EXPECT_EQ(request.peer_address().host(), "10.77.0.1");
   Connection server = must(std::move(request).prepare(on_queue()));
   must(server.set_private_data(bytes_of("answer")));
   must(server.start());

@@ -46,8 +46,8 @@ struct Pair {
 
 class Fixture : public testing::Test {
  protected:
-  /// The address that scripts/isolated gives.
-  const Address here = must(Address::parse("10.88.0.1"));
+  /// The address of a lab's first host.
+  const Address here = must(Address::parse("10.77.0.1"));
   const Domain domain = must(Domain::for_address(here));
   const Capabilities device = domain.device().capabilities();
   const CompletionQueue queue = must(CompletionQueue::create(domain));

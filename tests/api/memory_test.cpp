@@ -84,8 +84,8 @@ TEST_F(Memory, ChildrenKeepTheirParentsAlive) {
 TEST(Addresses, ParseAndPrint) {
   EXPECT_EQ(must(Address::parse("10.1.2.3", 7)).to_string(), "10.1.2.3:7");
   EXPECT_EQ(must(Address::parse("10.1.2.3:65535", 7)).port(), 65535);
-  EXPECT_EQ(must(Address::parse("fd88::1", 7)).to_string(), "[fd88::1]:7");
-  EXPECT_EQ(must(Address::parse("[fd88::1]:9")), must(Address::parse("[fd88::1]", 9)));
+  EXPECT_EQ(must(Address::parse("fd77::1", 7)).to_string(), "[fd77::1]:7");
+  EXPECT_EQ(must(Address::parse("[fd77::1]:9")), must(Address::parse("[fd77::1]", 9)));
   EXPECT_TRUE(must(Address::parse("::")).is_wildcard());
   for (const char* const bad : {"", ":7", "10.1.2.3:", "10.1.2.3:65536", "[::1", "[::1]7"}) {
     EXPECT_EQ(code_of(Address::parse(bad)), EINVAL) << bad;

@@ -75,7 +75,7 @@ def test_the_sdp_and_rds_classes_are_installed(installation, host, tmp_path):
         #include <weft/rds/rds.hpp>
         #include <weft/sdp/stream.hpp>
         int main() {
-          const auto here = *weft::Address::parse("10.88.0.1:1");
+          const auto here = *weft::Address::parse("10.77.0.1:1");
           auto refused = weft::sdp::Stream::connect(here);
           std::byte byte{};
           if (!refused || refused->read({&byte, 1})) return 1;

@@ -9,7 +9,7 @@ CONFIGURATION = """
 [global]
 fsid = {fsid}
 mon_host = v2:{address}:3300
-public_network = 10.88.0.0/24
+public_network = 10.77.0.0/24
 auth_cluster_required = none
 auth_service_required = none
 auth_client_required = none

@@ -18,7 +18,7 @@ using test::must;
 constexpr std::uint16_t usual_mtu = 9000;
 constexpr char everyone = '\xFF';
 
-Address address_of(int number) { return must(Address::parse("10.88.0.1", 7000 + number)); }
+Address address_of(int number) { return must(Address::parse("10.77.0.1", 7000 + number)); }
 
 /// A station is one letter, six times. Those with an even code are individuals.
 std::string frame(char from, char to, const std::string& payload) {

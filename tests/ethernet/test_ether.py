@@ -9,7 +9,7 @@ import pytest
 from harness.host import TcpListener, succeeded
 from harness.rest import await_rest, program_pid
 
-PEERS = "10.88.0.1,10.88.0.2,10.88.0.3"
+PEERS = "10.77.0.1,10.77.0.2,10.77.0.3"
 MTU = 65520
 
 
@@ -18,7 +18,7 @@ class Member:
 
     def __init__(self, installation, network, host, wire):
         self.host = network.administrator(host)
-        self.address = host.ipv4.replace("10.88.0", "192.168.77")
+        self.address = host.ipv4.replace("10.77.0", "192.168.77")
         self._command = [installation.weft, "ether", "--wire", wire, "--check",
                          "--listen", host.ipv4, "--peers", PEERS]
         # IPv6 announces itself now and then, which would wake an idle switch.
@@ -61,7 +61,7 @@ def test_ping_and_iperf3_among_three_hosts_also_after_restarts(installation, net
         one.reach(other)
 
     b.stop()
-    a.switch.await_output("10.88.0.2:18635 is down")
+    a.switch.await_output("10.77.0.2:18635 is down")
     a.reach(c)
     b.start()
     b.await_both_peers()

@@ -59,7 +59,7 @@ def test_libfabric_pingpong(pair, host):
 
 def test_dapl_dtest(pair, host):
     registry = host.home / "dat.conf"
-    registry.write_text('cma u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 "eth0 0" ""\n')
+    registry.write_text('cma u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 "nic0 0" ""\n')
     registry.chmod(0o644)
     command = ["dtest", "-P", "cma", "-b", 65536]
     for side in pair([*command, "-s"], [*command, "-h", host.ipv4], 15828,

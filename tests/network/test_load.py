@@ -14,6 +14,11 @@ KIB = 1024
 FULL = pytest.mark.full
 
 
+@pytest.fixture
+def lab_shape(senders, link):
+    return [senders + 1, *(["--rate", link] if link == "100mbit" else [])]
+
+
 @pytest.mark.parametrize("senders, queue_pairs, threads, size, link, mtu", [
     (1, 4000, 4, 9000, "unshaped", 9000),
     (1, 1000, 1, 4 * KIB, "100mbit", 9000),
@@ -30,8 +35,6 @@ def test_every_queue_pair_finishes(weft, installation, network, host, add_host, 
     if link != "unshaped":
         for each in (host, *others):
             network.split_batches(each)
-    if link == "100mbit":
-        network.shape(host, link)
     crowd = installation.helper("crowd")
     with (dropping(network, [host, *others], "numgen random mod 100 < 1") if link == "lossy"
           else nullcontext()):

@@ -6,7 +6,7 @@ from harness.host import CmListener, TcpListener
 from harness.routes import TRAFFIC_CLASS, facts, timed_facts
 
 FAMILIES = pytest.mark.parametrize("family", ["ipv4", "ipv6"])
-ABSENT = {"ipv4": "10.88.0.99", "ipv6": "fd88::99"}
+ABSENT = {"ipv4": "10.77.0.99", "ipv6": "fd77::99"}
 FAR = {"ipv4": "10.89.0.2", "ipv6": "fd89::2"}
 TIMED_OUT = {"event": "RDMA_CM_EVENT_ADDR_ERROR", "status": "ETIMEDOUT"}
 
@@ -23,13 +23,13 @@ def far(network, host, add_host):
     router, far = add_host(), add_host()
     # The subnets share the bridge, so the router must not tell of the short cut.
     network.configure(
-        router, "ip address add 10.89.0.1/24 dev eth0", "ip address add fd89::1/64 dev eth0 nodad",
+        router, "ip address add 10.89.0.1/24 dev nic0", "ip address add fd89::1/64 dev nic0 nodad",
         "cd /proc/sys/net", "echo 1 | tee ipv4/ip_forward ipv6/conf/all/forwarding")
     for end in (host, far):
         network.configure(end, "echo 0 | tee /proc/sys/net/ipv*/conf/*/accept_redirects")
     network.configure(
-        far, "ip address flush dev eth0 scope global", f"ip address add {FAR['ipv4']}/24 dev eth0",
-        f"ip address add {FAR['ipv6']}/64 dev eth0 nodad",
+        far, "ip address flush dev nic0 scope global", f"ip address add {FAR['ipv4']}/24 dev nic0",
+        f"ip address add {FAR['ipv6']}/64 dev nic0 nodad",
         "ip route add default via 10.89.0.1", "ip route add default via fd89::1")
     network.configure(host, f"ip route add default via {router.ipv4}",
                       f"ip route add default via {router.ipv6}")
@@ -62,8 +62,8 @@ def test_only_a_host_that_answers_resolves(resolve, host, other, family, wire):
 
 
 def test_a_link_local_address_resolves_on_its_link(routes, resolve, host, other):
-    assert facts(resolve("fe80::2%eth0"))["source"].startswith("fe80::1")
-    assert timed_facts(host.run(routes("rtr", "fe80::1", "fe80::2")))[0]["error"] == "0"
+    assert facts(resolve("fe80::1:2%nic0"))["source"].startswith("fe80::1:1")
+    assert timed_facts(host.run(routes("rtr", "fe80::1:1", "fe80::1:2")))[0]["error"] == "0"
 
 
 def test_behind_a_router_it_is_the_router_that_must_answer(resolve, network, host, other):
@@ -76,7 +76,7 @@ def test_behind_a_router_it_is_the_router_that_must_answer(resolve, network, hos
 
 
 def test_a_link_without_arp_resolves(resolve, network, host):
-    network.configure(host, "ip link set eth0 arp off")
+    network.configure(host, "ip link set nic0 arp off")
     assert facts(resolve(ABSENT["ipv4"])) == {"source": host.ipv4}
 
 
@@ -148,7 +148,7 @@ def test_a_datagram_shows_the_header_that_arrived(routes, host, far, family):
 
 @pytest.mark.parametrize("smaller", ["server", "client"])
 def test_the_smaller_mtu_binds_both_ends(weft, routes, network, host, other, smaller):
-    network.configure(host if smaller == "server" else other, "ip link set eth0 mtu 1500")
+    network.configure(host if smaller == "server" else other, "ip link set nic0 mtu 1500")
     for side in connect(routes, other, host, host.ipv4):
         assert side["mtu"] == side["record_mtu"] == "1024"
     command = ["rping", "-a", host.ipv4, "-C", 2, "-S", 20_000, "-V"]

@@ -8,16 +8,16 @@ import lzma
 import shlex
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-SOURCE = Path(__file__).parents[2]
+MODULES = ["veth", "llc", "stp", "bridge"]
 INIT = """#!/bin/busybox sh
 /bin/busybox mkdir -p /busybox && /bin/busybox --install -s /busybox
 export PATH=/usr/bin:/bin:/usr/sbin:/sbin:/busybox
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
-insmod /veth.ko; ip link set lo up; echo 127.0.0.1 localhost >/etc/hosts
+for module in {modules}; do insmod /$module.ko; done
+ip link set lo up; echo 127.0.0.1 localhost >/etc/hosts
 {command}
 echo "status $?"
 poweroff -f
@@ -57,11 +57,14 @@ def test_suite(root, kernel, cross_build, tmp_path, suite):
     tree = tmp_path / "tree"
     shutil.copytree(root, tree, symlinks=True,
                     ignore=shutil.ignore_patterns("dev", "share", "include", "*.a"))
-    for folder in (cross_build / "bin", cross_build / "lib", SOURCE / "scripts"):
+    for folder in (cross_build / "bin", cross_build / "lib"):
         shutil.copytree(folder, tree / folder.relative_to("/"), symlinks=True)
     (tree / "dev").mkdir()
-    (tree / "veth.ko").write_bytes(lzma.decompress(next(kernel.rglob("veth.ko.xz")).read_bytes()))
-    (tree / "init").write_text(INIT.format(command=shlex.join(command_of(cross_build, suite))))
+    for module in MODULES:
+        packed = next(kernel.rglob(f"{module}.ko.xz")).read_bytes()
+        (tree / f"{module}.ko").write_bytes(lzma.decompress(packed))
+    (tree / "init").write_text(
+        INIT.format(modules=" ".join(MODULES), command=shlex.join(command_of(cross_build, suite))))
     subprocess.run("chmod -R a+rX . && chmod +x init && find . | cpio --quiet -oH newc >../initrd",
                    shell=True, cwd=tree, check=True)
     console = subprocess.run(

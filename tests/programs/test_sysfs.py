@@ -25,7 +25,7 @@ def shell(weft):
     ("/sys/class/infiniband_verbs", "abi_version uverbs0"),
     ("/dev/infiniband/", "rdma_cm uverbs0"),
     ("/sys/class/misc/rdma_cm", "abi_version dev subsystem uevent"),
-    (f"{DEVICE}/device/net/", "eth0"),
+    (f"{DEVICE}/device/net/", "nic0"),
     (f"{DEVICE}//./ports/1/..", "1")])
 def test_ls_lists_a_folder(shell, folder, names):
     assert shell(f"ls {folder}").split() == names.split()
@@ -43,9 +43,9 @@ def test_files_have_the_kernels_formats(shell):
         f"{PORT}/link_layer": "Ethernet",
         f"{PORT}/lid": "0x0",
         f"{PORT}/pkeys/0": "0xffff",
-        f"{PORT}/gids/1": "0000:0000:0000:0000:0000:ffff:0a58:0001",
+        f"{PORT}/gids/1": "0000:0000:0000:0000:0000:ffff:0a4d:0001",
         f"{PORT}/gid_attrs/types/1": "RoCE v2",
-        f"{PORT}/gid_attrs/ndevs/1": "eth0",
+        f"{PORT}/gid_attrs/ndevs/1": "nic0",
         f"{PORT}/counters/port_xmit_data": "0",
         "/sys/class/infiniband_verbs/uverbs0/ibdev": "weft0",
     }
@@ -97,7 +97,7 @@ def test_the_real_folders_above_list_it_beside_their_own(shell, host):
 @pytest.mark.parametrize("command, options, pattern", [
     ("ibstatus", [], r"'weft0' port 1 status:(.|\n)*state:\s+4: ACTIVE"),
     ("ibstat", [], r"CA 'weft0'(.|\n)*State: Active"),
-    ("rdma link", [], r"^link weft0/1 state ACTIVE physical_state LINK_UP netdev eth0 $"),
+    ("rdma link", [], r"^link weft0/1 state ACTIVE physical_state LINK_UP netdev nic0 $"),
     ("rdma link show weft0/1", ["--link", "infiniband"], r"subnet_prefix fe80:\S+ lid [1-9]"),
     ("rdma dev", [], r"^0: weft0: node_type ca fw \S+ node_guid \w{4}:"),
     ("rdma -j dev show weft0", ["--wire", "iwarp"], r'"node_type":"rnic"')])

@@ -3,6 +3,6 @@ target_link_libraries(rds_test PRIVATE weft_rds GTest::gtest_main)
 
 foreach(wire auto roce iwarp)
   add_test(NAME rds.${wire}
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolated ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run --check
+    COMMAND ${on_a_lab_host} --check
             --wire ${wire} -- $<TARGET_FILE:rds_test> --gtest_brief=1)
 endforeach()

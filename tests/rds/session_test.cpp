@@ -198,12 +198,12 @@ TEST(RdsSession, FewCreditsAreNeverOverdrawnAndNeverDeadlock) {
 TEST(RdsPorts, AHostThatIgnoresCongestionIsCutOffAlone) {
   PortTable ports([] {});
   must(ports.bind(9, {.receive_buffer = 0}));
-  const Address rude = must(Address::parse("10.88.0.2:5"));
+  const Address rude = must(Address::parse("10.77.0.2:5"));
   const Packet large(largest_message);
   int accepted = 0;
   while (accepted < 100 && ports.deliver(9, {rude, large})) ++accepted;
   EXPECT_EQ(accepted, 16);
-  must(ports.deliver(9, {must(Address::parse("10.88.0.3:5")), large}));
+  must(ports.deliver(9, {must(Address::parse("10.77.0.3:5")), large}));
   while (ports.take(9)) {
   }
   must(ports.deliver(9, {rude, large}));

@@ -36,7 +36,7 @@ def test_another_host_answers_run_after_run_and_then_sleeps(installation, add_ho
     assert succeeded(server.finish()).err == ""
 
 
-@pytest.mark.parametrize("address", ["127.0.0.1", "10.88.0.1"])
+@pytest.mark.parametrize("address", ["127.0.0.1", "10.77.0.1"])
 def test_the_same_host_answers(installation, host, address):
     listening(installation, host, address)
     assert "5 received" in succeeded(host.run(ping(installation, *QUICK, address))).out

@@ -3,6 +3,6 @@ target_link_libraries(rpcrdma_test PRIVATE weft_rpcrdma GTest::gmock GTest::gtes
 
 foreach(wire local roce iwarp)
   add_test(NAME rpcrdma.${wire}
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolated ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run
+    COMMAND ${on_a_lab_host}
             --wire ${wire} -- $<TARGET_FILE:rpcrdma_test> --gtest_brief=1)
 endforeach()

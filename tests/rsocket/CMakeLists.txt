@@ -20,7 +20,7 @@ endif()
 # Runs the suite in a network of its own, with further options of `weft run`.
 function(rsocket_path name)
   add_test(NAME rsocket.${name}
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolated ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run ${ARGN}
+    COMMAND ${on_a_lab_host} ${ARGN}
             -- $<TARGET_FILE:rsocket_test> --gtest_brief=1 --gtest_filter=*-${left_out})
 endfunction()
 

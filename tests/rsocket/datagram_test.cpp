@@ -24,7 +24,7 @@ void round_trip(const Rsocket& client, const Rsocket& server, const Name& to,
 
 TEST(Datagram, KeepsItsBoundsAtEverySize) {
   for (const auto& [bound, ip] :
-       {std::pair{"0.0.0.0", "10.88.0.1"}, {"::", "10.88.0.1"}, {"fd88::1", "fd88::1"}}) {
+       {std::pair{"0.0.0.0", "10.77.0.1"}, {"::", "10.77.0.1"}, {"fd77::1", "fd77::1"}}) {
     const Rsocket server = datagram_socket(Name::of(bound).storage.sin6_family);
     const Name to = Name::of(ip, server.bind(Name::of(bound)).port());
     const Rsocket client = datagram_socket(to.storage.sin6_family);
@@ -76,7 +76,7 @@ TEST(Datagram, MisuseGetsTheErrnoOfUdp) {
   const Rsocket client = datagram_socket();
   EXPECT_ERRNO(rsend(client, "x", 1, 0), EDESTADDRREQ);
   EXPECT_ERRNO(rlisten(client, 1), EOPNOTSUPP);
-  ASSERT_EQ(client.connect(Name::of("10.88.0.1", 9)), 0);
+  ASSERT_EQ(client.connect(Name::of("10.77.0.1", 9)), 0);
   EXPECT_ERRNO(rsend(client, noise(70'000, 1).data(), 70'000, 0), EMSGSIZE);
   client.send("anyone?");
   EXPECT_EQ(client.receive(1), std::strerror(ECONNREFUSED));

@@ -126,7 +126,7 @@ TEST(BadUdPeer, CannotSilenceASocketWithADatagramThatIsTooLong) {
   rdma_cm_id* id = nullptr;
   ASSERT_EQ(rdma_create_id(nullptr, &id, nullptr, RDMA_PS_UDP), 0);
   const std::unique_ptr<rdma_cm_id, void (*)(rdma_cm_id*)> owner(id, rdma_destroy_ep);
-  ASSERT_EQ(rdma_bind_addr(id, test::Name::of("10.88.0.1").out()), 0);
+  ASSERT_EQ(rdma_bind_addr(id, test::Name::of("10.77.0.1").out()), 0);
   ibv_qp_init_attr attributes{.cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_UD, .sq_sig_all = 1};
   ASSERT_EQ(rdma_create_qp(id, nullptr, &attributes), 0);
   ibv_ah_attr route{

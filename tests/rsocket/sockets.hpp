@@ -1,4 +1,4 @@
-// Sockets for the tests, at the addresses that scripts/isolated provides.
+// Sockets for the tests, at the addresses of a lab's first host.
 #pragma once
 
 #include <arpa/inet.h>
@@ -74,11 +74,11 @@ class Rsocket {
     EXPECT_EQ(call(number_, name.out(), &name.length), 0);
     return name;
   }
-  Name bind(const Name& wanted = Name::of("10.88.0.1")) const {
+  Name bind(const Name& wanted = Name::of("10.77.0.1")) const {
     EXPECT_EQ(rbind(number_, wanted.get(), wanted.length), 0);
     return name();
   }
-  Name listen(int backlog = 8, const Name& wanted = Name::of("10.88.0.1")) const {
+  Name listen(int backlog = 8, const Name& wanted = Name::of("10.77.0.1")) const {
     const Name bound = bind(wanted);
     EXPECT_EQ(rlisten(number_, backlog), 0);
     return bound;

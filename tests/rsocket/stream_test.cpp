@@ -7,7 +7,7 @@ namespace weft::test {
 namespace {
 
 TEST(Connect, BothEndsKnowBothNames) {
-  for (const char* const ip : {"10.88.0.1", "fd88::1"}) {
+  for (const char* const ip : {"10.77.0.1", "fd77::1"}) {
     const int family = Name::of(ip).storage.sin6_family;
     const Rsocket listener(rsocket(family, SOCK_STREAM, 0));
     const Rsocket client(rsocket(family, SOCK_STREAM, 0));
@@ -26,8 +26,8 @@ TEST(Connect, BothEndsKnowBothNames) {
 TEST(Connect, AnIpv6ListenerSeesAnIpv4ClientAsMapped) {
   const Rsocket listener(rsocket(AF_INET6, SOCK_STREAM, 0));
   const Rsocket client;
-  ASSERT_EQ(client.connect(Name::of("10.88.0.1", listener.listen(1, Name::of("::")).port())), 0);
-  EXPECT_EQ(listener.accept().name(rgetpeername).ip(), "::ffff:10.88.0.1");
+  ASSERT_EQ(client.connect(Name::of("10.77.0.1", listener.listen(1, Name::of("::")).port())), 0);
+  EXPECT_EQ(listener.accept().name(rgetpeername).ip(), "::ffff:10.77.0.1");
 }
 
 TEST(Connect, ARefusalIsReportedOnceAndTheSocketCanTryAgain) {
@@ -91,7 +91,7 @@ TEST(Misuse, GetsTheErrnoOfASocket) {
   EXPECT_ERRNO(raccept(idle, nullptr, nullptr), EINVAL);
   EXPECT_ERRNO(rshutdown(idle, SHUT_RDWR), ENOTCONN);
   EXPECT_ERRNO(rgetpeername(idle, name.out(), &name.length), ENOTCONN);
-  EXPECT_ERRNO(rbind(idle, Name::of("10.88.0.1").get(), 4), EINVAL);
+  EXPECT_ERRNO(rbind(idle, Name::of("10.77.0.1").get(), 4), EINVAL);
   EXPECT_ERRNO(idle.connect(Name::of("::1", 9)), EAFNOSUPPORT);
   EXPECT_ERRNO(rsetsockopt(idle, IPPROTO_TCP, TCP_CORK, &name, sizeof(int)), ENOPROTOOPT);
   EXPECT_ERRNO(rsetsockopt(idle, SOL_SOCKET, SO_RCVBUF, &byte, 1), EINVAL);

@@ -3,6 +3,6 @@ target_link_libraries(sdp_test PRIVATE weft_sdp GTest::gmock GTest::gtest_main)
 
 foreach(wire local roce iwarp)
   add_test(NAME sdp.${wire}
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolated ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run
+    COMMAND ${on_a_lab_host}
             --wire ${wire} -- $<TARGET_FILE:sdp_test> --gtest_brief=1)
 endforeach()

@@ -55,7 +55,7 @@ class Streams : public testing::Test {
     return must(Stream::accept(must(listener.next_request(patience)), options));
   }
 
-  Listener listener = must(listen(must(Address::parse("10.88.0.1"))));
+  Listener listener = must(listen(must(Address::parse("10.77.0.1"))));
 };
 
 TEST_F(Streams, AnyWritesArriveInOrderWhateverTheReads) {

@@ -11,7 +11,7 @@ set_target_properties(soak_test PROPERTIES ENABLE_EXPORTS ON)
 # case's seeds are split among tests that can wait side by side.
 function(soak_path name)
   cmake_parse_arguments(PARSE_ARGV 1 path "SECONDARY" "SLEEPER" "RUN;FLAGS;WITHOUT")
-  set(command ${PROJECT_SOURCE_DIR}/scripts/isolated ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run
+  set(command ${on_a_lab_host}
               ${path_RUN} -- $<TARGET_FILE:soak_test> ${path_FLAGS})
   list(JOIN path_WITHOUT ":" without)
   if(NOT path_SECONDARY)
@@ -34,5 +34,5 @@ endfunction()
 soak_path(default SLEEPER Scribbler*)
 soak_path(rings-only SECONDARY RUN --rings-only SLEEPER Scribbler*)
 soak_path(share-pages SECONDARY RUN --share-pages SLEEPER Scribbler*)
-soak_path(roce RUN --wire roce FLAGS --address=10.88.0.1 WITHOUT *OnOneHost.* SLEEPER Casualty.*)
+soak_path(roce RUN --wire roce FLAGS --address=10.77.0.1 WITHOUT *OnOneHost.* SLEEPER Casualty.*)
 soak_path(iwarp RUN --wire iwarp WITHOUT *OnOneHost.* *InPlainVerbs*)

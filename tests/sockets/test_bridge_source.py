@@ -17,7 +17,7 @@ def url(scheme, address, port):
 
 
 class Site:
-    """`host` (10.88.0.1) has a server on loopback, and `other` (10.88.0.2) is its neighbour."""
+    """`host` (10.77.0.1) has a server on loopback, and `other` (10.77.0.2) is its neighbour."""
 
     def __init__(self, installation, host, other):
         self._installation = installation
@@ -65,8 +65,8 @@ def site(installation, host, add_host):
 @pytest.fixture
 def afar(network, site):
     """An address of `other` that `host` reaches only by a route."""
-    network.configure(site.other, "ip address add 10.99.0.2/32 dev eth0")
-    network.configure(site.host, "ip route add 10.99.0.0/24 via 10.88.0.2")
+    network.configure(site.other, "ip address add 10.99.0.2/32 dev nic0")
+    network.configure(site.host, "ip route add 10.99.0.0/24 via 10.77.0.2")
     return "10.99.0.2"
 
 
@@ -74,17 +74,17 @@ def afar(network, site):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_neighbour_is_not_seen_on_loopback_nor_given_roots_ports(network, site, kind, wire):
     site.far(kind, "0.0.0.0", "--wire", wire, host=network.administrator(site.host))
-    site.near(site.other, kind, "10.88.0.1", "--wire", wire)
+    site.near(site.other, kind, "10.77.0.1", "--wire", wire)
     site.connect(site.other, source=("127.0.0.1", 700))
-    assert site.seen() == "10.88.0.1"
+    assert site.seen() == "10.77.0.1"
 
 
 @pytest.mark.parametrize("listen, reached, server, seen", [
-    ("::", "fd88::1", "::1", "fd88::1"),
-    ("::", "10.88.0.1", "127.0.0.1", "10.88.0.1"),
-    ("fd88::1", "fd88::1", "127.0.0.1", "10.88.0.1"),
-    ("10.88.0.1", "10.88.0.1", "::1", "fd88::1"),
-    ("::", "fe80::1%eth0", "::1", "fd88::1")])
+    ("::", "fd77::1", "::1", "fd77::1"),
+    ("::", "10.77.0.1", "127.0.0.1", "10.77.0.1"),
+    ("fd77::1", "fd77::1", "127.0.0.1", "10.77.0.1"),
+    ("10.77.0.1", "10.77.0.1", "::1", "fd77::1"),
+    ("::", "fe80::1:1%nic0", "::1", "fd77::1")])
 def test_that_holds_in_and_between_both_families(site, listen, reached, server, seen):
     site.far("sdp", listen, server=server)
     site.near(site.other, "sdp", reached)
@@ -95,20 +95,20 @@ def test_that_holds_in_and_between_both_families(site, listen, reached, server, 
 @pytest.mark.parametrize("wire", WIRES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_tcp_neighbour_is_seen_at_the_address_that_it_reached(network, site, kind, wire):
-    network.configure(site.host, "ip address add 10.88.0.101/24 dev eth0")
+    network.configure(site.host, "ip address add 10.77.0.101/24 dev nic0")
     site.far(kind, "0.0.0.0", "--wire", wire)
-    site.near(site.host, kind, "10.88.0.1", "--wire", wire, listen="0.0.0.0")
-    site.connect(site.other, "10.88.0.101")
-    assert site.seen() == "10.88.0.101"
+    site.near(site.host, kind, "10.77.0.1", "--wire", wire, listen="0.0.0.0")
+    site.connect(site.other, "10.77.0.101")
+    assert site.seen() == "10.77.0.101"
 
 
 def test_a_neighbour_gains_no_address_on_another_subnet(network, site):
-    network.configure(site.host, "ip address add 10.77.0.1/24 dev eth0")
-    network.configure(site.other, "ip route add 10.77.0.0/24 via 10.88.0.1")
+    network.configure(site.host, "ip address add 10.66.0.1/24 dev nic0")
+    network.configure(site.other, "ip route add 10.66.0.0/24 via 10.77.0.1")
     site.far("sdp", "0.0.0.0")
-    site.near(site.other, "sdp", "10.77.0.1")
+    site.near(site.other, "sdp", "10.66.0.1")
     site.connect(site.other)
-    assert site.seen() == "10.88.0.1"
+    assert site.seen() == "10.77.0.1"
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -121,29 +121,29 @@ def test_a_client_on_loopback_is_seen_there(site, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_rdma_client_from_afar_is_refused_until_an_address_is_lent(site, afar, kind):
-    far = site.far(kind, "10.88.0.1")
-    site.near(site.other, kind, "10.88.0.1", "--source", afar)
+    far = site.far(kind, "10.77.0.1")
+    site.near(site.other, kind, "10.77.0.1", "--source", afar)
     assert_ends(site.connect(site.other))
     log = stop_bridge(far)
     assert f"client {afar}:" in log and "refused" in log and "--source" in log
-    site.far(kind, "10.88.0.1", "--source", "127.0.0.1")
+    site.far(kind, "10.77.0.1", "--source", "127.0.0.1")
     site.connect(site.other)
     assert site.seen() == "127.0.0.1"
 
 
 def test_so_is_a_tcp_client(site, afar):
-    site.far("sdp", "10.88.0.1")
-    near = site.near(site.host, "sdp", "10.88.0.1", listen="10.88.0.1")
-    assert_ends(site.connect(site.other, "10.88.0.1", (afar, 0)))
+    site.far("sdp", "10.77.0.1")
+    near = site.near(site.host, "sdp", "10.77.0.1", listen="10.77.0.1")
+    assert_ends(site.connect(site.other, "10.77.0.1", (afar, 0)))
     assert "none of this host's subnets" in stop_bridge(near)
-    site.near(site.host, "sdp", "10.88.0.1", "--source", "10.88.0.1", listen="10.88.0.1")
-    site.connect(site.other, "10.88.0.1", (afar, 0))
-    assert site.seen() == "10.88.0.1"
+    site.near(site.host, "sdp", "10.77.0.1", "--source", "10.77.0.1", listen="10.77.0.1")
+    site.connect(site.other, "10.77.0.1", (afar, 0))
+    assert site.seen() == "10.77.0.1"
 
 
 def test_loopback_does_not_stand_in_for_a_family_that_the_interface_lacks(network, site):
-    network.configure(site.host, "ip address delete fd88::1/64 dev eth0")
-    far = site.far("sdp", "10.88.0.1", server="::1")
-    site.near(site.other, "sdp", "10.88.0.1")
+    network.configure(site.host, "ip address delete fd77::1/64 dev nic0")
+    far = site.far("sdp", "10.77.0.1", server="::1")
+    site.near(site.other, "sdp", "10.77.0.1")
     assert_ends(site.connect(site.other))
     assert "no address of the server's kind" in stop_bridge(far)

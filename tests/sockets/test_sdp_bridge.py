@@ -149,7 +149,7 @@ def test_both_bridges_notice_that_an_idle_peer_has_vanished(installation, networ
         client, server = there.connect(pair.port), here.accept(listener)
         client.sendall(b"?")
         assert receive(server, 1) == b"?"
-        network.unplug(other)
+        network.act("partition", other.ipv4)
         for end in client, server:
             with pytest.raises(ConnectionResetError):
                 end.recv(1)

@@ -145,7 +145,7 @@ def test_only_a_client_that_waits_asks_whether_its_server_has_vanished(installat
             assert not select.select([client, server], [], [], 1.5)[0]
             assert clients_probes() == 0
         carry(client, server, message(TREAD, 1))
-        network.unplug(host)
+        network.act("partition", host.ipv4)
         assert_ends(client)
     pair.near.await_output("retry counter exceeded")
 

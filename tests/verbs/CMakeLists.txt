@@ -38,8 +38,7 @@ function(verbs_run test only without)
   list(JOIN only ":" only)
   list(JOIN without ":" without)
   add_test(NAME ${test}
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolated
-            ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft run ${path_RUN} --
+    COMMAND ${on_a_lab_host} ${path_RUN} --
             $<TARGET_FILE:verbs_test> --gtest_brief=1 --gtest_filter=${only}-${without} ${path_FLAGS}
     ${ARGN})
   set_tests_properties(${test} PROPERTIES TIMEOUT 900)
@@ -48,8 +47,9 @@ endfunction()
 # Runs the whole suite once, in a network of its own: RUN gives options of `weft run`, FLAGS those
 # of verbs_test, and WITHOUT the cases that do not apply, as GoogleTest patterns. BRIEF names the
 # cases that set a secondary path apart; the rest then run only in the configuration Full.
+# With ONLY in its place they never do.
 function(verbs_path name)
-  cmake_parse_arguments(PARSE_ARGV 1 path "" "" "RUN;FLAGS;WITHOUT;BRIEF")
+  cmake_parse_arguments(PARSE_ARGV 1 path "" "" "RUN;FLAGS;WITHOUT;BRIEF;ONLY")
   list(APPEND path_WITHOUT ${left_out})
   if(NOT name MATCHES iwarp)
     list(APPEND path_WITHOUT Iwarp*)
@@ -57,10 +57,15 @@ function(verbs_path name)
   if(NOT name MATCHES roce)
     list(APPEND path_WITHOUT Keeper*)
   endif()
+  if(NOT name MATCHES devices)
+    list(APPEND path_WITHOUT Devices.*)
+  endif()
   if(NOT name STREQUAL share-pages)
     list(APPEND path_WITHOUT SharedPages.*)
   endif()
-  if(path_BRIEF)
+  if(path_ONLY)
+    verbs_run(verbs.${name} "${path_ONLY}" "${path_WITHOUT}")
+  elseif(path_BRIEF)
     verbs_run(verbs.${name} "${path_BRIEF}" "${path_WITHOUT}")
     verbs_run(full-verbs.${name} "*" "${path_WITHOUT}" CONFIGURATIONS Full)
   else()
@@ -73,12 +78,14 @@ verbs_path(share-pages RUN --share-pages WITHOUT Huge.*
            BRIEF SharedPages.* OneSided.* Revoke.* Region.*)
 verbs_path(seccomp FLAGS --forbid-process-vm BRIEF OneSided.* Revoke.* OnDemand.* PinnedBlock.*)
 
+verbs_path(devices RUN --nics 2 WITHOUT Huge.* BRIEF Devices.* OneSided.* RcSend.*)
+
 set(on_wires "")
 if(WEFT_SANITIZE MATCHES thread)
   set(on_wires BRIEF *Thread* Cancel.* Channel.* RandomTraffic.* CmConnect.* CmDisconnect.* Iwarp*
                KeeperLife.*)
 endif()
-verbs_path(roce RUN --wire roce FLAGS --address=10.88.0.1 --address6=fd88::1 WITHOUT *OnOneHost.*
+verbs_path(roce RUN --wire roce FLAGS --address=10.77.0.1 --address6=fd77::1 WITHOUT *OnOneHost.*
            ${on_wires})
 
 include(not_on_iwarp.cmake)
@@ -90,13 +97,15 @@ if(WEFT_SANITIZE)
 endif()
 
 verbs_path(rings-only RUN --rings-only BRIEF OneSided.* RcSend.* RandomTraffic.*)
-verbs_path(iwarp-crc RUN --wire iwarp --mpa-crc FLAGS --address=10.88.0.1
+verbs_path(iwarp-crc RUN --wire iwarp --mpa-crc FLAGS --address=10.77.0.1
            WITHOUT ${not_on_iwarp} Huge.* BRIEF Iwarp* OneSided.* RcSend.*)
 verbs_path(infiniband RUN --link infiniband
            BRIEF Device.* QpState.* Mistake.* Ud.* Multicast.* CmConnect.*)
+verbs_path(devices-infiniband RUN --nics 2 --link infiniband ONLY Devices.*)
+verbs_path(devices-roce RUN --nics 2 --wire roce ONLY Devices.*)
 # GID 4 is the first after the four that stand for the IPv4 address. Three cases name an IPv4
 # wildcard or group.
-verbs_path(roce-ipv6 RUN --wire roce FLAGS --gid-index=4 --address=fd88::1 --address6=fd88::1
+verbs_path(roce-ipv6 RUN --wire roce FLAGS --gid-index=4 --address=fd77::1 --address6=fd77::1
            WITHOUT *OnOneHost.* Huge.* CmBind.TheWildcardAndA* CmConnect.ReachesAWildcardListener
                    CmDatagram.ReachesAGroupThatWasJoined
            BRIEF RcSend.* Ud.* Multicast.* CmConnect.* CmKilled.* KeeperOfDead.*)

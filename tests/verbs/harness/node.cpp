@@ -71,10 +71,11 @@ bool is_iwarp() {
   return iwarp;
 }
 
-ibv_context* open_device() {
-  ibv_device** const devices = ibv_get_device_list(nullptr);
-  if (devices == nullptr || devices[0] == nullptr) fail("No RDMA device; run under `weft run`");
-  ibv_context* const context = ibv_open_device(devices[0]);
+ibv_context* open_device(int index) {
+  int count = 0;
+  ibv_device** const devices = ibv_get_device_list(&count);
+  if (index >= count) fail("No RDMA device; run under `weft run`");
+  ibv_context* const context = ibv_open_device(devices[index]);
   EXPECT_NE(context, nullptr) << std::strerror(errno);
   ibv_free_device_list(devices);
   return context;

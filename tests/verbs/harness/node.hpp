@@ -58,7 +58,7 @@ ibv_ah_attr route_on(const ibv_port_attr& port, const Address& peer, bool global
 Transition transition_on(const ibv_port_attr& port, ibv_qp_state to, const Address& peer,
                          const QpOptions& options);
 
-ibv_context* open_device();
+ibv_context* open_device(int index = 0);
 bool is_iwarp();
 /// The macro, given its rights as a number: mixing enumerations there is deprecated.
 inline ibv_mr* try_register(ibv_pd* pd, void* start, std::size_t size, unsigned access) {
