@@ -24,6 +24,14 @@ bool among_newest(QueuePair& qp, std::uint32_t index, std::uint32_t count) {
   return qp.sends().end() - index - 1 < count;
 }
 
+/// Through any of its engine's ports.
+std::uint64_t bytes_received_by(QueuePair& qp) {
+  std::uint64_t sum = 0;
+  for (const verbs::Port& port : qp.device().ports)
+    sum += qp.engine().port_counters[port.index].bytes_received;
+  return sum;
+}
+
 std::uint32_t unfinished(QueuePair& qp) { return qp.sends().end() - qp.sends().oldest(); }
 
 }  // namespace
@@ -74,7 +82,7 @@ std::optional<SendChecks::Snapshot> SendChecks::look_at(QueuePair& qp, std::uint
       !qp.resolve(request, 0, request.length, memory))
     return std::nullopt;
 
-  Snapshot snapshot{.index = index, .bytes_received = qp.device().total_counters().bytes_received};
+  Snapshot snapshot{.index = index, .bytes_received = bytes_received_by(qp)};
   for (const Segment& segment : memory) {
     if (segment.backing == no_memory) continue;
     const Region& region = region_of(qp, segment.key);

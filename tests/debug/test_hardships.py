@@ -176,7 +176,7 @@ def test_a_bad_injection_is_refused(cli, puppet, pid, spec, status, named):
 
 def test_a_process_without_the_device_is_refused(cli, host):
     result = cli("inject", host.start(["sleep", "1000"]).pid, "drop")
-    assert result.status == 1 and "has weft0 open" in result.err
+    assert result.status == 1 and "has a device open" in result.err
 
 
 def test_a_stopped_process_takes_the_fault_later(cli, puppet):
