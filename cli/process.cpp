@@ -44,7 +44,8 @@ int become(const std::vector<std::string>& command) {
   return error == ENOENT ? status::not_found : status::cannot_execute;
 }
 
-Result<int> supervise(const std::function<int()>& program, const std::function<void()>& meanwhile) {
+Result<int> supervise(const std::function<int()>& program,
+                      const std::function<void(pid_t)>& meanwhile) {
   const sigset_t watched = watched_signals();
   sigset_t inherited_mask;
   sigprocmask(SIG_BLOCK, &watched, &inherited_mask);
@@ -75,7 +76,7 @@ Result<int> supervise(const std::function<int()>& program, const std::function<v
     const pid_t ended = waitpid(child, &wait_status, WNOHANG);
     if (ended < 0) return fail_with_errno();
     if (ended == child) return wait_status;
-    if (meanwhile) meanwhile();
+    if (meanwhile) meanwhile(child);
   }
 }
 

@@ -19,9 +19,9 @@ sigset_t watched_signals();
 bool needs_forwarding(int signal, int code);
 
 /// Runs `program` in a child that exits with its result, forwards signals to it, and gives its
-/// wait status. `meanwhile` is called many times a second.
+/// wait status. `meanwhile` is called with its PID many times a second.
 Result<int> supervise(const std::function<int()>& program,
-                      const std::function<void()>& meanwhile = {});
+                      const std::function<void(pid_t)>& meanwhile = {});
 
 /// What a tool prints, if it can be run at all. Its errors are not shown.
 std::string output_of(const std::vector<std::string>& command);

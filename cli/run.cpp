@@ -22,11 +22,14 @@ int run_requiring_traffic(const std::vector<std::string>& command) {
 
 int run(const Invocation& invocation) {
   if (const auto loaded = load_weft_in_children(); !loaded) return give_up(loaded.error());
-  return run_supervised(invocation, [&] {
+  const auto time_limit = read_timeout(invocation);
+  if (!time_limit) return give_up(time_limit.error(), status::bad_usage);
+  const auto program = [&] {
     assign(middleware_variables(invocation));
     return invocation.has_flag(require_traffic) ? run_requiring_traffic(invocation.operands)
                                                 : become(invocation.operands);
-  });
+  };
+  return run_supervised(invocation, program, *time_limit);
 }
 
 }  // namespace
@@ -38,6 +41,10 @@ Subcommand run_subcommand() {
                           "processes in this network namespace moved RDMA data",
                           status::no_traffic)});
   options.push_back(rdma_only_option());
+  options.push_back(
+      {timeout_option, "TIME",
+       text("After this time, as in 90s, say what the command waits for, kill it and exit with {}",
+            status::timed_out)});
   return {
       .name = "run",
       .summary = "Run a command with the RDMA device weft0",

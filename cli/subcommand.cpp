@@ -37,10 +37,10 @@ std::string Subcommand::operand_syntax() const {
 }
 
 std::span<const Subcommand> subcommands() {
-  static const std::array all{run_subcommand(),    lab_subcommand(),   env_subcommand(),
-                              doctor_subcommand(), sweep_subcommand(), inject_subcommand(),
-                              ps_subcommand(),     top_subcommand(),   ping_subcommand(),
-                              bridge_subcommand(), ether_subcommand()};
+  static const std::array all{run_subcommand(),    lab_subcommand(),    env_subcommand(),
+                              doctor_subcommand(), sweep_subcommand(),  inject_subcommand(),
+                              ps_subcommand(),     top_subcommand(),    why_subcommand(),
+                              ping_subcommand(),   bridge_subcommand(), ether_subcommand()};
   return all;
 }
 

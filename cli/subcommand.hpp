@@ -12,12 +12,13 @@
 
 namespace weft::cli {
 
-/// The command's own exit statuses. The last three follow env(1) and the shells.
+/// The command's own exit statuses. The last four follow timeout(1), env(1) and the shells.
 namespace status {
 inline constexpr int problem_found = 1;
 inline constexpr int bad_usage = 2;
 inline constexpr int no_traffic = 65;
 inline constexpr int findings = 66;
+inline constexpr int timed_out = 124;
 inline constexpr int own_failure = 125;
 inline constexpr int cannot_execute = 126;
 inline constexpr int not_found = 127;
@@ -74,6 +75,7 @@ Subcommand sweep_subcommand();
 Subcommand inject_subcommand();
 Subcommand ps_subcommand();
 Subcommand top_subcommand();
+Subcommand why_subcommand();
 Subcommand ping_subcommand();
 Subcommand bridge_subcommand();
 Subcommand ether_subcommand();

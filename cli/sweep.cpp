@@ -6,8 +6,10 @@
 #include <set>
 
 #include "base/formats/fault_spec.hpp"
+#include "base/formats/suppressions.hpp"
 #include "base/text.hpp"
 #include "debug/crash.hpp"
+#include "debug/parallel_sweep.hpp"
 #include "debug/report.hpp"
 #include "debug/supervision.hpp"
 #include "debug/symbols.hpp"
@@ -21,14 +23,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::string_view timeout_option = "timeout";
+constexpr std::string_view every_call_option = "every-call";
+constexpr std::string_view jobs_option = "jobs";
+constexpr std::uint64_t most_jobs = 256;
 constexpr std::string_view clean = "clean";
 constexpr std::string_view not_reached = "not reached";
 
 bool is_bad(const ErrorPath& path) { return path.result != clean && path.result != not_reached; }
 
-/// One fault for each call in the census.
-std::vector<std::string> plan(const Trial& census) {
+/// One fault for the first call from each stack in the census, or for every call.
+std::vector<std::string> plan(const Trial& census, bool every_call) {
+  std::set<std::tuple<std::uint64_t, std::string_view, std::string_view>> sites;
   const bool several = std::ranges::any_of(
       census.records, [](const Record& record) { return record.number("process") > 1; });
   std::map<std::pair<std::uint64_t, std::string_view>, int> counts;
@@ -36,9 +41,10 @@ std::vector<std::string> plan(const Trial& census) {
   for (const Record& record : census.records) {
     if (record.type != "call") continue;
     const std::uint64_t process = record.number("process");
-    faults.push_back(text("{}:nth={}{}", record.word("name"),
-                          ++counts[{process, record.word("name")}],
-                          several ? text(",process={}", process) : ""));
+    const std::string_view name = record.word("name");
+    const int nth = ++counts[{process, name}];
+    if (sites.emplace(process, name, record.word("site")).second || every_call)
+      faults.push_back(text("{}:nth={}{}", name, nth, several ? text(",process={}", process) : ""));
   }
   return faults;
 }
@@ -57,21 +63,29 @@ class Sweep {
   Sweep(const Invocation& invocation, Suppressions suppressions, std::optional<Duration> timeout)
       : invocation_(invocation), suppressions_(std::move(suppressions)), timeout_(timeout) {}
 
-  Result<std::vector<ErrorPath>, std::string> run() {
+  Result<std::vector<ErrorPath>, std::string> run(std::size_t jobs) {
     WEFT_CHECK(take_census());
-    const std::vector<std::string> faults = plan(census_);
+    const std::vector<std::string> faults = plan(census_, invocation_.has_flag(every_call_option));
     if (faults.empty())
       return fail(text("'{}' made no RDMA call that creates anything", invocation_.operands[0]));
-    std::vector<ErrorPath> paths;
-    for (const std::string& fault : faults) {
-      std::fputs(text("[{}/{}] {} ... ", paths.size() + 1, faults.size(), printable(fault)).c_str(),
-                 stderr);
+    const auto sweep_one = [&](std::size_t index) -> Result<ErrorPath, std::string> {
+      const std::string& fault = faults[index];
       setenv("WEFT_FAULT",
              text("{}{}{}", fault, fault_separator, invocation_.settings.faults).c_str(), 1);
       WEFT_TRY(trial,
                attempt({timeout_.value_or(5s + 10 * census_.took), 1s + 2 * census_.took, fault}));
-      paths.push_back(judge(fault, trial));
-      std::fputs(text("{}\n", printable(paths.back().result)).c_str(), stderr);
+      ErrorPath path = judge(fault, trial);
+      std::fputs(text("[{}/{}] {} ... {}\n", index + 1, faults.size(), printable(fault),
+                      printable(path.result))
+                     .c_str(),
+                 stderr);
+      return path;
+    };
+    if (jobs > 1) return sweep_in_parallel(faults.size(), jobs, sweep_one, symbols_);
+    std::vector<ErrorPath> paths;
+    for (std::size_t index = 0; index < faults.size(); ++index) {
+      WEFT_TRY(path, sweep_one(index));
+      paths.push_back(std::move(path));
     }
     return paths;
   }
@@ -198,15 +212,13 @@ std::string table_of(const std::vector<ErrorPath>& paths) {
 }
 
 int sweep(const Invocation& invocation) {
-  std::optional<Duration> timeout;
-  if (const auto given = invocation.options.find(timeout_option);
-      given != invocation.options.end()) {
-    timeout = parse_time(given->second);
-    if (timeout.value_or(0s) == 0s) {
-      return give_up(text("--timeout is '{}'; expected a time such as 500ms or 30s", given->second),
-                     status::bad_usage);
-    }
-  }
+  const auto timeout = read_timeout(invocation);
+  if (!timeout) return give_up(timeout.error(), status::bad_usage);
+  const std::string jobs_word = invocation.value_or(jobs_option, "1");
+  const std::uint64_t jobs = parse_number(jobs_word).value_or(0);
+  if (jobs == 0 || jobs > most_jobs)
+    return give_up(text("--jobs is '{}'; expected a number from 1 to {}", jobs_word, most_jobs),
+                   status::bad_usage);
   auto suppressions = Suppressions::load(invocation.settings.suppressions);
   if (!suppressions) return give_up(suppressions.error(), status::bad_usage);
   if (const auto ready = prepare_capture(invocation); !ready)
@@ -216,7 +228,7 @@ int sweep(const Invocation& invocation) {
   if (const auto loaded = load_weft_in_children(); !loaded) return give_up(loaded.error());
   setenv("WEFT_CHECK", "1", 1);
 
-  const auto paths = Sweep(invocation, std::move(*suppressions), timeout).run();
+  const auto paths = Sweep(invocation, std::move(*suppressions), *timeout).run(jobs);
   if (!paths) return give_up(paths.error());
   if (const int failure = print_out(table_of(*paths))) return failure;
   if (const auto written = file->write(*paths); !written) return give_up(written.error());
@@ -237,7 +249,8 @@ Subcommand sweep_subcommand() {
   return {.name = "sweep",
           .summary = "Fail each of a command's resource-creating calls in turn",
           .description =
-              "Runs the command once to count its calls, and then once for each, under --check and "
+              "Runs the command once to count its calls, and then once for each place that they "
+              "come from, under --check and "
               "with that call failing. Ends with a table of the error paths that leak, crash or "
               "hang, and the status is 66 if there are any. The command gets no input, and its "
               "output is not shown.",
@@ -245,6 +258,11 @@ Subcommand sweep_subcommand() {
           .own_options = {{timeout_option, "TIME",
                            "When a run counts as hung, as in 30s (default: 5s plus ten times the "
                            "first run)"},
+                          {every_call_option, "",
+                           "Fail every call, not only the first from each call stack"},
+                          {jobs_option, "N",
+                           "Make that many runs at once, each on a fabric of its own; they must "
+                           "share no file or TCP port"},
                           {report_option, "FILE", "Also write every path to this file, as JSON"}},
           .run = sweep_in_child};
 }

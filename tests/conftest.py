@@ -14,6 +14,8 @@ from harness.network import Network
 def pytest_addoption(parser):
     parser.addoption("--build-dir", type=Path, default=Path(__file__).parents[1] / "build",
                      help="a release build made with -DWEFT_TESTS=ON")
+    parser.addoption("--run-with", type=str.split, default=[], metavar="OPTIONS",
+                     help="further options of `weft run` for the stock programs")
 
 
 @pytest.fixture(scope="session")
@@ -69,12 +71,14 @@ def host(add_host):
 class Weft:
     """Runs programs that must succeed without a word from Weft."""
 
-    def __init__(self, installation, host):
+    def __init__(self, installation, host, options=()):
         self._installation = installation
         self._host = host
+        self._options = options
 
     def command(self, command, options=(), traffic=True):
-        return self._installation.run(command, *options, *["--require-traffic"] * traffic)
+        return self._installation.run(
+            command, *self._options, *options, *["--require-traffic"] * traffic)
 
     @staticmethod
     def clean(result, own_mistake=None):
@@ -96,5 +100,5 @@ class Weft:
 
 
 @pytest.fixture
-def weft(installation, host):
-    return Weft(installation, host)
+def weft(installation, host, pytestconfig):
+    return Weft(installation, host, pytestconfig.getoption("--run-with"))

@@ -7,7 +7,10 @@
 
 #include <algorithm>
 #include <climits>
+#include <csignal>
+#include <filesystem>
 #include <set>
+#include <utility>
 
 #include "base/formats/control.hpp"
 #include "base/formats/fault_spec.hpp"
@@ -140,6 +143,21 @@ Result<std::vector<Contact>, std::string> find_processes(const Invocation& invoc
       "neither process {} nor a child of it has a device open, as this user and in this network "
       "namespace",
       pid));
+}
+
+void kill_family(pid_t ancestor) {
+  // All are stopped first, since the children of one that dies lose their ancestry.
+  std::set<pid_t> family;
+  for (std::size_t before = SIZE_MAX; std::exchange(before, family.size()) != family.size();) {
+    std::error_code error;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc", error)) {
+      const auto pid =
+          static_cast<pid_t>(parse_number(entry.path().filename().native()).value_or(0));
+      if (descends_from(pid, ancestor) && family.insert(pid).second) kill(pid, SIGSTOP);
+    }
+  }
+  family.insert(ancestor);
+  for (const pid_t pid : family) kill(pid, SIGKILL);
 }
 
 std::vector<Answer> ask(const std::vector<Contact>& contacts, const Record& request) {

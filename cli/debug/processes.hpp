@@ -33,6 +33,9 @@ struct Answer {
 /// if it does not use RDMA itself, and --fabric picks a fabric.
 Result<std::vector<Contact>, std::string> find_processes(const Invocation& invocation);
 
+/// Sends SIGKILL to a process and to all that descend from it.
+void kill_family(pid_t ancestor);
+
 /// Asks all at once. A process that ends meanwhile is left out.
 std::vector<Answer> ask(const std::vector<Contact>& contacts, const Record& request);
 

@@ -1,3 +1,5 @@
+#include "base/formats/fault_spec.hpp"
+#include "base/formats/finding.hpp"
 #include "base/text.hpp"
 #include "manual/manual.hpp"
 #include "subcommand.hpp"
@@ -68,6 +70,27 @@ std::string describe(const Option& option) {
   return item(tag, option.help);
 }
 
+std::string faults() {
+  std::string section =
+      ".SH FAULTS\nA fault is NAME[:KEY=VALUE,...].\n"
+      "The keys nth, after, count, p and at say when it fires, and process and device where.\n" +
+      item("ibv_* or rdma_*, with errno", "That call fails and does nothing");
+  for (const FaultForm& form : fault_forms()) {
+    std::string tag(form.name);
+    for (const std::string_view key : form.own_keys)
+      tag += text("{} {}", key == form.own_keys[0] ? ", with" : ",", key);
+    section += item(tag, form.meaning);
+  }
+  return section;
+}
+
+std::string findings() {
+  std::string section =
+      ".SH FINDINGS\nWhat \\-\\-check reports, and a suppression names as its KIND.\n";
+  for (const MistakeInfo& mistake : mistakes) section += item(mistake.name, mistake.meaning);
+  return section;
+}
+
 std::string exit_statuses() {
   const auto line = [](int status, std::string_view meaning) {
     return item(std::to_string(status), meaning);
@@ -77,6 +100,7 @@ std::string exit_statuses() {
          line(status::bad_usage, "An option or a WEFT_* variable is wrong") +
          line(status::no_traffic, "The command succeeded, but --require-traffic saw no RDMA data") +
          line(status::findings, "The command succeeded, but --check or weft sweep has findings") +
+         line(status::timed_out, "The command outlasted --timeout") +
          line(status::own_failure, "weft itself failed, as when its libraries are missing") +
          line(status::cannot_execute, "The command cannot be executed") +
          line(status::not_found, "The command was not found");
@@ -103,7 +127,7 @@ std::string man_page() {
   for (const Option& option : subcommands().front().options()) {
     if (option.setting != nullptr) page += describe(option);
   }
-  return page.append(exit_statuses()).append(conclusion);
+  return page.append(faults()).append(findings()).append(exit_statuses()).append(conclusion);
 }
 
 }  // namespace weft::cli::manual

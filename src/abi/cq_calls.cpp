@@ -44,6 +44,7 @@ auto among_events(Body body) noexcept -> decltype(body()) try {
 
 Result<int> descriptor_of(ibv_comp_channel* channel) {
   WEFT_TRY(handle, handle_of<ChannelHandle>(channel));
+  debug::on_awaiting_event(handle->object());
   return handle->object().events().descriptor();
 }
 
@@ -56,6 +57,7 @@ Result<ibv_cq*> take_event(ibv_comp_channel* channel, void** cq_context) {
   auto* const cq = static_cast<ibv_cq*>((*queue)->face);
   *cq_context = cq->cq_context;
   race_detector::take_up(cq);
+  if (debug::CallScope::notes() != nullptr) debug::note_result(text("cq {}", cq->handle));
   return cq;
 }
 
@@ -65,7 +67,7 @@ Status get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
   for (;;) {
     linger_for_event(channel);
     WEFT_TRY(descriptor, among_events([=] { return descriptor_of(channel); }));
-    WEFT_CHECK(EventTokens::await(descriptor));
+    WEFT_CHECK(scope.concluded(EventTokens::await(descriptor)));
     WEFT_TRY(taken, among_events([=] { return take_event(channel, cq_context); }));
     if (taken == nullptr) continue;
     *cq = taken;
@@ -103,7 +105,7 @@ Result<ibv_cq*> create_cq(ibv_context* context, const ibv_cq_init_attr_ex& attri
   ibv_cq_ex& cq = handle->storage.extended;
   cq.channel = attributes.channel;
   cq.cq_context = attributes.cq_context;
-  cq.cqe = size_to_tell(attributes.cqe, handle->object().capacity());
+  cq.cqe = settle_size(handle->object(), attributes.cqe);
   install_extended_polling(cq);
   return handle->face();
 }
@@ -134,7 +136,7 @@ WEFT_EXPORT int ibv_resize_cq(ibv_cq* cq, int cqe) {
     WEFT_TRY(handle, handle_of<CqHandle>(cq));
     const verbs::Custody custody(handle->object());
     WEFT_CHECK(handle->object().resize(cqe));
-    cq->cqe = size_to_tell(cqe, handle->object().capacity());
+    cq->cqe = settle_size(handle->object(), cqe);
     return {};
   }));
 }

@@ -47,6 +47,11 @@ class WatchedCall : Pinned {
 
   /// Unless this is 0 there is no object.
   int error() const { return error_; }
+  /// Tells the trace, and gives it back.
+  int conclude(int error) const {
+    scope_.conclude(error);
+    return error;
+  }
   typename H::ObjectType& object() const { return *object_; }
 
  private:

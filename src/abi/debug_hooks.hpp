@@ -4,11 +4,16 @@
 
 #include <atomic>
 #include <memory>
+#include <string>
 
 #include "base/formats/calls.hpp"
 #include "base/pinned.hpp"
 #include "base/result.hpp"
+#include "base/timers.hpp"
+#include "pin/span.hpp"
 
+struct ibv_qp_attr;
+struct ibv_qp_cap;
 struct ibv_recv_wr;
 
 namespace weft::verbs {
@@ -49,8 +54,26 @@ class CallScope : Pinned {
   Status admit() const;
   /// Null unless this thread is in a call that has yet to name its device, as it now does.
   static const Call* take_unplaced();
+  /// Tells the trace how the call has ended.
+  void conclude(int error) const { notes_.error = error; }
+  template <class Outcome>
+  Outcome concluded(Outcome outcome) const {
+    if (!outcome) conclude(outcome.error().value);
+    return outcome;
+  }
+
+  /// What the trace will show of a call.
+  struct Notes {
+    Instant start;
+    std::string arguments;
+    std::string results;
+    int error = 0;
+  };
+  /// Null unless this thread is in a call that is traced.
+  static Notes* notes();
 
  private:
+  mutable Notes notes_;
   Call call_;
   const CallScope* outer_;
   mutable bool is_placed_ = false;
@@ -65,10 +88,16 @@ void start_afresh();
 void on_exit();
 
 bool checking();
+bool is_worst_case();
+/// These add to the trace of the current call, if CallScope::notes() says that there is one.
+void note_argument(const std::string& argument);
+void note_result(const std::string& result);
 bool device_removed(std::string_view name);
 /// Call it only while watching(), for each handle that the program passes. The first tells which
 /// device the call is for, if any, and fails it if a fault of that device says so.
 Status admit_on(std::string_view device);
+/// The same, and names the handle in the trace.
+Status admit_on(const HandleBase& handle);
 void on_created(const void* face, HandleBase& handle);
 void on_destroyed(const void* face, std::unique_ptr<HandleBase> handle);
 void on_deregistering(const verbs::Region& region);
@@ -82,12 +111,23 @@ bool on_blocked(const void* face);
 Status admit_pinning(const void* start, std::uint64_t length, const verbs::Region* replaced);
 
 void on_created_qp(verbs::QueuePair& qp);
+/// Before the attempt, and after its success.
+void on_modifying(const ibv_qp_attr& attributes, int mask);
+void on_modified(verbs::QueuePair& qp, int mask);
+/// The block lies on registered pages. Takes the lock, if it is wanted and can be had.
+void on_freeing(pin::Span block, const char* call) noexcept;
+/// The caller is about to wait for an event of a completion channel. Needs the lock of the events.
+void on_awaiting_event(const verbs::Object& channel);
 void on_reset(verbs::QueuePair& qp);
 
 // The data path calls these only while watching().
 
 /// The requests from `first` on are queued, and no transport has seen them.
 void on_sends_queued(verbs::QueuePair& qp, std::uint32_t first, int refusal);
+/// Rings the doorbell, unless that is to come later.
+void ring_doorbell(verbs::QueuePair& qp);
+/// How many of the `present` completions a poll may take.
+std::uint32_t admit_completions(verbs::CompletionQueue& cq, std::uint32_t present);
 void on_receive_queued(verbs::Object& owner, const ibv_recv_wr& request);
 void on_polled(verbs::CompletionQueue& cq, verbs::Completion& completion);
 

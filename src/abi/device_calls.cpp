@@ -76,7 +76,7 @@ template <>
 Result<ContextHandle*> handle_of<ContextHandle>(const ibv_context* face) {
   if (library.session != nullptr) {
     if (ContextHandle* const handle = library.session->handles.find<ContextHandle>(face)) {
-      if (debug::watching()) WEFT_CHECK(debug::admit_on(handle->context.port().name));
+      if (debug::watching()) WEFT_CHECK(debug::admit_on(*handle));
       return handle;
     }
   }
@@ -129,6 +129,7 @@ WEFT_EXPORT int ibv_get_async_event(ibv_context* context, ibv_async_event* event
     const std::optional<verbs::AsyncEvent> next = handle->context.events().pop();
     if (!next) return false;
     *event = {.event_type = next->type};
+    if (debug::CallScope::notes() != nullptr) debug::note_result(ibv_event_type_str(next->type));
     if (next->subject == nullptr) {
       event->element.port_num = verbs::port_number;
     } else {

@@ -65,7 +65,7 @@ template <class H>
 Result<H*> handle_of(const typename H::FaceType* face) {
   H* const handle = library.session == nullptr ? nullptr : library.session->handles.find<H>(face);
   if (handle == nullptr) return refuse_handle(face, H::name);
-  if (debug::watching()) WEFT_CHECK(debug::admit_on(handle->device_name()));
+  if (debug::watching()) WEFT_CHECK(debug::admit_on(*handle));
   race_detector::pass_on(face);
   return handle;
 }
@@ -103,7 +103,7 @@ template <class Body>
 auto locked(Call call, Body&& body) noexcept -> decltype(locked(body)) {
   const debug::CallScope scope(call);
   WEFT_CHECK(scope.admit());
-  return locked(body);
+  return scope.concluded(locked(body));
 }
 
 // The three ways in which the C API reports failure. All of them set errno.
@@ -137,7 +137,7 @@ template <class Locate, class Take>
 Status await_event(Call call, Locate locate, Take take) {
   const debug::CallScope scope(call);
   WEFT_CHECK(scope.admit());
-  return await_event(locate, take);
+  return scope.concluded(await_event(locate, take));
 }
 
 /// Waits until `settled` is true, and says so if that takes long.

@@ -31,7 +31,8 @@ template <bool watched, class Destination>
 int look(CompletionQueue& cq, std::uint32_t wanted, Destination* into) {
   // Taking in more than was asked for would use up receives that the program has yet to replace.
   const bool idle = cq.size() < wanted && leader_of(cq).poll(wanted - cq.size());
-  const std::uint32_t count = std::min(cq.size(), wanted);
+  std::uint32_t count = std::min(cq.size(), wanted);
+  if constexpr (watched) count = debug::admit_completions(cq, count);
   for (std::uint32_t index = 0; index < count; ++index) {
     if constexpr (watched) {
       Completion completion = cq.pop();
@@ -135,6 +136,8 @@ int req_notify_cq(ibv_cq* face, int solicited_only) noexcept try {
   const WatchedCall<CqHandle> watched("ibv_req_notify_cq", face);
   if (watched.error() != 0) return watched.error();
   race_detector::pass_on(face);
+  if (debug::CallScope::notes() != nullptr)
+    debug::note_argument(text("cq {}, solicited_only={}", face->handle, solicited_only));
   watched.object().arm(solicited_only != 0);
   return 0;
 } catch (const std::exception&) {

@@ -46,9 +46,9 @@ int queue_sends(QueuePair& qp, ibv_send_wr*& rest, Earlier earlier) {
   const std::uint32_t first = qp.sends().end();
   const int error = queue_sends(qp, rest, earlier);
   debug::on_sends_queued(qp, first, error);
-  qp.ring_doorbell();
+  debug::ring_doorbell(qp);
   finish_pending();
-  return error;
+  return watched.conclude(error);
 }
 
 int send(Call call, ibv_qp* face, ibv_send_wr*& rest, Earlier earlier) noexcept try {
@@ -131,7 +131,7 @@ template <class H>
   if (watched.error() != 0) return watched.error();
   const int error = queue_receives<true>(watched.object(), rest);
   finish_pending();
-  return error;
+  return watched.conclude(error);
 }
 
 int receive(ibv_qp* face, ibv_recv_wr*& rest) {

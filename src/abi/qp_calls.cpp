@@ -119,8 +119,8 @@ Result<ibv_qp*> create_qp(ibv_context* context, ibv_qp_init_attr_ex& attributes)
   qp.send_cq = options.send_cq != nullptr ? attributes.send_cq : nullptr;
   qp.recv_cq = options.receive_cq != nullptr ? attributes.recv_cq : nullptr;
   qp.srq = options.shared_queue != nullptr ? attributes.srq : nullptr;
-  const std::uint32_t depth = handle->object().sends().capacity();
-  handle->storage.send_depth = size_to_tell(std::min(attributes.cap.max_send_wr, depth), depth);
+  handle->storage.send_depth = settle_size(handle->object().sends(), attributes.cap.max_send_wr);
+  settle_size(handle->object().receives(), attributes.cap.max_recv_wr);
   attributes.cap = sizes_of(*handle);
   if (builder) RequestBuilder::install(handle->storage.extended);
   handle->storage.builder = builder.get();
@@ -179,6 +179,8 @@ WEFT_EXPORT ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
 
 WEFT_EXPORT int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   return errno_or_zero(locked("ibv_modify_qp", [&](Lock& held) -> Status {
+    WEFT_CHECK(handle_of<QpHandle>(qp));
+    debug::on_modifying(*attr, attr_mask);
     WEFT_TRY(wanted, with_resolved_address(qp, *attr, attr_mask, held));
     WEFT_TRY(handle, handle_of<QpHandle>(qp));
     if (const auto target = foreign_target(*handle)) {
@@ -192,7 +194,9 @@ WEFT_EXPORT int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
     } else {
       catch_up(handle->object());
     }
-    return modify_qp(qp, wanted, attr_mask);
+    WEFT_CHECK(modify_qp(qp, wanted, attr_mask));
+    debug::on_modified(handle->object(), attr_mask);
+    return {};
   }));
 }
 

@@ -53,7 +53,7 @@ Result<ibv_srq*> create_srq(ibv_context* context, ibv_srq_init_attr_ex& attribut
   WEFT_TRY(queue, verbs::SharedReceiveQueue::create(*domain, attributes.attr, xrc_domain, cq));
   WEFT_TRY(handle, library.session->handles.adopt<SrqHandle>(context, std::move(queue)));
   const ibv_srq_attr sizes = handle->object().attributes();
-  attributes.attr.max_wr = size_to_tell(attributes.attr.max_wr, sizes.max_wr);
+  attributes.attr.max_wr = settle_size(handle->object().queue(), attributes.attr.max_wr);
   attributes.attr.max_sge = sizes.max_sge;
   handle->face()->srq_context = attributes.srq_context;
   handle->face()->pd = attributes.pd;

@@ -32,6 +32,7 @@ struct ContextHandle : HandleBase {
         context(device, port, std::move(async_tokens)),
         command(std::move(command)) {}
   ibv_context* face() const { return known_as; }
+  std::string_view device_name() const override { return context.port().name; }
 
   /// In a forked child, this may lie in the handle that the parent had.
   ibv_context* known_as;
@@ -162,9 +163,11 @@ int destroy_call(Call call, typename H::FaceType* face) {
 }
 
 /// Under --check a queue is said to have just the size that was asked for, so that relying on the
-/// usual rounding shows.
-inline std::uint32_t size_to_tell(std::uint32_t asked, std::uint32_t actual) {
-  return debug::checking() ? asked : actual;
+/// usual rounding shows. Under --worst-case it has.
+template <class Queue>
+std::uint32_t settle_size(Queue& queue, std::uint32_t asked) {
+  if (debug::is_worst_case() && asked != 0) queue.restrict_to(asked);
+  return debug::checking() ? std::min(asked, queue.capacity()) : queue.capacity();
 }
 
 /// Null stands for the first device.

@@ -99,6 +99,10 @@ class AdapterWatcher final : public preload::Watcher {
  public:
   bool is_pinned(Span span) const override { return pin::page_counts.any(span); }
 
+  void on_freeing(Span block, const char* call) override {
+    if (debug::watching()) debug::on_freeing(block, call);
+  }
+
   void replace(Span pages, Loss loss, Span kept, Forward call) override {
     HookLock held;
     if (held.has_given_up()) return;

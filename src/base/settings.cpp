@@ -77,9 +77,9 @@ Stored store_part_id(Settings& settings, std::string_view value) {
   return {};
 }
 
-template <std::string Settings::*path>
-Stored store_path(Settings& settings, std::string_view value) {
-  settings.*path = value;
+template <std::string Settings::*field>
+Stored store_text(Settings& settings, std::string_view value) {
+  settings.*field = value;
   return {};
 }
 
@@ -131,7 +131,9 @@ constexpr std::array table{
             "Start no helper process to answer other hosts while this one is stopped or dead",
             store_flag<&Settings::no_keeper>},
     Setting{"fabric", "WEFT_FABRIC", "NAME", "default",
-            "Meet only the processes on this host that use the same name", store_fabric},
+            "On this host, meet only the processes that use the same name; other hosts reach every "
+            "fabric",
+            store_fabric},
     Setting{"part-id", "WEFT_PART_ID", "NUMBER", "1",
             "The vendor part id to report; perftest uses inline data and ibv_wr_* on 4119",
             store_part_id},
@@ -140,18 +142,32 @@ constexpr std::array table{
     Setting{"check", "WEFT_CHECK", "", "0",
             "Report leaks, wrong teardown, misused buffers and code that works only by luck",
             store_flag<&Settings::check>},
+    Setting{"trap", "WEFT_TRAP", "", "0",
+            "Raise SIGTRAP at the first finding, which stops a debugger there; implies --check",
+            store_flag<&Settings::trap>},
     Setting{"suppressions", "WEFT_SUPPRESSIONS", "FILE", "",
             "Silence the findings that match a line KIND:PATTERN of this file",
-            store_path<&Settings::suppressions>},
+            store_text<&Settings::suppressions>},
     Setting{"fault", "WEFT_FAULT", "SPEC", "",
             "Make something fail, as in ibv_reg_mr:errno=ENOMEM,nth=3 or drop:p=0.02 or "
             "device-removal:at=2s. May be repeated; in the variable, join them by semicolons",
             store_faults, fault_separator},
-    Setting{"seed", "WEFT_SEED", "NUMBER", "", "Make the random choices of faults repeat",
-            store_seed},
+    Setting{"worst-case", "WEFT_WORST_CASE", "", "0",
+            "Be as late, as disorderly and as tight as the specification allows",
+            store_flag<&Settings::worst_case>},
+    Setting{"seed", "WEFT_SEED", "NUMBER", "",
+            "Make the random choices of faults and of --worst-case repeat", store_seed},
     Setting{"capture", "WEFT_CAPTURE", "FILE", "",
             "Record all packets, local ones too, as pcapng that Wireshark decodes",
-            store_path<&Settings::capture>},
+            store_text<&Settings::capture>},
+    Setting{"trace", "WEFT_TRACE", "", "0", "Show each call, request and completion on stderr",
+            store_flag<&Settings::trace>},
+    Setting{"trace-filter", "WEFT_TRACE_FILTER", "WORD,...", "",
+            "Trace only the calls whose names hold one of these words, and none that begins with !",
+            store_text<&Settings::trace_filter>},
+    Setting{"trace-file", "WEFT_TRACE_FILE", "FILE", "",
+            "Write the trace as JSON for Perfetto, with an arrow from each send to its receive",
+            store_text<&Settings::trace_file>},
 };
 
 }  // namespace
@@ -175,8 +191,11 @@ Result<Settings, std::string> read_settings() {
   WEFT_CHECK(settings.devices.names_for(settings.devices.count()));
   WEFT_TRY(faults, parse_faults(settings.faults));
   for (const FaultSpec& fault : faults) WEFT_CHECK(check_wire(fault, settings.wire == Wire::iwarp));
-  // Checks, faults and captures see only what passes through the transport.
-  if (settings.check || !faults.empty() || !settings.capture.empty()) settings.rings_only = true;
+  settings.check |= settings.trap;
+  settings.trace |= !settings.trace_filter.empty() && settings.trace_file.empty();
+  // These see only what passes through the transport.
+  if (settings.check || !faults.empty() || settings.worst_case || !settings.capture.empty())
+    settings.rings_only = true;
   return settings;
 }
 

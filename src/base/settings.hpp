@@ -29,10 +29,20 @@ struct Settings {
   MpaStart mpa_start{};
   bool mpa_crc{};
   bool check{};
+  bool trap{};
   std::string suppressions;
   std::string faults;  // a list that parse_faults() accepts
   std::optional<std::uint64_t> seed;
+  bool worst_case{};
   std::string capture;
+  bool trace{};
+  std::string trace_filter;
+  std::string trace_file;
+
+  /// Whether the debug room is to hear of every call.
+  bool watches_calls() const {
+    return check || !faults.empty() || worst_case || trace || !trace_file.empty();
+  }
 
   bool may_use_roce() const {
     return (wire == Wire::automatic || wire == Wire::roce) && link == LinkLayer::ethernet;

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <string>
 
 #include "base/printable.hpp"
@@ -23,6 +24,12 @@ fmt::string_view pattern_of(const Checked& pattern) {
 template <class... Args>
 std::string text(fmt::format_string<Args...> pattern, Args&&... arguments) {
   return format_arguments(pattern_of(pattern), fmt::make_format_args(arguments...));
+}
+
+inline std::string_view trimmed(std::string_view words) {
+  constexpr std::string_view blanks = " \t\r\n";
+  words.remove_prefix(std::min(words.find_first_not_of(blanks), words.size()));
+  return words.substr(0, words.find_last_not_of(blanks) + 1);
 }
 
 /// What `strerror` says, without its shared buffer.

@@ -22,7 +22,9 @@ std::vector<std::byte> private_data_of(const CmMessage& message) {
 }  // namespace
 
 IbConnection::IbConnection(Id& id)
-    : Connection(id), timer_(id.manager().timers(), [this] { on_timer(); }) {}
+    : Connection(id),
+      timer_(id.manager().timers(), [this] { on_timer(); }),
+      overdue_(id.manager().timers(), [this] { explain_wait(); }) {}
 
 bool IbConnection::is_lookup() const { return id_.type() == IBV_QPT_UD; }
 
@@ -44,6 +46,7 @@ void IbConnection::send(const CmMessage& message) {
 void IbConnection::send_until_answered(const CmMessage& message, State state) {
   enter(state);
   retries_left_ = timing::retries;
+  overdue_.start(timing::unexplained_wait);
   timer_.start(wire::timeout_for(timing::response_timeout));
   send(message);
 }
@@ -51,7 +54,9 @@ void IbConnection::send_until_answered(const CmMessage& message, State state) {
 void IbConnection::enter(State state) {
   state_ = state;
   awaiting_listener_ = false;
+  peer_has_it_ = false;
   timer_.cancel();
+  overdue_.cancel();
   if (state == State::time_wait) timer_.start(wire::timeout_for(timing::time_wait));
   use(state <= State::disconnect_sent ? path_.slot : std::nullopt);
   renew_will();
@@ -126,6 +131,7 @@ void IbConnection::on_message(const CmMessage& message) {
       return on_repeated_request();
     case CmKind::receipt:
       if (state_ == State::request_sent || state_ == State::reply_sent) {
+        peer_has_it_ = true;
         timer_.start(wire::timeout_for(std::min(message.remote_timeout, timing::receipt_timeout)));
       }
       return;
@@ -249,6 +255,25 @@ void IbConnection::on_peer_gone() {
   on_reject({.kind = CmKind::reject,
              .reason = state_ == State::request_received ? wire::reject_timeout
                                                          : wire::reject_by_program});
+}
+
+void IbConnection::explain_wait() const {
+  const bool connects = state_ == State::request_sent;
+  const char* const call = connects                      ? "rdma_connect"
+                           : state_ == State::reply_sent ? "rdma_accept"
+                                                         : "rdma_disconnect";
+  const char* const duty = connects ? "call rdma_accept or rdma_reject"
+                           : state_ == State::reply_sent
+                               ? "call rdma_establish if it made its own queue pair"
+                               : "call rdma_disconnect or destroy its id";
+  inspect::explain(
+      "{} has had no answer from {} for {} s: {}its program must read the event with "
+      "rdma_get_cm_event, and then {}",
+      call, id_.remote().to_string(), timing::unexplained_wait.count(),
+      peer_has_it_ ? ""
+      : path_.slot ? "unless it is stopped or its backlog is full, "
+                   : "unless UDP port 4791 is blocked either way, ",
+      duty);
 }
 
 void IbConnection::on_timer() {

@@ -92,6 +92,7 @@ class IbConnection final : public Connection {
   void request_smaller_mtu();
   void on_disconnect_request(const wire::CmMessage& request);
   void on_timer();
+  void explain_wait() const;
   void enter(State state);
   /// What Linux sends when an id in this state is destroyed.
   std::optional<wire::CmMessage> farewell() const;
@@ -114,7 +115,9 @@ class IbConnection final : public Connection {
   std::optional<wire::Slot> used_;
   bool peer_is_patient_ = false;
   WillNote will_;
+  bool peer_has_it_ = false;  // by a receipt, for the message that awaits its answer
   Timer timer_;
+  Timer overdue_;
 };
 
 }  // namespace weft::cm

@@ -14,6 +14,9 @@ inline constexpr std::uint8_t receipt_timeout = 24;  // 69 s
 inline constexpr std::uint8_t time_wait = 18;        // 1.1 s
 inline constexpr std::uint8_t ack_timeout = 17;      // 0.54 s
 
+/// Two repeats of a message fit into it, so that chance losses get no explanation.
+inline constexpr std::chrono::seconds unexplained_wait{10};
+
 /// How long a verb waits for ARP. Linux waits 1 s, and so just misses the answer when the first
 /// question, which it repeats after 1 s, is lost.
 inline constexpr std::chrono::milliseconds neighbour_patience{1100};

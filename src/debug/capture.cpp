@@ -40,7 +40,8 @@ std::span<std::byte> Capture::begin_frame(const wire::Route& route, std::size_t 
   return std::span(frame_).last(size);
 }
 
-void Capture::add(wire::Route route, const wire::Run& run, const std::byte* payload) {
+void Capture::add(wire::Route route, const wire::Run& run, const std::byte* payload,
+                  std::string_view comment) {
   // The local link needs no addresses, or may have two that no IP header could join.
   if (route.global == 0) route.destination = loopback_address(AF_INET);
   if (route.global == 0 || route.source.is_v4() != route.destination.is_v4())
@@ -61,7 +62,7 @@ void Capture::add(wire::Route route, const wire::Run& run, const std::byte* payl
     header.field<2, 16>(wire::roce_port);
     header.field<4, 16>(datagram.size());
     header.field<6, 16>(transport_checksum(route, datagram, IPPROTO_UDP));
-    if (!failed_) file_.add(frame_);
+    if (!failed_) file_.add(frame_, comment);
   }
 }
 

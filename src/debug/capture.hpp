@@ -25,7 +25,8 @@ class Capture : Pinned {
   explicit Capture(CaptureFile file) : file_(std::move(file)) {}
 
   /// As RoCE v2, whatever the link.
-  void add(wire::Route route, const wire::Run& run, const std::byte* payload);
+  void add(wire::Route route, const wire::Run& run, const std::byte* payload,
+           std::string_view comment = {});
   /// The payload must fit an IP packet.
   void add(const TcpSegment& segment, std::span<const std::byte> payload);
   /// If the file takes no more, says so and gives up.

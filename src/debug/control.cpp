@@ -46,6 +46,32 @@ std::string inject(Session& session, const Record& request) {
   return lines;
 }
 
+/// Likewise.
+std::string withdraw(const Record& request) {
+  const std::string_view wanted = request.word("faults");
+  const auto specs = parse_faults(wanted);
+  const auto is_named = [&](const Fault& fault) {
+    return wanted == "all" ||
+           (specs && std::ranges::count(*specs, fault.spec().text, &FaultSpec::text) != 0);
+  };
+  std::string lines;
+  std::string others;
+  std::deque<Fault> none;
+  for (Fault& fault : watching() ? debugger.load()->faults.all() : none) {
+    if (fault.is_withdrawn()) continue;
+    if (is_named(fault)) {
+      debugger.load()->events.withdraw(fault);
+      lines += Record{"withdrawn", {{"spec", fault.spec().text}}}.line();
+    } else {
+      others += text("{}'{}'", others.empty() ? "" : ", ", fault.spec().text);
+    }
+  }
+  if (!lines.empty()) return lines;
+  return Record{"error",
+                {{"message", others.empty() ? "it has no fault" : "it has only " + others}}}
+      .line();
+}
+
 }  // namespace
 
 Control::Control(Session& session)
@@ -96,6 +122,8 @@ bool Control::serve(const Descriptor& socket) {
 std::string Control::answer(const Record& request) {
   std::string lines = describe_process(session_).line();
   if (request.type == control::list_objects) lines += describe_objects(session_);
+  if (request.type == control::list_waits) lines += describe_waits(session_);
+  if (request.type == control::withdraw) lines += withdraw(request);
   if (request.type == control::inject) lines += inject(session_, request);
   return lines;
 }

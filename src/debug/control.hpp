@@ -36,5 +36,7 @@ class Control : Pinned {
 Record describe_process(Session& session);
 /// A line for each object.
 std::string describe_objects(Session& session);
+/// A line for each thread, queue pair and connection.
+std::string describe_waits(Session& session);
 
 }  // namespace weft::debug

@@ -19,6 +19,27 @@ std::uint64_t pinned_bytes(const void* start, std::uint64_t length) {
 Debugger::Debugger(const Settings& settings, const Debugger* inherited)
     : journal(settings), faults(settings, journal), inherited(inherited) {
   if (settings.check) checks.emplace(stacks, journal);
+  if (settings.worst_case)
+    worst_case.emplace(settings.seed.value_or(Random().next64()) + journal.process_number());
+  if (settings.trace || !settings.trace_file.empty()) tracer.emplace(settings);
+}
+
+void Debugger::on_claimed(const verbs::Occupancy& queue, std::uint64_t id) {
+  if (checks) checks->receives.on_claimed(queue, id);
+}
+
+void Debugger::on_completed(const verbs::Completion& completion) {
+  if (checks) checks->receives.on_completed(completion);
+}
+
+bool Debugger::may_announce_old(verbs::CompletionQueue& cq) {
+  if (checks && !worst_case) checks->portability.on_announcing_old(cq);
+  return !worst_case;
+}
+
+bool Debugger::defers_event(verbs::CompletionQueue& cq) {
+  if (worst_case) worst_case->announce_later(cq);
+  return worst_case.has_value();
 }
 
 Trace Debugger::trace_of(Call call) {
@@ -32,7 +53,9 @@ Status Debugger::admit(Call call, std::string_view device) {
                            call->name);
   }
   if (device.empty() && call->role == CallInfo::creates && journal.takes_census())
-    journal.write({"call", {{"name", call->name}}});
+    journal.write(
+        {"call",
+         {{"name", call->name}, {"site", reinterpret_cast<std::uintptr_t>(&stacks.here())}}});
   Fault* const fault = faults.choose(
       [&](const Fault& each) { return each.spec().call == call && each.spec().device == device; });
   if (fault == nullptr) return {};

@@ -1,10 +1,13 @@
-// A process's checks and faults. They outlast any one opening of the device.
+// A process's checks, faults and trace. They outlast any one opening of the device.
 #pragma once
 
 #include "debug/completions.hpp"
 #include "debug/events.hpp"
 #include "debug/faults.hpp"
+#include "debug/portability.hpp"
 #include "debug/sends.hpp"
+#include "debug/tracer.hpp"
+#include "debug/worst_case.hpp"
 
 namespace weft::debug {
 
@@ -15,10 +18,11 @@ struct Checks : Pinned {
   ReceiveChecks receives{ledger};
   SendChecks sends{ledger, receives};
   CompletionChecks completions{ledger, receives};
+  PortabilityChecks portability{ledger};
 };
 
 /// Needs the lock.
-class Debugger : Pinned {
+class Debugger final : Pinned, public verbs::Overseer {
  public:
   Debugger(const Settings& settings, const Debugger* inherited);
 
@@ -31,14 +35,22 @@ class Debugger : Pinned {
   Faults faults;
   Events events{faults};
   std::optional<Checks> checks;
+  std::optional<WorstCase> worst_case;
+  std::optional<Tracer> tracer;
   /// The parent's, after a fork. Like its session, it is never destroyed.
   const Debugger* inherited;
 
  private:
+  void on_claimed(const verbs::Occupancy& queue, std::uint64_t id) override;
+  void on_completed(const verbs::Completion& completion) override;
+  bool may_announce_old(verbs::CompletionQueue& cq) override;
+  bool defers_event(verbs::CompletionQueue& cq) override;
   Trace trace_of(Call call);
 };
 
 /// The process's debugger, which is made if there is none yet.
 Debugger& start_debugger(const Settings& settings);
+/// For a forked child, whose next call reads them again.
+void forget_settings();
 
 }  // namespace weft::debug

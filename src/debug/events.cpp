@@ -36,6 +36,14 @@ void Events::detach() {
   due_.clear();
 }
 
+void Events::withdraw(Fault& fault) {
+  fault.withdraw();
+  if (fault.spec().kind != FaultKind::port_down || fault.fired() == 0) return;
+  for (verbs::Port& port : adapter_->device().ports) {
+    if (fault.concerns(port)) set_port(port, false, {});
+  }
+}
+
 const FaultSpec* Events::strike_completion(const QueuePair& qp, bool receive) {
   return faults_.strike([&](const Fault& fault) {
     return fault.spec().kind == FaultKind::completion && fault.spec().on_receives == receive &&

@@ -18,6 +18,8 @@ class Events : Pinned {
   /// Also for a new fault. What is due happens at the end of the current call.
   void attach(adapter::Adapter& adapter);
   void detach();
+  /// It fires no more, and a port that it has cut comes up.
+  void withdraw(Fault& fault);
 
   void on_send(verbs::QueuePair& qp, verbs::SendRequest& request);
   void on_receive(verbs::QueuePair& qp, ibv_wc& wc);

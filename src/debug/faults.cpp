@@ -63,7 +63,7 @@ void Faults::note_fired(Fault& fault, const std::function<Trace()>& trace) {
 
 void Faults::report_unfired(bool supervised) const {
   for (const Fault& fault : faults_) {
-    if (fault.fired_ == 0 && (fault.injected_ || !supervised))
+    if (fault.fired_ == 0 && !fault.withdrawn_ && (fault.injected_ || !supervised))
       inspect::print(text("weft: the fault '{}' never fired\n", fault.spec().text));
   }
 }

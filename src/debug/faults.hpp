@@ -18,7 +18,9 @@ class Fault {
   /// When its `at` has passed.
   Instant start() const { return start_; }
   std::uint64_t fired() const { return fired_; }
-  bool spent() const { return fired_ >= spec_.count; }
+  bool spent() const { return fired_ >= spec_.count || withdrawn_; }
+  bool is_withdrawn() const { return withdrawn_; }
+  void withdraw() { withdrawn_ = true; }
   bool concerns(const verbs::Port& port) const {
     return spec_.device.empty() || spec_.device == port.name;
   }
@@ -36,6 +38,7 @@ class Fault {
   FaultSpec spec_;
   Instant start_;
   bool injected_;
+  bool withdrawn_ = false;
   std::uint64_t random_state_;  // its own, so that one fault's choices do not shift another's
   std::uint64_t occasions_ = 0;
   std::uint64_t fired_ = 0;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 
 #include "base/descriptor.hpp"
@@ -27,7 +28,7 @@ std::uint64_t append(const std::string& path, std::string_view bytes) {
 
 }  // namespace
 
-Journal::Journal(const Settings& settings) {
+Journal::Journal(const Settings& settings) : traps_(settings.trap) {
   if (const char* const path = std::getenv(journal_variable)) {
     path_ = path;
     process_number_ = std::max<std::uint64_t>(append(path_ + roll_suffix, "+"), 1);
@@ -52,8 +53,14 @@ bool Journal::write(Record record) const {
 void Journal::publish(Finding finding) const {
   finding.program = program_invocation_short_name;
   finding.pid = getpid();
-  if (!write(finding.to_record()) && !suppressions_.silence(finding))
-    inspect::print(finding.to_string());
+  const bool supervised = write(finding.to_record());
+  if (suppressions_.silence(finding)) return;
+  if (!supervised) inspect::print(finding.to_string());
+  if (!std::exchange(traps_, false)) return;
+  // Weft's own thread blocks signals, and then the program's threads take it.
+  sigset_t blocked;
+  pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+  sigismember(&blocked, SIGTRAP) == 1 ? kill(getpid(), SIGTRAP) : raise(SIGTRAP);
 }
 
 }  // namespace weft::debug

@@ -1,7 +1,7 @@
 // Where a process's findings go: to the `weft` that supervises the run, or else to stderr.
 #pragma once
 
-#include "base/formats/finding.hpp"
+#include "base/formats/suppressions.hpp"
 #include "base/settings.hpp"
 
 namespace weft::debug {
@@ -23,6 +23,7 @@ class Journal {
   std::string path_;
   std::uint64_t process_number_ = 1;
   bool takes_census_ = false;
+  mutable bool traps_;
   Suppressions suppressions_;
 };
 

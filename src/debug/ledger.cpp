@@ -60,31 +60,48 @@ std::vector<const Ledger::Entry*> Ledger::living() const {
 }
 
 void Ledger::report(Mistake mistake, const void* face, const std::string& message,
-                    const void* other) {
+                    const void* other, const Posting* posting) {
   if (const Entry* const subject = find(face))
-    publish(mistake, subject->kind, message, {subject, other == face ? nullptr : find(other)});
+    publish(mistake, subject->kind, message, {subject, other == face ? nullptr : find(other)},
+            now(), posting != nullptr ? posting->moment : Moment{});
+}
+
+Ledger::Posting Ledger::posting_of(std::uintptr_t memory) {
+  const Stacks::Site& site = stacks_.site_here();
+  return {{(*CallScope::current())->name, site.stack}, site.return_above(memory)};
+}
+
+void Ledger::report_request(Mistake mistake, const void* face, const std::string& message,
+                            const Posting& posting, const char* culprit) {
+  if (const Entry* const subject = find(face)) {
+    publish(mistake, subject->kind, message, {subject},
+            culprit != nullptr ? Moment{culprit, &stacks_.here()} : now(), posting.moment);
+  }
 }
 
 void Ledger::report_stranger(const char* kind, const std::string& message) {
-  publish(Mistake::bad_handle, kind, message, {nullptr});
+  publish(Mistake::bad_handle, kind, message, {nullptr}, now(), {});
 }
 
 void Ledger::publish(Mistake mistake, const char* kind, const std::string& message,
-                     std::initializer_list<const Entry*> cited) {
-  const Moment moment = now();
+                     std::initializer_list<const Entry*> cited, const Moment& moment,
+                     const Moment& posted) {
   const Entry* const subject = *cited.begin();
-  const void* const origin = subject != nullptr ? subject->created.stack : nullptr;
+  const void* const origin = posted.stack != nullptr ? posted.stack
+                             : subject != nullptr    ? subject->created.stack
+                                                     : nullptr;
   // Leaks come grouped already, and one object can leak both itself and its events.
   if (mistake != Mistake::leak &&
       !reported_.emplace(mistake, moment.call, moment.stack, origin, kind).second)
     return;
 
-  Finding finding{.kind = std::string(mistake_names[static_cast<std::size_t>(mistake)]),
+  Finding finding{.kind = std::string(mistakes[static_cast<std::size_t>(mistake)].name),
                   .call = std::string(moment.call),
                   .object = kind,
                   .message = message};
   if (mistake == Mistake::leak && moment.call.empty()) finding.call = "exit";
   add_trace(finding, "found", moment, "");
+  add_trace(finding, "posted", posted, "request");
   for (const Entry* const entry : cited) {
     if (entry == nullptr) continue;
     add_trace(finding, "destroyed", entry->destroyed, entry->kind);

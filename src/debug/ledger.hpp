@@ -18,6 +18,11 @@ class Ledger : Pinned {
     std::string_view call;
     const Stacks::Stack* stack = nullptr;  // null outside the program's calls
   };
+  /// Where a request was posted, and whether its memory is still that function's.
+  struct Posting {
+    Moment moment;
+    Stacks::Return frame;  // empty unless the memory is on the stack
+  };
   struct Entry {
     const void* face;
     const char* kind;
@@ -40,7 +45,11 @@ class Ledger : Pinned {
 
   /// Publishes a finding about `face`, unless the same code has earned it before.
   void report(Mistake mistake, const void* face, const std::string& message,
-              const void* other = nullptr);
+              const void* other = nullptr, const Posting* posting = nullptr);
+  Posting posting_of(std::uintptr_t memory);
+  /// A finding about a request of the queue `face`. `culprit` names a call that is no verb.
+  void report_request(Mistake mistake, const void* face, const std::string& message,
+                      const Posting& posting, const char* culprit = nullptr);
   /// The same, for what was never a handle.
   void report_stranger(const char* kind, const std::string& message);
 
@@ -56,7 +65,8 @@ class Ledger : Pinned {
 
   Moment now();
   void publish(Mistake mistake, const char* kind, const std::string& message,
-               std::initializer_list<const Entry*> cited);
+               std::initializer_list<const Entry*> cited, const Moment& moment,
+               const Moment& posted);
 
   Stacks& stacks_;
   const Journal& journal_;

@@ -6,17 +6,11 @@
 namespace weft::debug {
 namespace {
 
-const char* name_of_type(ibv_qp_type type) {
-  if (type == IBV_QPT_XRC_SEND) return "XRC_SEND";
-  if (type == IBV_QPT_XRC_RECV) return "XRC_RECV";
-  return type == IBV_QPT_RC ? "RC" : type == IBV_QPT_UC ? "UC" : "UD";
-}
-
 Record describe(verbs::QueuePair& qp, adapter::Adapter& adapter) {
   Record record{"queue_pairs",
                 {{"number", qp.number().value},
                  {"device", qp.port().name},
-                 {"type", name_of_type(qp.type())},
+                 {"type", verbs::name_of_type(qp.type())},
                  {"state", verbs::name_of(qp.state())},
                  {"sends", qp.sends().occupancy().used},
                  {"send_depth", qp.sends().capacity()},

@@ -25,6 +25,20 @@ wire::Slot sender_of_datagram(const Run& run, const std::byte* payload) {
   return message ? wire::slot_of_id(message->sender_id) : any_slot;
 }
 
+/// Names the request that a run which we send is part of.
+std::string comment_on(const Run& run, const verbs::Device& device) {
+  verbs::QueuePair* const qp = device.queue_pairs.find(run.source_qp);
+  if (qp == nullptr || wire::is_response(run.operation)) return {};
+  const verbs::SendQueue& sends = qp->sends();
+  for (std::uint32_t index = sends.oldest(); index != sends.end(); ++index) {
+    const verbs::SendRequest& request = sends[index];
+    if (qp->type() == IBV_QPT_UD ||
+        static_cast<std::uint32_t>(run.psn - request.first_psn) < request.packets)
+      return text("wr_id {:#x}", request.id);
+  }
+  return {};
+}
+
 class RecordedPath final : public transport::Path {
  public:
   RecordedPath(Recorder& recorder, std::shared_ptr<Path> path, const wire::Route& route)
@@ -70,7 +84,7 @@ Sent Recorder::pass(const wire::Route& route, const Run& run, const Segments& pa
       capture_.mark(key_of(route.source, slot));
     Run fresh = part;
     if (recorded != 0) fresh.skip(recorded);
-    capture_.add(route, fresh, bytes.data() + recorded * run.mtu);
+    capture_.add(route, fresh, bytes.data() + recorded * run.mtu, comment_on(run, device_));
     capture_.flush();
   }
 

@@ -1,7 +1,9 @@
 #include "debug/sends.hpp"
 
 #include "abi/verbs_handles.hpp"
+#include "debug/marks.hpp"
 #include "debug/room.hpp"
+#include "wire/crc32c.hpp"
 
 namespace weft::debug {
 namespace {
@@ -32,7 +34,23 @@ std::uint64_t bytes_received_by(QueuePair& qp) {
   return sum;
 }
 
+/// Empty if a key does not fit.
+Segments memory_of(QueuePair& qp, const SendRequest& request) {
+  Segments memory;
+  const bool fits =
+      request.length <= wire::largest_message && qp.resolve(request, 0, request.length, memory);
+  return fits ? memory : Segments{};
+}
+
 std::uint32_t unfinished(QueuePair& qp) { return qp.sends().end() - qp.sends().oldest(); }
+
+/// Only the last one is news, since some programs post until they are refused, and then poll.
+void explain_last_refusal(QueuePair& qp) {
+  inspect::explain(
+      "the last ibv_post_send on QP {:#x} gave ENOMEM: it has room for {} sends, and each keeps "
+      "its place until ibv_poll_cq has returned its completion or a later one",
+      qp.number().value, qp.sends().capacity());
+}
 
 }  // namespace
 
@@ -40,6 +58,7 @@ void SendChecks::on_queued(QueuePair& qp, std::uint32_t index) {
   const SendRequest& request = qp.sends()[index];
   check_signaling(qp);
   Queue& queue = queues_[&qp];
+  queue.is_refused = false;
   queue.unsignaled = request.has(IBV_SEND_SIGNALED) ? 0 : queue.unsignaled + 1;
   queue.unanswered = std::min(queue.unanswered + 1, qp.sends().capacity());
   if (request.has(IBV_SEND_INLINE) || qp.state() >= IBV_QPS_SQE) return;
@@ -49,8 +68,88 @@ void SendChecks::on_queued(QueuePair& qp, std::uint32_t index) {
   if (verbs::fetches(request.opcode)) {
     compare_all(qp);
     queue.last_fetch = index;
+    add_targets(qp, index);
   } else if (!queue.last_fetch || !among_newest(qp, *queue.last_fetch, unfinished(qp))) {
-    if (const auto snapshot = look_at(qp, index)) queue.snapshots.push_back(*snapshot);
+    std::optional<Snapshot> snapshot = request.length != 0 ? look_at(qp, index) : std::nullopt;
+    if (!snapshot) return;
+    snapshot->posting = ledger_.posting_of(request.sges()[0].addr);
+    queue.snapshots.push_back(*snapshot);
+  }
+}
+
+void SendChecks::add_targets(QueuePair& qp, std::uint32_t index) {
+  for (const Segment& segment : memory_of(qp, qp.sends()[index])) {
+    if (segment.backing == no_memory) continue;
+    const auto bytes = pin::Span::of(segment.data, segment.length);
+    const Ledger::Posting posting = ledger_.posting_of(bytes.start);
+    // iWARP hands the memory to a system call, which valgrind would report.
+    const bool marks = posting.frame.slot == 0 && qp.device().dialect.has_packets;
+    queues_[&qp].targets.push_back({index, bytes, posting, marks});
+    if (marks) mark_as_lent(bytes);
+  }
+}
+
+bool SendChecks::check_frame(QueuePair& qp, std::uint32_t index, const Ledger::Posting& posting) {
+  if (!posting.frame.has_happened()) return false;
+  ledger_.report_request(
+      Mistake::stack_buffer, qp.face,
+      text("the memory of {} lies in a function that has returned", name_of(qp, qp.sends()[index])),
+      posting);
+  return true;
+}
+
+void SendChecks::on_freeing(pin::Span block, const char* call) {
+  const auto overlaps = [block](pin::Span bytes) {
+    return bytes.start < block.end && block.start < bytes.end;
+  };
+  for (auto& entry : queues_) {
+    QueuePair& qp = *entry.first;
+    const auto report = [&](std::uint32_t index, const Ledger::Posting& posting) {
+      // Of one that is not signaled, the program may have learnt the end in some other way.
+      const SendRequest& request = qp.sends()[index];
+      if (qp.state() >= IBV_QPS_SQE ||
+          (!request.has(IBV_SEND_SIGNALED) && !among_newest(qp, index, unfinished(qp))))
+        return;
+      ledger_.report_request(
+          Mistake::buffer_freed, qp.face,
+          text("{} uses this block, and its completion has not been polled", name_of(qp, request)),
+          posting, call);
+    };
+    std::erase_if(entry.second.snapshots, [&](const Snapshot& each) {
+      const bool hit = std::ranges::any_of(
+          memory_of(qp, qp.sends()[each.index]),
+          [&](const Segment& part) { return overlaps(pin::Span::of(part.data, part.length)); });
+      if (hit) report(each.index, each.posting);
+      return hit;
+    });
+    std::erase_if(entry.second.targets, [&](const Target& each) {
+      if (!overlaps(each.bytes)) return false;
+      if (each.is_marked) mark_as_returned(each.bytes);
+      report(each.index, each.posting);
+      return true;
+    });
+  }
+}
+
+void SendChecks::forget(QueuePair& qp) {
+  const auto node = queues_.extract(&qp);
+  if (!node) return;
+  if (node.mapped().is_refused) explain_last_refusal(qp);
+  for (const Target& target : node.mapped().targets) {
+    if (target.is_marked) mark_as_returned(target.bytes);
+  }
+}
+
+void SendChecks::on_refused(QueuePair& qp) {
+  check_signaling(qp);
+  Queue& queue = queues_[&qp];
+  const std::uint32_t depth = qp.sends().capacity();
+  queue.is_refused = qp.sends().occupancy().used == depth && queue.unsignaled < depth;
+}
+
+void SendChecks::on_exit() {
+  for (const auto& [qp, queue] : queues_) {
+    if (queue.is_refused) explain_last_refusal(*qp);
   }
 }
 
@@ -98,14 +197,14 @@ std::optional<SendChecks::Snapshot> SendChecks::look_at(QueuePair& qp, std::uint
                        qp.face);
         return std::nullopt;
       }
-      const std::string_view bytes(reinterpret_cast<const char*>(block_.data()), size);
-      snapshot.digest = snapshot.digest * 31 + std::hash<std::string_view>{}(bytes);
+      snapshot.digest = wire::crc32c(snapshot.digest, {block_.data(), size});
     }
   }
   return snapshot;
 }
 
 void SendChecks::compare(QueuePair& qp, const Snapshot& before) {
+  if (check_frame(qp, before.index, before.posting)) return;
   const std::optional<Snapshot> now = look_at(qp, before.index);
   if (!now || now->digest == before.digest) return;
   // It may have been a peer that wrote there, in answer.
@@ -116,7 +215,7 @@ void SendChecks::compare(QueuePair& qp, const Snapshot& before) {
   ledger_.report(Mistake::buffer_changed, region_of(qp, first.lkey).face,
                  text("the {} bytes of {} changed between its post and its completion",
                       request.length, name_of(qp, request)),
-                 qp.face);
+                 qp.face, &before.posting);
 }
 
 void SendChecks::compare_all(QueuePair& qp) {
@@ -130,6 +229,13 @@ void SendChecks::on_polled(QueuePair& qp, const ibv_wc& wc) {
   for (; !snapshots.empty() && !among_newest(qp, snapshots.front().index, unpolled);
        snapshots.pop_front()) {
     if (wc.status == IBV_WC_SUCCESS) compare(qp, snapshots.front());
+  }
+  for (std::deque<Target>& targets = queues_[&qp].targets;
+       !targets.empty() && !among_newest(qp, targets.front().index, unpolled);
+       targets.pop_front()) {
+    const Target& target = targets.front();
+    if (target.is_marked) mark_as_returned(target.bytes);
+    if (wc.status == IBV_WC_SUCCESS) check_frame(qp, target.index, target.posting);
   }
   if (wc.status == IBV_WC_LOC_PROT_ERR) look_at(qp, qp.sends().end() - unpolled - 1);
 }

@@ -2,9 +2,11 @@
 
 #include <unwind.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
+#include "base/segments.hpp"
 #include "debug/modules.hpp"
 
 namespace weft::debug {
@@ -14,14 +16,22 @@ constexpr std::size_t deepest = 48;
 
 struct Addresses {
   std::array<std::uintptr_t, deepest> list;
+  std::array<std::uintptr_t, deepest> pointers;  // the stack pointer at each call
   std::size_t count = 0;
 };
 
 _Unwind_Reason_Code note_frame(_Unwind_Context* context, void* argument) {
   Addresses& found = *static_cast<Addresses*>(argument);
   // A return address may belong to the next line, or the next function.
-  if (const std::uintptr_t next = _Unwind_GetIP(context)) found.list[found.count++] = next - 1;
+  if (const std::uintptr_t next = _Unwind_GetIP(context)) {
+    found.pointers[found.count] = _Unwind_GetCFA(context);
+    found.list[found.count++] = next - 1;
+  }
   return found.count == deepest ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+[[gnu::no_sanitize("address", "thread")]] bool is_in_place(const Stacks::Return& each) {
+  return *reinterpret_cast<const std::uintptr_t*>(each.slot) == each.value;
 }
 
 using Allocated = std::unique_ptr<char, decltype([](char* text) { std::free(text); })>;
@@ -45,19 +55,63 @@ void drop_start_up(Stacks::Stack& stack) {
 
 }  // namespace
 
-// Modules are looked up now, because one may be unloaded before its objects turn out to leak.
+bool Stacks::Return::has_happened() const {
+  std::uintptr_t now = value;
+  // Its stack may have gone with its thread.
+  return slot != 0 &&
+         (!on_demand_memory->read(reinterpret_cast<std::byte*>(&now),
+                                  reinterpret_cast<const std::byte*>(slot), sizeof now) ||
+          now != value);
+}
+
+Stacks::Return Stacks::Site::return_above(std::uintptr_t address) const {
+  const auto above = std::ranges::upper_bound(returns, address, {}, &Return::slot);
+  return above != returns.begin() && above != returns.end() ? *above : Return{};
+}
+
+const Stacks::Site& Stacks::site_here() {
+  constexpr std::size_t most_sites = 16;
+  constexpr std::size_t most_pointers = 4096;
+  const auto pointer = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  if (sites_.size() == most_pointers) sites_.clear();
+  std::vector<Site>& known = sites_[pointer];
+  for (const Site& site : known) {
+    if (std::ranges::all_of(site.returns, is_in_place)) return site;
+  }
+  Addresses found;
+  _Unwind_Backtrace(note_frame, &found);
+  Site site{&intern({found.list.data(), found.count})};
+  // On x86-64 a call leaves its return address just below the stack pointer.
+  for (std::size_t index = 0; index < found.count; ++index) {
+    const Return each{found.pointers[index] - sizeof(std::uintptr_t), found.list[index] + 1};
+    if (each.slot <= pointer) continue;
+    if (!is_in_place(each)) return unrepeatable_ = {site.stack};
+    site.returns.push_back(each);
+  }
+  if (site.returns.empty()) return unrepeatable_ = {site.stack};
+  if (known.size() == most_sites) known.erase(known.begin());
+  return known.emplace_back(std::move(site));
+}
+
 const Stacks::Stack& Stacks::here() {
   Addresses found;
   _Unwind_Backtrace(note_frame, &found);
-  const std::vector addresses(found.list.begin(), found.list.begin() + found.count);
+  return intern({found.list.data(), found.count});
+}
+
+// Modules are looked up now, because one may be unloaded before its objects turn out to leak.
+const Stacks::Stack& Stacks::intern(std::span<const std::uintptr_t> found) {
+  const std::vector addresses(found.begin(), found.end());
   const Stack*& known = seen_[addresses];
   if (known != nullptr) return *known;
   Stack stack;
   const std::string* const own = locate(reinterpret_cast<std::uintptr_t>(&note_frame)).module;
   for (const std::uintptr_t address : addresses) {
-    if (const Place place = locate(address); place.module != own) stack.push_back(place);
+    const Place place = locate(address);
+    if (place.module != own && !place.module->ends_with("/libweft-hooks.so"))
+      stack.push_back(place);
   }
-  if (found.count < deepest) drop_start_up(stack);
+  if (found.size() < deepest) drop_start_up(stack);
   known = &*stacks_.insert(std::move(stack)).first;
   return *known;
 }

@@ -88,6 +88,7 @@ class alignas(128) Engine final : public verbs::EngineCore, transport::Network {
   Instant attend(Instant now);
   Instant next_timer() const { return timers_.due(); }
   bool is_left_to_program() const { return announced() == link::Attention::polling; }
+  std::uint32_t polls() const { return polls_.load(std::memory_order_relaxed); }
   /// Makes the next attend() look.
   void note_call() { called_ = true; }
   bool is_called() const { return called_; }

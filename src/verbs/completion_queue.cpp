@@ -67,7 +67,11 @@ void CompletionQueue::arm(bool solicited_only) {
   for (std::uint32_t age = 0; age < size() && armed_ != Armed::no; ++age) {
     const Completion& entry = from_newest(age);
     if (entry.news == Completion::News::announced) break;
-    notify(entry.news == Completion::News::solicited || entry.wc.status != IBV_WC_SUCCESS);
+    const bool solicited =
+        entry.news == Completion::News::solicited || entry.wc.status != IBV_WC_SUCCESS;
+    if (!solicited && armed_ == Armed::for_solicited) continue;
+    if (overseer_ != nullptr && !overseer_->may_announce_old(*this)) break;
+    notify(solicited);
   }
   if (!channel_) return;
   channel_->last_armed.store(this, std::memory_order_release);
@@ -96,7 +100,7 @@ void CompletionQueue::notify(bool solicited) {
   if (armed_ == Armed::for_solicited && !solicited) return;
   armed_ = Armed::no;
   from_newest(0).news = Completion::News::announced;
-  if (channel_) channel_->events().push(this);
+  if (channel_ && (overseer_ == nullptr || !overseer_->defers_event(*this))) announce();
 }
 
 void CompletionQueue::on_overrun() {

@@ -45,6 +45,21 @@ inline void copy_fields(ibv_wc& to, const ibv_wc& from) {
 
 class CompletionQueue;
 
+/// The debug room's part in what happens to queues, in whichever thread that is.
+class Overseer {
+ public:
+  /// A message is about to fill the receive with that wr_id.
+  virtual void on_claimed(const Occupancy& queue, std::uint64_t id) = 0;
+  virtual void on_completed(const Completion& completion) = 0;
+  /// Whether arming may raise an event for a completion that was there before, as only mlx5 does.
+  virtual bool may_announce_old(CompletionQueue& cq) = 0;
+  /// If true, it calls announce() later.
+  virtual bool defers_event(CompletionQueue& cq) = 0;
+
+ protected:
+  ~Overseer() = default;
+};
+
 class CompletionChannel : public Object {
  public:
   CompletionChannel(Context& context, EventTokens tokens)
@@ -79,9 +94,21 @@ class CompletionQueue : public Object {
 
   std::uint32_t capacity() const { return capacity_; }
   Status resize(std::int64_t entries);
+  /// Undoes the rounding. They must hold what is there.
+  void restrict_to(std::uint32_t entries) { capacity_ = entries; }
   /// As on mlx5, an unpolled completion that came after the last event raises the next at once.
   void arm(bool solicited_only);
   void withdraw_events() override;
+  /// Queues its event.
+  void announce() { channel_->events().push(this); }
+  CompletionChannel* channel() const { return channel_.get(); }
+  Overseer* overseer() const { return overseer_; }
+  enum class Armed : std::uint8_t { no, for_solicited, for_any };
+  Armed armed() const { return armed_; }
+  /// From 0 to below size().
+  const Completion& from_oldest(std::uint32_t place) const {
+    return from_newest(size() - 1 - place);
+  }
 
   std::uint32_t size() const { return size_.load(std::memory_order_relaxed); }
   /// Needs no lock.
@@ -126,6 +153,9 @@ class CompletionQueue : public Object {
     entry.covers = covers;
     entry.news = solicited ? Completion::News::solicited : Completion::News::plain;
     size_.store(count + 1, std::memory_order_relaxed);
+    if (overseer_ != nullptr) [[unlikely]] {
+      overseer_->on_completed(entry);
+    }
     if (armed_ != Armed::no) [[unlikely]] {
       notify(solicited || wc.status != IBV_WC_SUCCESS);
     }
@@ -165,7 +195,6 @@ class CompletionQueue : public Object {
   [[gnu::noinline]] static std::uint64_t clock_now();
 
  private:
-  enum class Armed : std::uint8_t { no, for_solicited, for_any };
   Completion& from_newest(std::uint32_t age) const {
     return entries_[(oldest_ + size() - 1 - age) & mask_];
   }
@@ -184,6 +213,7 @@ class CompletionQueue : public Object {
   std::uint32_t capacity_;
   std::uint32_t mask_;
   LazyArray<Completion> entries_;
+  Overseer* overseer_ = device().overseer;
   Use<CompletionChannel> channel_;
   Use<Domain> parent_;
 };

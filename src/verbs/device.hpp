@@ -16,6 +16,7 @@
 
 namespace weft::verbs {
 
+class Overseer;
 class SharedReceiveQueue;
 
 /// Finds objects by a 24-bit number whose high bits are this process's slot.
@@ -84,6 +85,10 @@ struct Device : Pinned {
   KeyTable keys{random};
   /// Under --check: hears of a key that is used after the program has let go of its pages.
   std::function<void(const Region&, pin::Span bytes)> on_stale_use;
+  /// Under --check: messages that hardware drops without a word get an explanation.
+  bool explains_drops = false;
+  /// Set before any CQ is made, under --check or --worst-case.
+  Overseer* overseer = nullptr;
   QueuePairTable queue_pairs{backend, engines, random, slot};
 
   // The control path's own.

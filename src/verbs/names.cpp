@@ -31,6 +31,13 @@ const char* name_of(ibv_qp_state state) {
 
 const char* name_of(ibv_wc_status status) { return completion_status_name(status); }
 
+const char* name_of_type(ibv_qp_type type) {
+  if (type == IBV_QPT_XRC_SEND) return "XRC_SEND";
+  if (type == IBV_QPT_XRC_RECV) return "XRC_RECV";
+  if (type == IBV_QPT_RC) return "RC";
+  return type == IBV_QPT_UC ? "UC" : "UD";
+}
+
 std::string names_of_attributes(int mask) {
   constexpr std::array names{"STATE",
                              "CUR_STATE",

@@ -21,6 +21,7 @@ std::uint32_t raw_value(const Enum& field) {
 std::string name_of_opcode(std::uint32_t opcode);
 const char* name_of(ibv_qp_state state);
 const char* name_of(ibv_wc_status status);
+const char* name_of_type(ibv_qp_type type);
 /// The IBV_QP_* attributes in `mask`.
 std::string names_of_attributes(int mask);
 

@@ -52,6 +52,7 @@ class QueuePair : public Object, public std::enable_shared_from_this<QueuePair> 
   Transport* transport() const { return transport_.get(); }
   SendQueue& sends() { return sends_; }
   const ReceiveQueue& receives() const { return receives_; }
+  ReceiveQueue& receives() { return receives_; }
   Receiver& receiver() { return receiver_; }
 
   /// Whether a message has come lately whose completion the program has yet to poll.

@@ -25,6 +25,8 @@ class ReceiveQueue : Pinned {
   ReceiveQueue(std::uint32_t requests, std::uint32_t max_sges);
 
   std::uint32_t capacity() const { return capacity_; }
+  /// Undoes the rounding, before any use.
+  void restrict_to(std::uint32_t requests) { capacity_ = std::min(capacity_, requests); }
   std::uint32_t max_sges() const { return max_sges_; }
   std::uint32_t size() const { return end_ - oldest_; }
   Occupancy& occupancy() { return occupancy_; }

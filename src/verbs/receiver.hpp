@@ -30,6 +30,9 @@ class Receiver {
     if (holding_) return true;
     if (queue_->size() == 0) return false;
     queue_->pop(held_);
+    if (Overseer* const overseer = cq_->overseer()) [[unlikely]] {
+      overseer->on_claimed(queue_->occupancy(), held_.id);
+    }
     if (shared_ != nullptr) shared_->check_limit();
     return holding_ = true;
   }

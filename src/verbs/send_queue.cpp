@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "inspect/explain.hpp"
+#include "inspect/patience.hpp"
 #include "verbs/names.hpp"
 #include "verbs/newer_names.hpp"
 
@@ -127,12 +128,26 @@ Status SendQueue::refuse_post(const ibv_send_wr& request, wire::Qpn owner) const
     any_signaled = (*this)[index - 1].has(IBV_SEND_SIGNALED);
   }
   // With a completion to come this is back-pressure, which correct programs meet too.
-  if (any_signaled) return fail(ENOMEM);
+  if (any_signaled) {
+    if (unreported_ + (end_ - oldest_) < occupancy_.used) note_unpolled(owner);
+    return fail(ENOMEM);
+  }
   return refuse(ENOMEM,
                 "ibv_post_send: the send queue of QP {:#x} is full for good: none of its {} "
                 "requests is signaled, and entries free only when a later completion is polled. "
                 "Set IBV_SEND_SIGNALED on some",
                 owner.value, capacity_);
+}
+
+void SendQueue::note_unpolled(wire::Qpn owner) const {
+  const Instant now = Clock::now();
+  if (!jam_ || jam_->end != end_) jam_ = {end_, now + inspect::patience};
+  if (now < jam_->overdue) return;
+  jam_->overdue = Instant::max();
+  inspect::explain(
+      "ibv_post_send has given ENOMEM for {} s: the send queue of QP {:#x} is full, and its "
+      "completions lie unpolled. An entry frees only when ibv_poll_cq on send_cq has returned it",
+      inspect::patience.count(), owner.value);
 }
 
 void SendQueue::retract(std::uint32_t count) {

@@ -65,6 +65,8 @@ class SendQueue : Pinned {
   SendQueue(ibv_qp_type type, const ibv_qp_cap& sizes, bool signal_all, const Dialect& dialect);
 
   std::uint32_t capacity() const { return capacity_; }
+  /// Undoes the rounding, before any use.
+  void restrict_to(std::uint32_t requests) { capacity_ = std::min(capacity_, requests); }
   std::uint32_t max_sges() const { return max_sges_; }
   std::uint32_t max_inline() const { return max_inline_; }
   bool signals_all() const { return forced_flags_ != 0; }
@@ -147,6 +149,8 @@ class SendQueue : Pinned {
   [[gnu::cold, gnu::noinline]] Status refuse_post(const ibv_send_wr& request,
                                                   wire::Qpn owner) const;
   [[gnu::cold, gnu::noinline]] Status refuse_inline(std::uint64_t length, wire::Qpn owner) const;
+  /// A post is refused although a completion waits to be polled.
+  void note_unpolled(wire::Qpn owner) const;
   /// For the requests that are neither SENDs nor WRITEs.
   [[gnu::noinline]] Status copy_operands(const ibv_send_wr& request, SendRequest& entry) const;
   Status finish_with_data(const ibv_send_wr& request, SendRequest& entry, wire::Qpn owner);
@@ -164,6 +168,11 @@ class SendQueue : Pinned {
   std::uint16_t forced_flags_;
   const Dialect& dialect_;
   LazyArray<std::byte> entries_;
+  struct Jam {
+    std::uint32_t end;
+    Instant overdue;
+  };
+  mutable std::optional<Jam> jam_;
 };
 
 constexpr bool is_atomic(ibv_wr_opcode opcode) {

@@ -28,6 +28,13 @@ struct Membership {
   friend auto operator<=>(const Membership&, const Membership&) = default;
 };
 
+/// What keeps a queue pair's oldest send from ending.
+struct Wait {
+  enum Kind : std::uint8_t { none, for_receive, for_answer } kind = none;
+  Duration so_far{};  // if it is known
+  std::string remark;
+};
+
 /// Carries one queue pair's traffic, from RTR until RESET or destruction.
 class Transport : Pinned {
  public:
@@ -44,6 +51,7 @@ class Transport : Pinned {
   virtual void report(ibv_qp_attr& /*attributes*/) const {}
   /// Whether any request has been started and not completed.
   virtual bool sending() const = 0;
+  virtual Wait wait() const { return {sending() ? Wait::for_answer : Wait::none}; }
   /// How long it is worth waiting for the queued requests to end: zero if the peer is not
   /// answering. Asking hurries the peer along.
   virtual Duration patience() = 0;

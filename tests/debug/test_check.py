@@ -39,6 +39,7 @@ OTHERS = [
     ("poll_after_close", "use-after-destroy", "ibv_poll_cq", "completion queue", "already"),
     ("destroy_of_null", "bad-handle", "ibv_destroy_cq", "completion queue", "is null"),
     ("mistake_during_dlopen", "bad-handle", "ibv_destroy_cq", "completion queue", "is null"),
+    ("datagram_buffer_reused", "buffer-changed", "ibv_poll_cq", "memory region", "IBV_WR_SEND"),
     ("deregistered_under_a_send", "region-in-use", "ibv_dereg_mr", "memory region", "IBV_WR_SEND"),
     ("deregistered_under_a_shared_receive", "region-in-use", "ibv_dereg_mr", "memory region",
      "is still posted"),
@@ -86,6 +87,37 @@ def test_a_key_that_outlives_its_pages_is_found(twins, wire, scenario):
     assert "64 bytes" in finding["message"] and "unmapped or replaced" in finding["message"]
     assert stack(finding, "created")["call"] == "ibv_reg_mr"
     assert_clean(twins, f"{scenario} fixed", "--wire", wire)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("scenario, kind, culprit", [
+    ("send_buffer_freed", "buffer-freed", "free"),
+    ("read_target_freed_at_a_timeout", "buffer-freed", "free"),
+    ("receive_buffer_grown", "buffer-freed", "realloc"),
+    ("receive_cleared_after_its_post", "receive-changed", None),
+    ("send_from_a_frame_that_returns", "stack-buffer", None)])
+def test_a_misused_buffer_is_found_with_the_stack_of_its_post(twins, wire, scenario, kind, culprit):
+    _, report = twins.check(scenario, "--wire", wire)
+    finding = report["findings"][0]
+    assert finding["kind"] == kind
+    posted = stack(finding, "posted")
+    assert posted["call"] in source_of(posted["frames"][0])
+    assert any(scenario in frame["function"] for frame in posted["frames"])
+    if culprit:
+        assert finding["call"] == culprit
+        assert f"std::{culprit}(" in source_of(stack(finding, "found")["frames"][0])
+    assert_clean(twins, f"{scenario} fixed", "--wire", wire)
+
+
+@pytest.mark.parametrize("mtu", [1500])
+def test_a_path_mtu_above_the_ports_is_found(installation, host):
+    def checked(*words):
+        return installation.run(["ibv_rc_pingpong", "-g", "1", "-m", "4096", *words], "--check")
+
+    host.serve(checked(), TcpListener(18515))
+    result = host.run(checked(host.ipv4))
+    assert result.status == FINDINGS
+    assert "unportable: ibv_modify_qp: path_mtu is 4096 and the port's active_mtu is 1024" in result.err
 
 
 def test_pages_that_stay_in_place_are_no_finding(twins):
@@ -173,6 +205,7 @@ def test_frames_are_lines_with_gnu_addr2line_and_offsets_with_none(twins, host):
 
 @pytest.mark.parametrize("rule, silenced", [
     ("leak:leak_at_close", True), ("*:lifetimes.cpp", True), (" leak : helpers/tw*s ", True),
+    ("leak:leak_at_close  # it is harmless", True), ("leak:lifetimes.cpp:1", False),
     ("wrong-order:twins", False), ("leak:libucs.so", False)])
 def test_suppressions(twins, installation, host, rule, silenced):
     (host.home / "rules").write_text(f"# a comment\n\n{rule}\n")
@@ -180,11 +213,23 @@ def test_suppressions(twins, installation, host, rule, silenced):
     result, report = twins.check("leak_at_close", "--suppressions", "rules")
     assert (result.status, result.err == "") == (0 if silenced else FINDINGS, silenced)
     assert (len(report["findings"]), report["suppressed"]) == (int(not silenced), int(silenced))
+    assert ("the suppression at " in result.err and "rules:3" in result.err) != silenced
+
+
+@pytest.mark.parametrize("encoding, line_end", [
+    ("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_suppressions_work_however_they_were_saved(twins, host, encoding, line_end):
+    frame = stack(twins.check("leak_at_close")[1]["findings"][0], "created")["frames"][0]
+    rules = f"leak:lifetimes.cpp:{frame['line']}{line_end}# caf\u00e9{line_end}"
+    (host.home / "rules").write_bytes(rules.encode(encoding))
+    (host.home / "rules").chmod(0o644)
+    assert_clean(twins, "leak_at_close", "--suppressions", "rules")
 
 
 @pytest.mark.parametrize("rules, options, named", [
     ("leak:a\nleek:b", ["--suppressions", "rules"], "rules:2: 'leek'"),
     ("libfoo.so", ["--suppressions", "rules"], "rules:1: expected KIND:PATTERN"),
+    ("", ["--suppressions", "/dev/zero"], "larger than 4 MiB"),
     ("", ["--suppressions", "absent"], "absent: No such file"),
     ("", ["--report", "absent/report.json"], "absent/report.json")])
 def test_a_bad_file_is_refused_before_the_command_starts(cli, host, rules, options, named):
@@ -203,8 +248,12 @@ def test_a_bad_file_is_refused_before_the_command_starts(cli, host, rules, optio
     ("rdma_server", None, CmListener(7471))], ids=lambda each: str(each).split()[0])
 def test_stock_programs_are_clean(installation, host, server, client, listener):
     def checked(command, name):
-        return installation.run(command.format(host.ipv4).split(), "--report", name)
+        words = command.format(host.ipv4).split()
+        return installation.run(words, "--report", name, "--suppressions", "rules")
 
+    # UCX frees the buffers of its UD receives, and only then destroys their queue pair.
+    (host.home / "rules").write_text("buffer-freed:uct_iface_mp_chunk_release\n")
+    (host.home / "rules").chmod(0o644)
     serving = host.serve(checked(server, "server.json"), listener, UCX)
     asking = f"{server} {client}" if client else "rdma_client -s {}"
     assert host.run(checked(asking, "client.json"), UCX).status == 0

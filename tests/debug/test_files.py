@@ -71,8 +71,8 @@ def test_a_report_goes_into_a_stream(shell, host, script):
     assert mode(host.home / "log") == 0o666
 
 
-def test_a_capture_refuses_a_stream(shell):
-    result = shell("mkfifo pipe; $0 run --capture pipe true")
+def test_a_capture_refuses_a_device(shell):
+    result = shell("$0 run --capture /dev/null true")
     assert result.status == BAD_USAGE and "not a regular file" in result.err
 
 

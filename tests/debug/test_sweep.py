@@ -8,6 +8,8 @@ import signal
 
 import pytest
 
+from harness.host import succeeded
+
 FINDINGS = 66
 
 
@@ -45,6 +47,17 @@ def test_a_hang_is_found(cli, twins, host):
 def test_the_twins_are_clean(cli, twins, scenario):
     result = cli("sweep", twins.program, scenario, "fixed")
     assert result.status == 0 and re.fullmatch(r"(\d) error paths: \1 clean, 0 bad\n", result.out)
+
+
+@pytest.mark.parametrize("options, paths", [([], 1), (["--every-call"], 5), (["--jobs", 3], 1)])
+def test_a_loop_is_swept_once(cli, twins, host, options, paths):
+    succeeded(cli("sweep", "--report", "sweep.json", *options, twins.program, "loop"))
+    assert sum(fault.startswith("ibv_alloc_pd") for fault in results(host)) == paths
+
+
+def test_a_parallel_sweep_has_the_same_results(cli, twins):
+    one, several = (cli("sweep", "--jobs", jobs, twins.program, "wrong_goto") for jobs in (1, 4))
+    assert (several.status, several.out) == (FINDINGS, one.out)
 
 
 def test_each_process_is_swept_on_its_own(cli, twins, host):

@@ -171,3 +171,13 @@ def test_top_counts_rnrs(cli, twins, host):
 def test_a_bad_option_is_refused(cli, words, named):
     result = cli(*words)
     assert result.status == 2 and named in result.err
+
+
+def test_an_injected_fault_can_be_removed(cli, puppet):
+    process = puppet()
+    for spec in ("ibv_post_recv", "all"):
+        succeeded(cli("inject", process.pid, "ibv_post_recv"))
+        assert process.ask("post") != "0"
+        assert "'ibv_post_recv' is removed" in cli("inject", "--remove", process.pid, spec).out
+        assert process.ask("post") == "0"
+    assert cli("inject", "--remove", process.pid, "drop").status != 0

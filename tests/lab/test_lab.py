@@ -147,6 +147,14 @@ def test_ps_sees_every_host(lines):
     assert [each["host"] for each in json.loads("".join(out[2:]))["processes"]] == out[:2]
 
 
+def test_why_follows_a_wait_to_another_host(lab, installation):
+    party = f"{installation.helper('twins')} each_waits_for_the_other"
+    asking = lab(f"""{party} & server=$!; listening host0 7471
+        weft lab on host1 env SERVER=10.77.0.1 {party} &
+        until weft why $server | grep deadlock; do :; done""")
+    assert re.search(r"deadlock: twins.host0.* waits for twins.host1", asking.finish().out)
+
+
 def test_top_outlives_a_host(lines):
     assert lines("""coproc weft top; read -r <&${COPROC[0]}; top=$COPROC_PID
         weft lab kill host1; kill $top; wait $top || echo $?""") == ["143"]

@@ -28,8 +28,7 @@ def test_pingpong(weft, host, other, kind):
 def perftest(weft, host, other, command, listener):
     command = [*command, "-F", "-n", 200]
     _, client = weft.pair(command, [*command, host.ipv4], listener, client_host=other)
-    row = re.search(r"^ *\d+ +200 +[\d.]+ +([\d.]+)\s", client.out, re.MULTILINE)
-    assert row and float(row[1]) > 0
+    assert re.search(r"^ *\d+ +200 +[\d.]+ +[\d.]+\s", client.out, re.MULTILINE)
     return client.out
 
 

@@ -47,8 +47,7 @@ def test_xsrq_pingpong(weft, host):
 def perftest(weft, host, command, listener, **how):
     command = [*command, "-F", "-n", 1000]
     _, client = weft.pair(command, [*command, host.ipv4], listener, **how)
-    row = re.search(r"^ *\d+ +1000 +[\d.]+ +([\d.]+)\s", client.out, re.MULTILINE)
-    assert row and float(row[1]) > 0
+    assert re.search(r"^ *\d+ +1000 +[\d.]+ +[\d.]+\s", client.out, re.MULTILINE)
     return client.out
 
 

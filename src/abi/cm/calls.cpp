@@ -20,7 +20,17 @@ auto enter(auto... arguments) -> decltype(body(arguments...)) {
     } else if constexpr (call_table[place].can_fail) {
       if (error != 0) return -1;
     }
-    return body(arguments...);
+    if constexpr (std::is_void_v<decltype(body(arguments...))>) {
+      body(arguments...);
+    } else {
+      const auto outcome = body(arguments...);
+      if constexpr (std::is_pointer_v<decltype(outcome)>) {
+        if (outcome == nullptr) scope.conclude(errno);
+      } else if (outcome != 0) {
+        scope.conclude(errno);
+      }
+      return outcome;
+    }
   }
 }
 

@@ -98,6 +98,9 @@ Result<rdma_cm_event*> deliver(cm::Event event, Lock& held) {
   if (event.newer != cm::NewerEvent::none) {
     std::memcpy(&face.event, &event.newer, sizeof face.event);
     std::memcpy(&face.param, &event.argument, sizeof event.argument);
+  } else if (debug::CallScope::notes() != nullptr) {
+    debug::note_result(
+        text("{} on id {}, status={}", event_str(event.type), id.number, event.status));
   }
   return &face;
 }

@@ -72,7 +72,10 @@ Result<IdHandle*> settled(rdma_cm_id* id, Lock& held) {
 }  // namespace
 
 Result<SocketAddress> parse_address(const sockaddr* address, const char* call) {
-  if (const std::optional<SocketAddress> parsed = SocketAddress::from(address)) return *parsed;
+  if (const std::optional<SocketAddress> parsed = SocketAddress::from(address)) {
+    if (debug::CallScope::notes() != nullptr) debug::note_argument(parsed->to_string());
+    return *parsed;
+  }
   if (address == nullptr) return refuse(EINVAL, "{}: the address is null", call);
   return refuse(EAFNOSUPPORT, "{}: the address has family {}; only AF_INET and AF_INET6 work", call,
                 address->sa_family);

@@ -74,6 +74,8 @@ void on_sanitized_free(const volatile void* block) {
   constexpr std::size_t largest_pooled = 128 << 10;
   const auto* const start = const_cast<const void*>(block);
   const std::size_t size = sanitizer_owns(block) != 0 ? sanitizer_size_of(block) : 0;
+  if (is_pinned(pin::Span::of(start, size)))
+    watcher()->on_freeing(pin::Span::of(start, size), "free");
   if (size > largest_pooled)
     replacing(pin::pages_of(pin::Span::of(start, size)), Loss::contents, [] { return true; });
 }
@@ -94,6 +96,7 @@ const void* module_of(const void* function) {
 
 WEFT_HOOK(void, free, void* block) {
   if (has_pinned_pages(block)) [[unlikely]] {
+    watcher()->on_freeing(pin::Span::of(block, malloc_usable_size(block)), "free");
     return free_pinned(block);
   }
   if (auto* const next = next_free.find()) return next(block);
@@ -101,6 +104,7 @@ WEFT_HOOK(void, free, void* block) {
 
 WEFT_HOOK(void*, realloc, void* block, std::size_t size) {
   if (has_pinned_pages(block)) [[unlikely]] {
+    watcher()->on_freeing(pin::Span::of(block, malloc_usable_size(block)), "realloc");
     return reallocate_pinned(block, size);
   }
   return next_realloc(block, size);

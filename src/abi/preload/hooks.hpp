@@ -41,6 +41,8 @@ class Watcher {
  public:
   /// Quick, and takes no lock.
   virtual bool is_pinned(pin::Span span) const = 0;
+  /// `call` is about to give back a block that has pinned pages.
+  virtual void on_freeing(pin::Span block, const char* call) = 0;
   /// `kept` is a few bytes that the call must still find in place.
   virtual void replace(pin::Span pages, Loss loss, pin::Span kept, Forward call) = 0;
   virtual void move(pin::Span pages, Forward call) = 0;

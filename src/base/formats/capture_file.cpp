@@ -66,27 +66,34 @@ Result<CaptureFile, std::string> CaptureFile::open(const std::string& path, Open
 }
 
 void CaptureFile::add_block(std::uint32_t type, std::initializer_list<std::uint32_t> fields,
-                            std::span<const std::byte> data) {
+                            std::span<const std::byte> data, std::string_view comment) {
   const auto add_word = [&](std::uint32_t word) {
     blocks_.append(reinterpret_cast<const char*>(&word), sizeof word);
   };
   const std::size_t padding = -data.size() % 4;
-  const std::size_t size = 4 * (3 + fields.size()) + data.size() + padding;
+  // An option is a code and a length of 16 bits each, and its value. An empty one ends them.
+  const std::size_t options = comment.empty() ? 0 : 8 + comment.size() + -comment.size() % 4;
+  const std::size_t size = 4 * (3 + fields.size()) + data.size() + padding + options;
   blocks_.reserve(blocks_.size() + size);
   add_word(type);
   add_word(size);
   for (const std::uint32_t field : fields) add_word(field);
   blocks_.append(reinterpret_cast<const char*>(data.data()), data.size()).append(padding, '\0');
+  if (options != 0) {
+    const std::array<std::uint16_t, 2> head{1, static_cast<std::uint16_t>(comment.size())};
+    add_word(std::bit_cast<std::uint32_t>(head));
+    blocks_.append(comment).append(options - 4 - comment.size(), '\0');
+  }
   add_word(size);
 }
 
-void CaptureFile::add(std::span<const std::byte> frame) {
+void CaptureFile::add(std::span<const std::byte> frame, std::string_view comment) {
   using namespace std::chrono;
   const std::uint64_t now = system_clock::now().time_since_epoch() / 1us;
   const auto size = static_cast<std::uint32_t>(frame.size());
   add_block(packet_block,
             {0, static_cast<std::uint32_t>(now >> 32), static_cast<std::uint32_t>(now), size, size},
-            frame);
+            frame, comment);
 }
 
 Status CaptureFile::flush() {

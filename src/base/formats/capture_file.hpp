@@ -19,7 +19,7 @@ class CaptureFile {
   static Result<CaptureFile, std::string> open(const std::string& path, Opening opening);
 
   /// Queues an Ethernet frame with the present time.
-  void add(std::span<const std::byte> frame);
+  void add(std::span<const std::byte> frame, std::string_view comment = {});
   /// One write of whole blocks, so that the file is valid whenever a process dies.
   Status flush();
 
@@ -30,7 +30,7 @@ class CaptureFile {
 
  private:
   void add_block(std::uint32_t type, std::initializer_list<std::uint32_t> fields,
-                 std::span<const std::byte> data = {});
+                 std::span<const std::byte> data = {}, std::string_view comment = {});
 
   Descriptor file_;
   std::string blocks_;

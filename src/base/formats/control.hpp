@@ -15,6 +15,8 @@ inline constexpr std::size_t longest_request = 4096;
 // The types of request. Each answer begins with a record of the type "process".
 inline constexpr const char* list_objects = "objects";
 inline constexpr const char* read_counters = "counters";
+inline constexpr const char* list_waits = "waits";
 inline constexpr const char* inject = "inject";
+inline constexpr const char* withdraw = "withdraw";
 
 }  // namespace weft::control

@@ -29,11 +29,11 @@ constexpr std::array status_names{"IBV_WC_SUCCESS",           "IBV_WC_LOC_LEN_ER
                                   "IBV_WC_INV_EEC_STATE_ERR", "IBV_WC_FATAL_ERR",
                                   "IBV_WC_RESP_TIMEOUT_ERR",  "IBV_WC_GENERAL_ERR"};
 
-/// Removes and returns what comes before the first separator.
-std::string_view take_until(std::string_view& rest, char separator) {
-  const std::string_view piece = rest.substr(0, rest.find(separator));
+/// Removes and returns what comes before the first of the separators, without blanks around it.
+std::string_view take_until(std::string_view& rest, std::string_view separators) {
+  const std::string_view piece = rest.substr(0, rest.find_first_of(separators));
   rest.remove_prefix(std::min(piece.size() + 1, rest.size()));
-  return piece;
+  return trimmed(piece);
 }
 
 // from_chars would need libm, and plain strtod would follow the program's locale.
@@ -131,31 +131,14 @@ constexpr std::array keys{
     Key{"limit", "a size such as 65536, 64k or 8m", store_limit},
 };
 
-struct Form {
-  std::string_view name;
-  FaultKind kind;
-  std::vector<std::string_view> own_keys;
-  std::string_view needed;
-};
+using Form = FaultForm;
 
 Result<Form, std::string> form_of(std::string_view name) {
-  using enum FaultKind;
-  const std::array forms{Form{"drop", drop, {"qp"}},
-                         Form{"duplicate", duplicate, {"qp"}},
-                         Form{"reorder", reorder, {"by", "qp"}},
-                         Form{"delay", delay, {"by", "qp"}},
-                         Form{"reset", reset, {"qp"}},
-                         Form{"completion", completion, {"status", "queue", "qp"}, "status"},
-                         Form{"qp-error", qp_error, {"qp"}},
-                         Form{"port-down", port_down, {"for"}},
-                         Form{"port-up", port_up},
-                         Form{"address-change", address_change},
-                         Form{"device-removal", device_removal},
-                         Form{"memlock", memlock, {"limit"}, "limit"}};
+  const std::vector<Form> forms = fault_forms();
   if (const auto form = std::ranges::find(forms, name, &Form::name); form != forms.end())
     return *form;
   if (const std::size_t index = find_call(name); index < call_table.size()) {
-    if (call_table[index].can_fail) return Form{name, call, {"errno"}};
+    if (call_table[index].can_fail) return Form{name, FaultKind::call, {"errno"}};
     return fail(text("a call that can report failure, not '{}'", name));
   }
   std::string names;
@@ -183,8 +166,9 @@ Result<std::vector<std::string_view>, std::string> store_keys(FaultSpec& fault, 
 
   std::vector<std::string_view> given;
   while (!rest.empty()) {
-    std::string_view value = take_until(rest, ',');
-    const std::string_view name = take_until(value, '=');
+    std::string_view value = take_until(rest, ",");
+    const std::string_view name = take_until(value, "=");
+    value = trimmed(value);
     if (std::ranges::count(allowed, name) == 0) {
       std::string names;
       for (const std::string_view key : allowed) names += text("{}, ", key);
@@ -201,7 +185,7 @@ Result<std::vector<std::string_view>, std::string> store_keys(FaultSpec& fault, 
 
 Result<FaultSpec, std::string> parse_fault(std::string_view spec) {
   std::string_view rest = spec;
-  WEFT_TRY(form, form_of(take_until(rest, ':')));
+  WEFT_TRY(form, form_of(take_until(rest, ":")));
   FaultSpec fault = defaults_for(form);
   fault.text = spec;
   WEFT_TRY(given, store_keys(fault, form, rest));
@@ -216,10 +200,31 @@ Result<FaultSpec, std::string> parse_fault(std::string_view spec) {
 
 }  // namespace
 
+std::vector<FaultForm> fault_forms() {
+  using enum FaultKind;
+  return {
+      {"drop", drop, {"qp"}, "", "A packet that arrives is lost"},
+      {"duplicate", duplicate, {"qp"}, "", "A packet arrives twice"},
+      {"reorder", reorder, {"by", "qp"}, "", "A packet waits for the next one"},
+      {"delay", delay, {"by", "qp"}, "", "A packet arrives late"},
+      {"reset", reset, {"qp"}, "", "An iWARP connection is reset"},
+      {"completion",
+       completion,
+       {"status", "queue", "qp"},
+       "status",
+       "A request fails, and its queue pair with it"},
+      {"qp-error", qp_error, {"qp"}, "", "A queue pair gets IBV_EVENT_QP_FATAL"},
+      {"port-down", port_down, {"for"}, "", "The port goes down, and nothing passes"},
+      {"port-up", port_up, {}, "", "The port comes up again"},
+      {"address-change", address_change, {}, "", "The events of a changed address come"},
+      {"device-removal", device_removal, {}, "", "The device goes, and only teardown works"},
+      {"memlock", memlock, {"limit"}, "limit", "Registering fails past that much locked memory"}};
+}
+
 Result<std::vector<FaultSpec>, std::string> parse_faults(std::string_view list) {
   std::vector<FaultSpec> faults;
   while (!list.empty()) {
-    const std::string_view spec = take_until(list, fault_separator);
+    const std::string_view spec = take_until(list, ";\r\n");
     if (spec.empty()) continue;
     WEFT_TRY(fault, parse_fault(spec));
     faults.push_back(std::move(fault));

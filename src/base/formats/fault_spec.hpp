@@ -61,6 +61,18 @@ struct FaultSpec {
   bool waits_for_occasion() const { return nth != 0 || after != 0 || probability < 1; }
 };
 
+struct FaultForm {
+  std::string_view name;
+  FaultKind kind;
+  std::vector<std::string_view> own_keys;
+  std::string_view needed;   // the key that it cannot do without
+  std::string_view meaning;  // for the man page
+};
+
+/// All but those that are named after a call.
+std::vector<FaultForm> fault_forms();
+
+/// A line end serves too.
 inline constexpr char fault_separator = ';';
 
 /// The error says what was expected, and quotes the word that stands in its place.

@@ -1,10 +1,5 @@
 #include "base/formats/finding.hpp"
 
-#include <fnmatch.h>
-
-#include <algorithm>
-
-#include "base/descriptor.hpp"
 #include "base/formats/fault_spec.hpp"
 #include "base/text.hpp"
 
@@ -12,11 +7,6 @@ namespace weft {
 namespace {
 
 std::string_view last_part(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-std::string_view trimmed(std::string_view line) {
-  line.remove_prefix(std::min(line.find_first_not_of(" \t\r"), line.size()));
-  return line.substr(0, line.find_last_not_of(" \t\r") + 1);
-}
 
 std::string heading_of(const Trace& trace) {
   if (trace.object.empty()) return text("{} in {}", trace.role, trace.call);
@@ -84,45 +74,6 @@ std::string Finding::to_string() const {
     for (const Frame& frame : trace.frames) lines += text("    {}\n", frame.to_string());
   }
   return lines;
-}
-
-Result<Suppressions, std::string> Suppressions::load(const std::string& path) {
-  Suppressions suppressions;
-  if (path.empty()) return suppressions;
-  const Result<std::string> contents = read_file(path);
-  if (!contents) return fail(text("cannot read {}: {}", path, errno_text(contents.error().value)));
-  std::string_view rest = *contents;
-  for (int number = 1; !rest.empty(); ++number) {
-    const std::string_view whole = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(whole.size() + 1, rest.size()));
-    const std::string_view line = trimmed(whole);
-    if (line.empty() || line.starts_with('#')) continue;
-    const std::size_t colon = line.find(':');
-    const std::string_view kind = trimmed(line.substr(0, colon));
-    const std::string_view pattern = colon == line.npos ? "" : trimmed(line.substr(colon + 1));
-    if (pattern.empty())
-      return fail(text("{}:{}: expected KIND:PATTERN, not '{}'", path, number, printable(line)));
-    if (kind != "*" && std::ranges::count(mistake_names, kind) == 0) {
-      return fail(text("{}:{}: '{}' is not a kind of finding, such as leak, or *", path, number,
-                       printable(kind)));
-    }
-    suppressions.rules_.push_back({std::string(kind), text("*{}*", pattern)});
-  }
-  return suppressions;
-}
-
-bool Suppressions::silence(const Finding& finding) const {
-  for (const Rule& rule : rules_) {
-    if (rule.kind != "*" && rule.kind != finding.kind) continue;
-    for (const Trace& trace : finding.traces) {
-      for (const Frame& frame : trace.frames) {
-        for (const std::string* name : {&frame.function, &frame.file, &frame.module}) {
-          if (fnmatch(rule.glob.c_str(), name->c_str(), 0) == 0) return true;
-        }
-      }
-    }
-  }
-  return false;
 }
 
 }  // namespace weft

@@ -1,10 +1,9 @@
-// What --check has found, and the suppressions that silence it.
+// What --check has found.
 #pragma once
 
 #include <array>
 
 #include "base/formats/record.hpp"
-#include "base/result.hpp"
 
 namespace weft {
 
@@ -22,13 +21,37 @@ enum class Mistake : std::uint8_t {
   wrong_key,
   small_cq,
   never_signaled,
+  buffer_freed,
+  receive_changed,
+  stack_buffer,
+  unportable,
+};
+
+struct MistakeInfo {
+  std::string_view name;
+  std::string_view meaning;  // for the man page
 };
 
 /// In the order of the enumeration.
-inline constexpr auto mistake_names = std::to_array<std::string_view>(
-    {"leak", "wrong-order", "double-destroy", "use-after-destroy", "bad-handle", "blocked-destroy",
-     "buffer-changed", "region-in-use", "unmapped", "overlapping-receives", "wrong-key", "small-cq",
-     "never-signaled"});
+inline constexpr auto mistakes = std::to_array<MistakeInfo>({
+    {"leak", "An object or an unacknowledged event is left at the end"},
+    {"wrong-order", "A parent is destroyed before its child"},
+    {"double-destroy", "An object is destroyed twice"},
+    {"use-after-destroy", "An object is used after it has been destroyed"},
+    {"bad-handle", "A handle is null or unknown"},
+    {"blocked-destroy", "A destroy waits for events to be acknowledged"},
+    {"buffer-changed", "A send's bytes change between its post and its completion"},
+    {"region-in-use", "A region is deregistered under a request"},
+    {"unmapped", "A key is used after its pages were unmapped"},
+    {"overlapping-receives", "Two posted receives share memory"},
+    {"wrong-key", "An lkey is used as an rkey, or the other way round"},
+    {"small-cq", "More requests are outstanding than their CQ can hold"},
+    {"never-signaled", "A send queue is full of requests that are not signaled"},
+    {"buffer-freed", "A posted buffer is given to free or realloc"},
+    {"receive-changed", "A receive's bytes are written before its completion is polled"},
+    {"stack-buffer", "A posted buffer lies in a function that has returned"},
+    {"unportable", "The program works only on Mellanox's adapters, or only on one host"},
+});
 
 struct Frame {
   std::string module;
@@ -43,7 +66,7 @@ struct Frame {
 
 /// A stack, innermost frame first, and the call that it led to.
 struct Trace {
-  std::string role;  // "found", "created", "destroyed" or "failed"
+  std::string role;  // "found", "posted", "created", "destroyed" or "failed"
   std::string call;
   std::string object;  // what was created or destroyed
   std::vector<Frame> frames;
@@ -65,23 +88,6 @@ struct Finding {
   Record to_record() const;
   /// Whole lines, safe for a terminal.
   std::string to_string() const;
-};
-
-/// Lines of KIND:PATTERN. A finding is silenced if the pattern occurs in the function, the source
-/// file or the module of any of its frames.
-class Suppressions {
- public:
-  /// An empty path gives none. The error names the line at fault.
-  static Result<Suppressions, std::string> load(const std::string& path);
-
-  bool silence(const Finding& finding) const;
-
- private:
-  struct Rule {
-    std::string kind;
-    std::string glob;
-  };
-  std::vector<Rule> rules_;
 };
 
 }  // namespace weft

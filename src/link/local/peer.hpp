@@ -90,6 +90,7 @@ class alignas(128) Peer final : public ListNode,
  private:
   bool connect();
   void note_unused();
+  [[gnu::cold]] void explain_drop(const wire::Run& run, const char* reason) const;
   transport::Sent on_full(const wire::Run& run, Task& retry);
   /// Null unless the peer's memory is within reach.
   DirectAccess* direct() const;

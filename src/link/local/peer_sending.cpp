@@ -1,4 +1,5 @@
 // Sending to a peer, and waiting while its rings are full.
+#include "inspect/explain.hpp"
 #include "link/local/peer.hpp"
 
 namespace weft::link::local {
@@ -9,6 +10,7 @@ Sent Peer::send(const wire::Run& run, const Segments& payload, const wire::Route
                 Task& retry) {
   // As on a wire with nobody at the far end, the packets just go.
   if (!outbox_ && !connect()) [[unlikely]] {
+    explain_drop(run, "no process on this host and fabric has that QP number");
     return {Sent::taken, run.length};
   }
   if (run.service == wire::Service::ud) sent_datagrams_ = true;
@@ -17,6 +19,12 @@ Sent Peer::send(const wire::Run& run, const Segments& payload, const wire::Route
     return on_full(run, retry);
   }
   return sent;
+}
+
+void Peer::explain_drop(const wire::Run& run, const char* reason) const {
+  if (host_.settings.check && !wire::is_reliable(run.service) && run.dest_qp != wire::multicast_qpn)
+    inspect::explain("a datagram or UC message for QP {:#x} was dropped: {}", run.dest_qp.value,
+                     reason);
 }
 
 bool Peer::admit(const wire::Run& datagram, Task& retry) {
@@ -30,6 +38,7 @@ Sent Peer::on_full(const wire::Run& run, Task& retry) {
     const std::uint32_t read = outbox_->requests().refresh();
     if (given_up_ && read == read_when_full_) {
       ++host_.counters.send_discards;
+      explain_drop(run, "its process has stopped taking messages in");
       return {Sent::taken, run.length};
     }
     if (!patience_.running()) {

@@ -18,6 +18,7 @@ class Connection final : public Endpoint {
   [[gnu::flatten]] int post(verbs::QueuePair& qp, const ibv_send_wr& request) noexcept override;
   void report(ibv_qp_attr& attributes) const override;
   bool sending() const override { return requester_.busy(); }
+  verbs::Wait wait() const override { return requester_.wait(); }
   Duration patience() override { return requester_.may_finish() ? longest_settling : Duration{}; }
   void stop() override;
   Drop receive(const wire::Run& run, Payload payload, const wire::Route* route) override;

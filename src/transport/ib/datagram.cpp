@@ -99,6 +99,10 @@ Drop DatagramEndpoint::receive(const Run& run, Payload payload, const wire::Rout
                      qp_.number().value, run.source_qp.value, run.qkey, qp_.attributes().qkey);
   } else if (!qp_.receiver().claim()) {
     ++counters.out_of_buffer;
+    if (qp_.device().explains_drops) {
+      inspect::explain("QP {:#x} dropped a datagram from QP {:#x}: no receive was posted",
+                       qp_.number().value, run.source_qp.value);
+    }
   } else {
     deliver(run, payload, *route);
   }

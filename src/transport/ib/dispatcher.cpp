@@ -1,20 +1,33 @@
 #include "transport/ib/dispatcher.hpp"
 
+#include "inspect/explain.hpp"
 #include "transport/ib/connection.hpp"
 #include "transport/ib/datagram.hpp"
 
 namespace weft::transport::ib {
 namespace {
 
+/// A reliable sender finds out by itself.
+[[gnu::cold, gnu::noinline]] void explain_drop(const verbs::Device& device, const wire::Run& run,
+                                               const char* reason) {
+  if (!device.explains_drops || wire::is_reliable(run.service)) return;
+  inspect::explain("a {} for QP {:#x} was dropped: {}",
+                   run.service == wire::Service::ud ? "datagram" : "UC message", run.dest_qp.value,
+                   reason);
+}
+
 Drop deliver(verbs::QueuePair& qp, const wire::Run& run, Payload payload,
              const wire::Route* route) {
   qp.counters().count_received(run.length, run.packets());
   if (!qp.accepts_packets()) [[unlikely]] {
-    return qp.state() == IBV_QPS_ERR ? Drop::in_error : Drop::not_ready;
+    const bool failed = qp.state() == IBV_QPS_ERR;
+    explain_drop(qp.device(), run, failed ? "it is in the error state" : "it is not in RTR yet");
+    return failed ? Drop::in_error : Drop::not_ready;
   }
   const Drop drop = static_cast<Endpoint*>(qp.transport())->receive(run, payload, route);
   if (drop == Drop::wrong_type) [[unlikely]] {
     ++qp.counters().misaddressed;
+    explain_drop(qp.device(), run, "it is a QP of another type");
   }
   return drop;
 }
@@ -44,6 +57,8 @@ Drop Dispatcher::receive(const wire::Run& run, Payload payload, const wire::Rout
   }
   engine_.counters.count_received(run.length, run.packets());
   ++engine_.counters.misaddressed;
+  explain_drop(device_, run,
+               "this process has no QP of that number; it is wrong, or was destroyed");
   return Drop::no_such_qp;
 }
 

@@ -2,6 +2,8 @@
 #include "transport/ib/requester.hpp"
 
 #include "base/text.hpp"
+#include "inspect/explain.hpp"
+#include "inspect/patience.hpp"
 
 namespace weft::transport::ib {
 namespace {
@@ -199,10 +201,12 @@ void Requester::on_nak(const Run& run) {
     ++qp_.counters().rnr_naks;
     const std::uint8_t allowed = qp_.attributes().rnr_retry;
     if (rnr_streak_++ >= allowed && allowed != endless_rnr_retries) {
-      return fail(IBV_WC_RNR_RETRY_EXC_ERR,
-                  text("QP {:#x} had no receive posted, through rnr_retry {} retries. Post "
-                       "receives sooner, or set rnr_retry to 7 to wait for ever",
-                       peer, allowed));
+      return fail(
+          IBV_WC_RNR_RETRY_EXC_ERR,
+          text("QP {:#x} had no receive posted, through rnr_retry {} retries. Post "
+               "receives sooner, or set rnr_retry to 7 to wait for ever; under rdma_cm that "
+               "is the rnr_retry_count which the PEER gives to rdma_connect or rdma_accept",
+               peer, allowed));
     }
     // The peer is alive, so earlier timeouts no longer count against it.
     retries_ = 0;
@@ -234,6 +238,14 @@ Duration Requester::rnr_pause(Duration least) {
   constexpr Duration longest = 50ms;
   if (rnr_streak_ == 1) rnr_waited_ = {};
   const Duration pause = std::max(least, std::min(rnr_waited_ / 8, longest));
+  if (rnr_waited_ < inspect::patience && rnr_waited_ + pause >= inspect::patience) {
+    inspect::explain(
+        "QP {:#x} has waited {} s for QP {:#x} to post a receive{}, and with rnr_retry {} it goes "
+        "on "
+        "waiting. The peer must post one for each SEND or immediate",
+        qp_.number().value, inspect::patience.count(), peer_.qp.value,
+        congestion_ ? " or to resume" : "", qp_.attributes().rnr_retry);
+  }
   rnr_waited_ += pause;
   return pause;
 }
@@ -262,7 +274,7 @@ void Requester::start_ack_timer() {
   progressed_ = false;
   mark_.reset();
   const std::uint8_t timeout = qp_.attributes().timeout;
-  if (timeout == 0) return;
+  if (timeout == 0) return timer_.start(inspect::patience);
   // With many peers on the host, each timer would otherwise wake the progress thread by itself.
   if (peer_.lane() != nullptr && !congestion_)
     return timer_.start_roughly(wire::timeout_for(timeout));
@@ -287,7 +299,15 @@ void Requester::on_timer() {
   DirectPath* const direct = peer_.direct();
   if (direct != nullptr && !mark_) mark_ = direct->mark();
   if (direct != nullptr && direct->may_still_answer(*mark_)) {
+    if (attributes.timeout == 0) return timer_.start(inspect::patience);
     return timer_.start(std::max(wire::timeout_for(attributes.timeout) / 2, shortest_patience));
+  }
+  if (attributes.timeout == 0) {
+    if (std::exchange(peer_is_held_up_, false)) return timer_.start(inspect::patience);
+    return inspect::explain(
+        "QP {:#x} has had no answer from QP {:#x}, and with timeout 0 it never sends again or "
+        "fails; set timeout to 14 or more. As for the peer: {}",
+        qp_.number().value, peer_.qp.value, cause_of_silence());
   }
   if (std::exchange(peer_is_held_up_, false)) {
     retries_ = 0;
@@ -299,17 +319,24 @@ void Requester::on_timer() {
   transmit();
 }
 
-std::string Requester::explain_silence() const {
+verbs::Wait Requester::wait() const {
+  if (rnr_streak_ != 0) return {verbs::Wait::for_receive, rnr_waited_};
+  if (!busy()) return {};
+  return {verbs::Wait::for_answer, {}, qp_.attributes().timeout == 0 ? cause_of_silence() : ""};
+}
+
+std::string Requester::cause_of_silence() const {
   const verbs::Port& port = qp_.port();
-  const std::string cause =
-      !port.has_carrier && peer_.path->nature().lossy
-          ? text("{} is down, since {} has no carrier", port.name, port.interface)
-      : peer_expects_
-          ? text("it expects PSN {:#x}, and we sent {:#x}; its rq_psn must equal our sq_psn",
-                 peer_expects_->value, unacknowledged_.value)
-          : peer_.path->explain_silence(peer_.qp);
+  if (!port.has_carrier && peer_.path->nature().lossy)
+    return text("{} is down, since {} has no carrier", port.name, port.interface);
+  if (!peer_expects_) return peer_.path->explain_silence(peer_.qp);
+  return text("it expects PSN {:#x}, and we sent {:#x}; its rq_psn must equal our sq_psn",
+              peer_expects_->value, unacknowledged_.value);
+}
+
+std::string Requester::explain_silence() const {
   return text("no answer from QP {:#x} after {} retries: {}", peer_.qp.value,
-              qp_.attributes().retry_cnt, cause);
+              qp_.attributes().retry_cnt, cause_of_silence());
 }
 
 }  // namespace weft::transport::ib

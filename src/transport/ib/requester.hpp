@@ -34,6 +34,7 @@ class Requester final : Pinned, Congestion::Sender {
   }
   bool busy() const { return numbered_ != queue_.oldest() || leased_bytes_ != 0; }
 
+  verbs::Wait wait() const;
   /// Whether more requests will end without a timer's help.
   bool may_finish();
   [[gnu::noinline]] void transmit() override;
@@ -69,6 +70,7 @@ class Requester final : Pinned, Congestion::Sender {
   [[gnu::noinline]] void start_ack_timer();
   [[gnu::noinline]] void rewind() override;
   bool is_held_up() const override { return retry_.linked(); }
+  std::string cause_of_silence() const;
   std::string explain_silence() const;
   void fail(ibv_wc_status status, std::string_view cause) { qp_.fail_send(status, cause); }
 

@@ -171,6 +171,9 @@ void Responder::on_refusal(Refusal refusal, Psn psn) {
       fail_queue_pair(refusal);
     } else if (refusal == Refusal::access || refusal == Refusal::invalid_request) {
       inspect::explain("QP {:#x} dropped a message: {}", qp_.number().value, executor_.cause());
+    } else if (refusal == Refusal::no_receive && qp_.device().explains_drops) {
+      inspect::explain("QP {:#x} dropped a message: no receive was posted, and UC never retries",
+                       qp_.number().value);
     }
     return;
   }

@@ -6,6 +6,12 @@ add_executable(twins ${sources})
 target_compile_options(twins PRIVATE -O0 -g1)
 target_link_libraries(twins PRIVATE ${WEFT_SYSTEM_RDMACM} ${WEFT_SYSTEM_IBVERBS})
 
+add_executable(twins_asan rig.cpp buffers.cpp)
+target_compile_options(twins_asan PRIVATE -O0 -g1 -fsanitize=address)
+target_link_options(twins_asan PRIVATE -fsanitize=address)
+target_link_libraries(twins_asan PRIVATE ${WEFT_SYSTEM_RDMACM} ${WEFT_SYSTEM_IBVERBS})
+set_target_properties(twins_asan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 # One program under each compiler's ThreadSanitizer, whose run-time libraries differ.
 find_program(WEFT_GCC g++ REQUIRED)
 find_program(WEFT_CLANG clang++ REQUIRED DOC "From clang")

@@ -8,8 +8,6 @@
 
 namespace {
 
-bool succeeds(ibv_cq* cq) { return next_completion(cq).status == IBV_WC_SUCCESS; }
-
 SCENARIO(buffer_changed) {
   const Pair pair;
   post_receive(pair.server.qp, pair.target.part(0, 64));

@@ -13,7 +13,6 @@
 namespace {
 
 const Scenario* scenarios = nullptr;
-constexpr std::uint32_t qkey = 0x1111;
 
 sockaddr_in loopback(in_port_t port) {
   return {.sin_family = AF_INET, .sin_port = port, .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -26,7 +25,8 @@ void skip_event(rdma_event_channel* channel, rdma_cm_event_type type) {
 void add_queues(Connection::End& end, ibv_pd* pd, const Connection::Options& options) {
   std::uint8_t timeout = options.timeout;
   require(rdma_set_option(end.id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, 1) == 0);
-  end.cq = made(ibv_create_cq(pd->context, options.cq_entries, nullptr, nullptr, 0));
+  if (options.has_channels) end.events = made(ibv_create_comp_channel(pd->context));
+  end.cq = made(ibv_create_cq(pd->context, options.cq_entries, nullptr, end.events, 0));
   ibv_qp_init_attr attributes{.send_cq = end.cq,
                               .recv_cq = end.cq,
                               .cap = {options.depth, options.depth, 1, 1, 0},
@@ -61,6 +61,12 @@ ibv_wc next_completion(ibv_cq* cq) {
   while (count == 0) count = ibv_poll_cq(cq, 1, &wc);
   require(count == 1);
   return wc;
+}
+
+bool succeeds_in_the_end(ibv_cq* cq) {
+  ibv_wc wc{};
+  while (ibv_poll_cq(cq, 1, &wc) == 0) usleep(10'000);
+  return wc.status == IBV_WC_SUCCESS;
 }
 
 rdma_cm_event* next_event(rdma_event_channel* channel, rdma_cm_event_type type) {
@@ -142,13 +148,14 @@ Connection::Connection(const Options& options)
   rdma_conn_param parameters{.responder_resources = 1,
                              .initiator_depth = 1,
                              .retry_count = options.retries,
-                             .rnr_retry_count = 7};
+                             .rnr_retry_count = options.client_rnr_retries};
   require(rdma_connect(client.id, &parameters) == 0);
 
   rdma_cm_event* const request = next_event(server_channel, RDMA_CM_EVENT_CONNECT_REQUEST);
   server.id = request->id;
   rdma_ack_cm_event(request);
   add_queues(server, pd, options);
+  parameters.rnr_retry_count = options.server_rnr_retries;
   require(rdma_accept(server.id, &parameters) == 0);
   skip_event(channel, RDMA_CM_EVENT_ESTABLISHED);
   skip_event(server_channel, RDMA_CM_EVENT_ESTABLISHED);
@@ -162,8 +169,10 @@ void Connection::hang_up() {
 
 Connection::~Connection() {
   hang_up();
-  for (const End* const end : {&client, &server})
+  for (const End* const end : {&client, &server}) {
     require(ibv_destroy_cq(end->cq) == 0 && rdma_destroy_id(end->id) == 0);
+    require(end->events == nullptr || ibv_destroy_comp_channel(end->events) == 0);
+  }
   require(ibv_dealloc_pd(pd) == 0 && rdma_destroy_id(listener) == 0);
   rdma_destroy_event_channel(channel);
   rdma_destroy_event_channel(server_channel);

@@ -36,6 +36,9 @@ ibv_context* open_device();
 
 /// Waits for one completion.
 ibv_wc next_completion(ibv_cq* cq);
+inline bool succeeds(ibv_cq* cq) { return next_completion(cq).status == IBV_WC_SUCCESS; }
+/// Like succeeds(), for a wait that may be long: it leaves the processor to others.
+bool succeeds_in_the_end(ibv_cq* cq);
 /// Waits for an event, which must be of that type. The caller acknowledges it.
 rdma_cm_event* next_event(rdma_event_channel* channel, rdma_cm_event_type type);
 /// Starts to resolve an address on loopback.
@@ -71,9 +74,13 @@ struct Connection {
     std::uint32_t depth = 16;
     std::uint8_t retries = 7;
     std::uint8_t timeout = 18;
+    std::uint8_t client_rnr_retries = 7;
+    std::uint8_t server_rnr_retries = 7;
+    bool has_channels = false;
   };
   struct End {
     rdma_cm_id* id = nullptr;
+    ibv_comp_channel* events = nullptr;
     ibv_cq* cq = nullptr;
     ibv_qp* qp = nullptr;
   };
@@ -111,6 +118,7 @@ struct Pair : Connection {
 /// A UD queue pair that can send to itself.
 struct Endpoint {
   static constexpr std::uint32_t grh_size = sizeof(ibv_grh);
+  static constexpr std::uint32_t qkey = 0x1111;
 
   Endpoint();
   Endpoint(const Endpoint&) = delete;

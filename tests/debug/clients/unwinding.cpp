@@ -53,6 +53,18 @@ SCENARIO(unchecked_result) {
   });
 }
 
+SCENARIO(loop) {
+  ibv_device** const list = ibv_get_device_list(nullptr);
+  if (list == nullptr) return 1;
+  ibv_context* const context = ibv_open_device(list[0]);
+  ibv_free_device_list(list);
+  if (context == nullptr) return 1;
+  for (int turn = 0; turn < 5; ++turn) {
+    if (ibv_pd* const pd = ibv_alloc_pd(context)) ibv_dealloc_pd(pd);
+  }
+  return ibv_close_device(context);
+}
+
 SCENARIO(endless_wait) {
   rdma_event_channel* const channel = rdma_create_event_channel();
   if (channel == nullptr) return 1;
