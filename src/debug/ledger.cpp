@@ -87,9 +87,11 @@ void Ledger::publish(Mistake mistake, const char* kind, const std::string& messa
                      std::initializer_list<const Entry*> cited, const Moment& moment,
                      const Moment& posted) {
   const Entry* const subject = *cited.begin();
-  const void* const origin = posted.stack != nullptr ? posted.stack
-                             : subject != nullptr    ? subject->created.stack
-                                                     : nullptr;
+  // One block can hold the buffers of many posts.
+  const void* const origin = mistake == Mistake::buffer_freed ? nullptr
+                             : posted.stack != nullptr        ? posted.stack
+                             : subject != nullptr             ? subject->created.stack
+                                                              : nullptr;
   // Leaks come grouped already, and one object can leak both itself and its events.
   if (mistake != Mistake::leak &&
       !reported_.emplace(mistake, moment.call, moment.stack, origin, kind).second)

@@ -189,6 +189,15 @@ void ReceiveChecks::on_completed(const verbs::Completion& completion) {
   for (const std::uintptr_t start : receive->claims) watch(start, claims_.at(start));
 }
 
+void ReceiveChecks::on_sent_from(pin::Span bytes) {
+  for (auto found = first_overlap(bytes.start, bytes.end);
+       found != claims_.end() && found->first < bytes.end; ++found) {
+    Claim& claim = claims_.at(found->first);
+    stop_watching(found->first, claim);
+    claim.is_exclusive = false;
+  }
+}
+
 void ReceiveChecks::on_freeing(pin::Span block, const char* call) {
   for (auto found = first_overlap(block.start, block.end); found != claims_.end();) {
     const std::uintptr_t start = found->first;

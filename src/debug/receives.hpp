@@ -17,6 +17,8 @@ class ReceiveChecks {
   void on_queued(verbs::Object& owner, const ibv_recv_wr& request);
   void on_claimed(const verbs::Occupancy& queue, std::uint64_t id);
   void on_completed(const verbs::Completion& completion);
+  /// A program that asks and hears the answer in one buffer rightly writes to it.
+  void on_sent_from(pin::Span bytes);
   void on_freeing(pin::Span block, const char* call);
   void on_polled(const verbs::Completion& completion);
   void on_deregistering(const verbs::Region& region);

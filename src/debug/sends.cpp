@@ -63,6 +63,8 @@ void SendChecks::on_queued(QueuePair& qp, std::uint32_t index) {
   queue.unanswered = std::min(queue.unanswered + 1, qp.sends().capacity());
   if (request.has(IBV_SEND_INLINE) || qp.state() >= IBV_QPS_SQE) return;
   check_key(qp, request);
+  for (const ibv_sge& sge : request.sges())
+    receives_.on_sent_from({sge.addr, sge.addr + sge.length});
 
   // A READ or an atomic may rightly change what the requests before and after it send.
   if (verbs::fetches(request.opcode)) {

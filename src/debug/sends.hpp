@@ -8,7 +8,7 @@ namespace weft::debug {
 /// A send queue's entry stays intact until it is polled, so an index is enough to remember it by.
 class SendChecks {
  public:
-  SendChecks(Ledger& ledger, const ReceiveChecks& receives)
+  SendChecks(Ledger& ledger, ReceiveChecks& receives)
       : ledger_(ledger), receives_(receives), block_(block_size) {}
 
   void on_queued(verbs::QueuePair& qp, std::uint32_t index);
@@ -60,7 +60,7 @@ class SendChecks {
   void check_key(verbs::QueuePair& qp, const verbs::SendRequest& request);
 
   Ledger& ledger_;
-  const ReceiveChecks& receives_;
+  ReceiveChecks& receives_;
   std::unordered_map<verbs::QueuePair*, Queue> queues_;
   std::vector<std::byte> block_;
 };

@@ -38,6 +38,10 @@ def test_asan_leaves_a_program_that_rightly_spins(sanitized, wire):
     assert succeeded(sanitized("spinning_on_what_a_write_brings", "--wire", wire)).err == ""
 
 
+def test_asan_leaves_what_the_adapter_itself_writes(sanitized):
+    assert succeeded(sanitized("write_with_immediate_into_its_receive")).err == ""
+
+
 def test_a_free_is_found_under_asan_too(sanitized):
     assert "buffer-freed: free: IBV_WR_SEND" in sanitized("send_buffer_freed").err
 

@@ -170,7 +170,8 @@ def test_a_blocked_destroy_is_reported_while_it_waits(twins, host, scenario, cal
 
 @pytest.mark.parametrize("scenario", [
     "reuse_after_the_reply", "reply_into_the_send_buffer", "send_of_what_a_read_brings",
-    "receives_into_a_sink", "receives_reposted_after_a_flush", "one_place_for_every_grh"])
+    "receives_into_a_sink", "receives_reposted_after_a_flush", "one_place_for_every_grh",
+    "question_written_over_the_posted_answer", "write_with_immediate_into_its_receive"])
 def test_a_harmless_habit_is_no_finding(twins, scenario):
     assert_clean(twins, scenario)
 

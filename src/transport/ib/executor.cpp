@@ -11,8 +11,8 @@ using wire::Operation;
 using wire::Run;
 
 const char* request_for(std::uint32_t right) {
-  if (right == IBV_ACCESS_REMOTE_READ) return "READ";
-  return right == IBV_ACCESS_REMOTE_WRITE ? "WRITE" : "atomic";
+  if (right == IBV_ACCESS_REMOTE_READ) return "a READ";
+  return right == IBV_ACCESS_REMOTE_WRITE ? "a WRITE" : "an atomic";
 }
 
 std::uint64_t apply(const Run& run, std::uint64_t original) {
@@ -155,18 +155,18 @@ Result<void, Refusal> Executor::complete(const Run& run, ibv_wc_opcode opcode,
 Result<const Grant*, Refusal> Executor::check_target(const wire::Reth& target,
                                                      std::uint32_t right) {
   if ((qp_.attributes().qp_access_flags & right) == 0) [[unlikely]] {
-    return refuse(Refusal::invalid_request, "a {} arrived, and qp_access_flags lacks {}",
+    return refuse(Refusal::invalid_request, "{} arrived, and qp_access_flags lacks {}",
                   request_for(right), verbs::describe_rights(right));
   }
   if (target.length == 0) return nullptr;
   if (target.length > wire::largest_message) [[unlikely]] {
-    return refuse(Refusal::invalid_request, "a {} of {} bytes is above the limit of 1 GiB",
+    return refuse(Refusal::invalid_request, "{} of {} bytes is above the limit of 1 GiB",
                   request_for(right), target.length);
   }
   const verbs::Access want{target.key, right, target.address, target.length, domain_, qp_.number()};
   const Result<const Grant*, verbs::Fault> grant = keys_.check(want);
   if (!grant) [[unlikely]] {
-    return refuse(Refusal::access, "a {} from QP {:#x} was refused: {}", request_for(right),
+    return refuse(Refusal::access, "{} from QP {:#x} was refused: {}", request_for(right),
                   peer_.qp.value, keys_.describe(want));
   }
   return *grant;

@@ -118,7 +118,28 @@ SCENARIO(read_target_used_too_early) {
   return first;
 }
 
-/// Nothing is wrong here.
+// Nothing is wrong in these.
+
+SCENARIO(question_written_over_the_posted_answer) {
+  const Pair pair;
+  post_receive(pair.server.qp, pair.target.part(0, 64));
+  post_receive(pair.client.qp, pair.source.part(0, 64));
+  pair.source.bytes[0] = '?';
+  post_send(pair.client.qp, pair.source.part(0, 64));
+  require(succeeds(pair.client.cq) && succeeds(pair.server.cq));
+  post_send(pair.server.qp, pair.target.part(64, 64));
+  return succeeds(pair.client.cq) && succeeds(pair.server.cq) ? 0 : 1;
+}
+
+SCENARIO(write_with_immediate_into_its_receive) {
+  const Pair pair;
+  pair.source.bytes[0] = 1;
+  post_receive(pair.server.qp, pair.target.part(0, 64));
+  post_remote(pair.client.qp, IBV_WR_RDMA_WRITE_WITH_IMM, pair.source.part(0, 64),
+              pair.target.bytes, pair.target.mr->rkey);
+  return succeeds(pair.server.cq) && pair.target.bytes[0] == 1 ? 0 : 1;
+}
+
 SCENARIO(spinning_on_what_a_write_brings) {
   const Pair pair;
   pair.source.bytes[63] = 1;
