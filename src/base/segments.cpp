@@ -87,6 +87,9 @@ class KernelCopied final : public Backing {
   using Backing::Backing;
 
   bool read(std::byte* to, const std::byte* address, std::size_t length) const override {
+    // Whole words need only one call, since nothing depends on which is read last.
+    if (offset_in_word(address) == 0 && length % word_size == 0)
+      return guarded_copy(to, address, length);
     return in_parts(address, length, [&](std::size_t offset, std::size_t count) {
       if (!is_for_processor(address + offset, count, false))
         return guarded_copy(to + offset, address + offset, count);
