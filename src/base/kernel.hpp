@@ -3,13 +3,19 @@
 #pragma once
 
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 namespace weft::kernel {
 
 inline int socket(int family, int type, int protocol) {
-  return static_cast<int>(syscall(SYS_socket, family, type, protocol));
+  const auto made = static_cast<int>(syscall(SYS_socket, family, type, protocol));
+  // librspreload's bind() and its relatives crash until socket(), or this, has set that library up.
+  socklen_t length = 0;
+  sockaddr unused{};
+  if (made >= 0) getsockname(made, &unused, &length);
+  return made;
 }
 
 inline int epoll_create1(int flags) { return static_cast<int>(syscall(SYS_epoll_create1, flags)); }

@@ -101,7 +101,7 @@ std::string describe_rights(std::uint32_t rights) {
     if ((rights >> bit & 1) != 0)
       list += text("{}IBV_ACCESS_{}", list.empty() ? "" : "|", names[bit]);
   }
-  return list;
+  return list.empty() ? "0" : list;
 }
 
 }  // namespace weft::verbs

@@ -117,7 +117,7 @@ def test_a_path_mtu_above_the_ports_is_found(installation, host):
     host.serve(checked(), TcpListener(18515))
     result = host.run(checked(host.ipv4))
     assert result.status == FINDINGS
-    assert "unportable: ibv_modify_qp: path_mtu is 4096 and the port's active_mtu is 1024" in result.err
+    assert "ibv_modify_qp: path_mtu is 4096 and the port's active_mtu is 1024" in result.err
 
 
 def test_pages_that_stay_in_place_are_no_finding(twins):

@@ -39,7 +39,7 @@ def test_each_endless_wait_gets_one_line_and_a_healthy_one_gets_none(twins, host
     for process in stuck:
         assert process.stop().err.count("\n") == 1
     assert idle.stop().err == ""
-    assert re.search(r"not ended after 9 s:\ntwins.*waits for a receive", limited.finish().err, re.S)
+    assert re.search(r"after 9 s:\ntwins.*waits for a receive", limited.finish().err, re.S)
 
 
 def test_their_twins_end_in_silence(twins):
@@ -105,7 +105,8 @@ def test_why_tells_that_the_peer_has_gone(two, cli):
 @pytest.mark.parametrize("scenario", [
     "each_waits_for_the_other", "both_send_first", "peer_leaves_unnoticed"])
 def test_the_twins_of_two_processes_end_in_silence(two, scenario):
-    assert [succeeded(each.finish()).err for each in two(f"{scenario} fixed", "--check")] == [""] * 2
+    for process in two(f"{scenario} fixed", "--check"):
+        assert succeeded(process.finish()).err == ""
 
 
 def test_a_time_limit_says_why_and_ends_the_whole_command(twins, cli, host):

@@ -5,6 +5,8 @@ import os
 import re
 import select
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -28,6 +30,15 @@ def test_a_wrong_goto_is_found(cli, twins, host):
     assert re.search(r"^ibv_reg_mr:nth=1 +serve \(unwinding.cpp:\d+\) +leak +the completion "
                      r"queue was never destroyed$", result.out, re.MULTILINE)
     assert "5 error paths: 4 clean, 1 bad" in result.out
+
+
+def test_the_example_of_the_guide_gives_what_the_guide_shows(cli, host):
+    root = Path(__file__).parents[2]
+    subprocess.run(["cc", "-g", "-o", host.home / "setup", root / "examples/setup.c", "-libverbs"],
+                   check=True)
+    (host.home / "setup").chmod(0o755)
+    result = cli("sweep", "--", "./setup")
+    assert result.status == FINDINGS and result.out in (root / "docs/debugging.md").read_text()
 
 
 def test_a_crash_is_found(cli, twins):

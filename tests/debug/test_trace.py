@@ -35,9 +35,9 @@ def test_the_filter(twins, words, calls):
 
 @pytest.mark.parametrize("wire", ["local", "iwarp"])
 def test_the_file_has_an_arrow_from_each_send_to_its_receive(twins, installation, host, wire):
-    script = '"$0" both_send_first fixed & read go; SERVER=127.0.0.1 "$0" both_send_first fixed; wait'
-    command = installation.run(
-        ["sh", "-c", script, twins.program], "--trace-file", "trace.json", "--wire", wire)
+    party = f"{twins.program} both_send_first fixed"
+    script = f"{party} & read go; SERVER=127.0.0.1 {party}; wait"
+    command = installation.run(["sh", "-c", script], "--trace-file", "trace.json", "--wire", wire)
     process = host.start(command, interactive=True)
     listener = (TcpListener if wire == "iwarp" else CmListener)(7471)
     process.await_condition(lambda: listener.exists(host.tables), "the listener")

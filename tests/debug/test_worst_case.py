@@ -14,7 +14,8 @@ RACES = ["read_overtaken", "told_by_another_connection", "cleared_under_a_write"
 @pytest.mark.parametrize("scenario", RACES)
 def test_a_race_is_lost_and_the_seed_is_named(twins, scenario):
     result = twins.run(scenario, "--worst-case")
-    assert result.status == 1 and re.search(r"--seed \d+ repeats the choices of this run", result.err)
+    assert result.status == 1
+    assert re.search(r"--seed \d+ repeats the choices of this run", result.err)
 
 
 @pytest.mark.parametrize("wire", ["local", "roce", "iwarp"])

@@ -72,7 +72,8 @@ def test_the_gids_and_the_mtu_are_those_of_the_interface(output, network, host):
 
 @pytest.mark.parametrize("address", ["10.77.1.1", "fd77:1::1"])
 def test_the_usual_device_serves_rdma_cm_on_another_interface(weft, other, address):
-    weft.pair(["rping", "-s", "-a", address, "-C", 3], ["rping", "-c", "-a", address, "-C", 3, "-V"],
+    weft.pair(["rping", "-s", "-a", address, "-C", 3],
+              ["rping", "-c", "-a", address, "-C", 3, "-V"],
               CmListener(7174), client_host=other)
 
 

@@ -92,3 +92,10 @@ def test_iperf3(pair, host, extra):
     # The receiver stops counting when it hears that the test is over.
     assert report["end"]["sum_sent"]["bytes"] >= 32 << 20
     assert report["end"]["sum_received"]["bytes"] >= 16 << 20
+
+
+def test_a_client_that_falls_back_to_tcp_is_caught(installation, host):
+    host.serve(["iperf3", "--server", "--one-off"], TcpListener(5201))
+    command = installation.run(["iperf3", "--client", host.ipv4, "--bytes", 1], "--require-traffic")
+    result = host.run(command, PRELOAD)
+    assert result.status == 65 and "iperf Done" in result.out
