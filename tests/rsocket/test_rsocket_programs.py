@@ -77,7 +77,9 @@ def test_udpong(weft, host, far_host, options):
     """`--require-traffic` shows that the datagrams left UDP for the queue pair."""
     command = ["udpong", "-p", PORT, "-T", "e", "-C", 100, "-S", 1000]
     host.serve(weft.command([*command, "-b", host.ipv4], options), UdpListener(PORT))
-    client = weft.clean(far_host.run(weft.command([*command, "-s", host.ipv4], options)))
+    # It asks again after 1 ms, so surplus answers can come when it has closed its socket.
+    client = weft.run([*command, "-s", host.ipv4], own_mistake="dropped", place=far_host,
+                      options=options)
     assert re.search(r"^custom +1000 +200 ", client.out, re.MULTILINE)
 
 
