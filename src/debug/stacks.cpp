@@ -30,7 +30,7 @@ _Unwind_Reason_Code note_frame(_Unwind_Context* context, void* argument) {
   return found.count == deepest ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-[[gnu::no_sanitize("address", "thread")]] bool is_in_place(const Stacks::Return& each) {
+__attribute__((no_sanitize("address", "thread"))) bool is_in_place(const Stacks::Return& each) {
   return *reinterpret_cast<const std::uintptr_t*>(each.slot) == each.value;
 }
 

@@ -78,7 +78,8 @@ SCENARIO(datagram_buffer_reused) {
   ibv_send_wr* bad = nullptr;
   require(ibv_post_send(endpoint.qp, &request, &bad) == 0);
   if (!fixed) ++buffer.bytes[0];
-  require(succeeds(endpoint.cq) && succeeds(endpoint.cq));
+  require(succeeds(endpoint.cq));
+  require(succeeds(endpoint.cq));
   endpoint.hang_up();
   return ibv_destroy_ah(address);
 }

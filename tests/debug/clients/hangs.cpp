@@ -43,13 +43,18 @@ SCENARIO(polled_before_arming) {
 
 SCENARIO(armed_after_posting) {
   const Pair pair({.has_channels = true});
-  receive_at_server(pair);
-  if (fixed) ibv_req_notify_cq(pair.client.cq, 0);
-  post_send(pair.client.qp, pair.source.part(0, 64));
-  require(succeeds(pair.server.cq));
-  if (!fixed) ibv_req_notify_cq(pair.client.cq, 0);
-  sleep_on(pair.client);
-  return succeeds(pair.client.cq) ? 0 : 1;
+  // The completion may also come after the arming, so this goes on until it is stopped.
+  do {
+    receive_at_server(pair);
+    if (fixed) ibv_req_notify_cq(pair.client.cq, 0);
+    post_send(pair.client.qp, pair.source.part(0, 64));
+    require(succeeds(pair.server.cq));
+    usleep(1000);  // other work
+    if (!fixed) ibv_req_notify_cq(pair.client.cq, 0);
+    sleep_on(pair.client);
+    require(succeeds(pair.client.cq));
+  } while (!fixed);
+  return 0;
 }
 
 SCENARIO(unsolicited_message_awaited) {

@@ -14,7 +14,8 @@ SCENARIO(read_overtaken) {
     post_remote(pair.client.qp, IBV_WR_RDMA_READ, pair.source.part(64, 64), pair.target.bytes,
                 pair.target.mr->rkey);
     pair.write(fixed ? IBV_SEND_SIGNALED | IBV_SEND_FENCE : IBV_SEND_SIGNALED);
-    require(succeeds(pair.client.cq) && succeeds(pair.client.cq));
+    require(succeeds(pair.client.cq));
+    require(succeeds(pair.client.cq));
     if (pair.source.bytes[64] != round - 1) return 1;
   }
   return 0;
