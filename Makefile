@@ -39,7 +39,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all demo test test-release test-programs test-fuzz test-asan test-tsan interop fuzz bench \
 	soak soak-release soak-asan soak-tsan lint deb package applications portability clean \
-	configure-tests build-tests
+	configure-tests build-tests sanitized-suites asan-suites tsan-suites
 
 all: needs-build
 	cmake --preset release
@@ -48,12 +48,22 @@ all: needs-build
 demo: needs-demo all
 	scripts/demo build/bin/weft
 
-# The linters take the time that the tests leave idle. What they print waits in the pipe.
+# The linters and the sanitized builds take the time that the tests leave idle. What they print
+# waits in the pipe.
 test: SHELL = /bin/bash
 test: needs-lint configure-tests
-	set -o pipefail; $(LINT) 2>&1 | { \
-		$(MAKE) test-release test-programs test-fuzz test-asan test-tsan </dev/null; \
+	set -o pipefail; { $(LINT) && nice $(MAKE) sanitized-suites >/dev/null; } 2>&1 | { \
+		$(MAKE) test-release test-programs test-fuzz </dev/null; \
 		status=$$?; cat; exit $$status; }
+	$(MAKE) test-asan test-tsan
+
+# Both at once, since each build keeps little more than one core busy.
+sanitized-suites:
+	$(MAKE) asan-suites & first=$$!; $(MAKE) tsan-suites; status=$$?; wait $$first && exit $$status
+
+asan-suites tsan-suites: %-suites:
+	cmake --preset $*
+	$(FIXED_ADDRESSES) $(call BUILD,build-$*) --target $(LIBRARY_TARGETS)
 
 configure-tests: needs-test
 	cmake --preset release -DWEFT_TESTS=ON -DWEFT_WERROR=ON
@@ -75,9 +85,7 @@ test-fuzz: needs-fuzz
 
 # By default TSan sleeps for a second whenever a process exits with a thread alive.
 test-tsan soak-tsan: export TSAN_OPTIONS = atexit_sleep_ms=0
-test-asan test-tsan: test-%: needs-test
-	cmake --preset $*
-	$(FIXED_ADDRESSES) $(call BUILD,build-$*) --target $(LIBRARY_TARGETS)
+test-asan test-tsan: test-%: needs-test %-suites
 	$(FIXED_ADDRESSES) $(call CTEST,build-$*) --tests-regex '^($(LIBRARY_TESTS))'
 
 interop: needs-interop build-tests

@@ -2,7 +2,7 @@
 
 set(parts ${PROJECT_SOURCE_DIR}/src/rsocket)
 weft_test_program(rsocket_test stream_test.cpp waiting_test.cpp datagram_test.cpp format_test.cpp
-                  guest_test.cpp epoll_test.cpp
+                  guest_test.cpp epoll_test.cpp leak_check.cpp
                   ${parts}/address.cpp ${parts}/flow.cpp ${parts}/formats.cpp)
 target_include_directories(rsocket_test PRIVATE ${PROJECT_SOURCE_DIR}/src ../verbs)
 target_link_libraries(rsocket_test PRIVATE GTest::gtest_main ${WEFT_SYSTEM_RDMACM}
