@@ -78,7 +78,10 @@ verbs_path(share-pages RUN --share-pages WITHOUT Huge.*
            BRIEF SharedPages.* OneSided.* Revoke.* Region.*)
 verbs_path(seccomp FLAGS --forbid-process-vm BRIEF OneSided.* Revoke.* OnDemand.* PinnedBlock.*)
 
-verbs_path(devices RUN --nics 2 WITHOUT Huge.* BRIEF Devices.* OneSided.* RcSend.*)
+# A device that is tied to its interface cannot resolve the loopback address that this NoAnswer case
+# takes for a wrong GID. Devices.* use another device's.
+verbs_path(devices RUN --nics 2 WITHOUT Huge.* NoAnswer.FromAWrongGidOrLid
+           BRIEF Devices.* OneSided.* RcSend.*)
 
 set(on_wires "")
 if(WEFT_SANITIZE MATCHES thread)
