@@ -12,7 +12,7 @@ namespace {
 struct Pooled : Pair {
   explicit Pooled(std::uint32_t size)
       : block(made(std::calloc(size, 1))),
-        mr(made(ibv_reg_mr(pd, block, size, IBV_ACCESS_LOCAL_WRITE))),
+        mr(made(ibv_reg_mr(pd, block, size, int{IBV_ACCESS_LOCAL_WRITE}))),
         front{reinterpret_cast<std::uintptr_t>(block), 24, mr->lkey} {}
   ~Pooled() {
     hang_up();
