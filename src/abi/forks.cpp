@@ -13,6 +13,8 @@ using Copies = std::vector<PrivateCopies>;
 constinit std::atomic<bool> may_have_shared_pages{false};
 /// The forking thread's, from before the fork until after it.
 constinit thread_local Copies* copies_for_child = nullptr;
+/// A child never frees them: another thread may have held a lock of ASan's allocator at the fork.
+[[gnu::used]] constinit Copies* spent_copies = nullptr;
 
 void copy_shared_pages() {
   if (!may_have_shared_pages) return;
@@ -42,7 +44,8 @@ void start_afresh() {
   madvise(&library, sizeof library, MADV_WIPEONFORK);
   inspect::restart_explanations();
   pin::start_afresh();
-  if (const std::unique_ptr<Copies> all{std::exchange(copies_for_child, nullptr)}) {
+  if (Copies* const all = std::exchange(copies_for_child, nullptr)) {
+    spent_copies = all;
     for (PrivateCopies& copies : *all) {
       copies.drop_stale();
       copies.put_in_place();
