@@ -100,6 +100,22 @@ TEST_F(IwarpStream, SurvivesShortWritesOfLargeMessages) {
   }
 }
 
+// The kernel pauses at any byte of what it is given, and the owner may change a word meanwhile.
+TEST_F(IwarpStream, TheStreamNeverCopiesFromTheSourceOfARead) {
+  for (const bool crc : {false, true}) {
+    connect(crc);
+    constexpr std::uint32_t length = 16'000;
+    const auto source = bob.node.memory(0, length);
+    std::ranges::fill(source, std::byte{1});
+    bob.stream->before_write = [&] { source[0] = std::byte{2}; };
+    alice.node.post({IBV_WR_RDMA_READ, length, 0, 0});
+    settle();
+    ASSERT_EQ(alice.node.sent(), successes(1));
+    EXPECT_EQ(source[0], std::byte{2});
+    EXPECT_TRUE(same(alice.node.memory(0, length), Bytes(length, std::byte{1})));
+  }
+}
+
 TEST_F(IwarpStream, ASendCompletesOnlyWhenTheStreamHasAllOfIt) {
   connect();
   alice.stream->capacity = 31;

@@ -18,7 +18,7 @@ void Batch::start(bool crc) {
 }
 
 bool Batch::add(const wire::DdpHeader& header, const Segments& payload, Source source) {
-  const bool copied = header.length <= longest_copied || (crc_ && source == Source::changing) ||
+  const bool copied = header.length <= longest_copied || source == Source::changing ||
                       !std::all_of(payload.begin(), payload.end(), is_mapped);
   std::byte* const head = &staging_[staged_];
   const std::uint32_t head_size = header.size() + (copied ? header.length : 0);

@@ -22,7 +22,7 @@ class Batch {
 
   enum class Source {
     steady,    // the program must leave it alone until the request completes
-    changing,  // a CRC of it could be stale by the time that it is written
+    changing,  // the kernel's copy would tear its words, and a CRC could be stale
   };
 
   // Not defaulted: value-initialisation would make the arrays resident.

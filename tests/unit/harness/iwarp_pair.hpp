@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
+
 #include "harness/fake_clock.hpp"
 #include "harness/fake_wire.hpp"
 #include "harness/node.hpp"
@@ -26,6 +28,7 @@ class FakeStream final : public transport::iwarp::Stream {
   }
 
   Result<std::size_t> write(std::span<const iovec> pieces) override {
+    if (before_write) before_write();
     const std::size_t before = output.size();
     for (const iovec& piece : pieces) {
       const auto* const start = static_cast<const std::byte*>(piece.iov_base);
@@ -52,6 +55,7 @@ class FakeStream final : public transport::iwarp::Stream {
   Bytes output;
   std::size_t capacity = SIZE_MAX;
   bool turn_due = false;
+  std::function<void()> before_write;
 };
 
 struct IwarpSide final : transport::iwarp::Endpoint::Owner {
