@@ -112,7 +112,10 @@ Status ConnectionState::close(Deadline deadline) {
     // Only a later completion can tell that unsignalled requests have gone. An empty WRITE needs
     // no key, and the peer's program does not see it.
     ibv_send_wr marker{.opcode = IBV_WR_RDMA_WRITE};
-    if (const auto slot = post_local(marker, Operation::write, 0)) (*slot)->silent = true;
+    if (const auto slot = post_local(marker, Operation::write, 0)) {
+      (*slot)->silent = true;
+      closing_marker_ = (*slot)->id;
+    }
   }
   const bool sent = queue.wait_until(is_sent, deadline);
   disconnect();

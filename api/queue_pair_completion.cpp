@@ -95,8 +95,12 @@ void QueuePairState::complete_send(Slot& slot, const ibv_wc& entry) {
     if (!last) finish(oldest, !oldest.silent);
   }
   if (entry.status != IBV_WC_SUCCESS) [[unlikely]] {
-    on_failure(error_of(slot, entry.status));
-    return fail_request(slot, entry.status);
+    // Linux's siw gives this to the request that it is writing when the peer closes. The marker has
+    // no memory or key, so it can have no fault of its own.
+    const bool peer_closed = entry.status == IBV_WC_LOC_QP_OP_ERR && slot.id == closing_marker_;
+    const ibv_wc_status status = peer_closed ? IBV_WC_WR_FLUSH_ERR : entry.status;
+    on_failure(error_of(slot, status));
+    return fail_request(slot, status);
   }
   if (slot.completion.operation() == Operation::invalidate) {
     note_invalidated(slot.exposure.remote().key());

@@ -141,6 +141,8 @@ class QueuePairState : public Watcher {
   std::size_t awaited_receives_ = 0;
   /// A request of the send queue that was not silent has failed or been flushed.
   bool send_failed_ = false;
+  /// The id of the empty WRITE by which `close` learns that the requests before it have gone.
+  std::optional<std::uint64_t> closing_marker_;
 
  private:
   struct Draft;

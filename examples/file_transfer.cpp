@@ -33,7 +33,7 @@ weft::Status send(const weft::Address& server, const char* path) {
   return channel.close();
 }
 
-weft::Status store(const weft::Address& address, std::FILE* file) {
+weft::Result<weft::Channel> store(const weft::Address& address, std::FILE* file) {
   WEFT_TRY(listener, weft::listen(address));
   WEFT_TRY(request, listener.next_request());
   WEFT_TRY(channel, weft::Channel::accept(std::move(request), options));
@@ -43,15 +43,19 @@ weft::Status store(const weft::Address& address, std::FILE* file) {
     if (std::fwrite(piece.data(), 1, size, file) != size) return weft::fail("fwrite", errno);
   }
   if (std::fflush(file) != 0) return weft::fail("fflush", errno);
-  WEFT_CHECK(channel.send("", patience));
-  return channel.close();
+  return std::move(channel);
 }
 
 weft::Status receive(const weft::Address& address, const char* path) {
   WEFT_TRY(file, open(path, "wbx"));
-  const weft::Status stored = store(address, file.get());
-  if (!stored) std::remove(path);
-  return stored;
+  weft::Result<weft::Channel> channel = store(address, file.get());
+  if (!channel) {
+    std::remove(path);
+    return weft::fail(channel.error());
+  }
+  // From here the file stays, since the sender may get an answer whose send fails.
+  WEFT_CHECK(channel->send("", patience));
+  return channel->close();
 }
 
 weft::Status run(int count, char** words) {

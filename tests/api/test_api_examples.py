@@ -49,6 +49,22 @@ def test_file_transfer(checked_pair, examples, host, size):
     assert (host.home / "to").read_bytes() == data
 
 
+@pytest.mark.parametrize("nth, status, words", [
+    (1, 1, "send: local QP operation error"), (2, 0, "")], ids=["the-answer", "close's-own-write"])
+def test_a_file_that_came_whole_stays(installation, examples, host, nth, status, words):
+    """The fault is what Linux's siw makes of a peer that closes while it is writing."""
+    (host.home / "from").write_bytes(b"")
+    program = examples / "file_transfer"
+    server = host.serve(installation.run(
+        [program, "receive", host.ipv4, "to"],
+        "--fault", f"completion:status=IBV_WC_LOC_QP_OP_ERR,nth={nth}"), CmListener(PORT))
+    sent = host.run(installation.run([program, "send", host.ipv4, "from"]))
+    served = server.finish()
+    assert (sent.status, served.status) == (status, status)
+    assert words in served.err and "IBV_WC_LOC_QP_OP_ERR" in served.err
+    assert (host.home / "to").exists()
+
+
 @pytest.mark.parametrize("name, server, client", [
     ("echo", "$1", "$1 hi"),
     ("key_value", "serve $1 a=1", "get $1 a"),

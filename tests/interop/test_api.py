@@ -8,6 +8,8 @@ from harness.host import CmListener, succeeded
 DRIVERS = ["rxe", "siw"]
 PING_PORT = 7174
 EXAMPLE_PORT = 7471
+# If the client closes before siw's call to write the last answer returns: siw_qp_sq_proc_tx.
+SIW_FAILS_AN_ANSWER_THAT_CAME = "send: local QP operation error\n"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -49,7 +51,7 @@ def test_ping_with_itself(sides, ping, mode):
 
 
 @pytest.fixture(params=["weft-serves", "linux-serves", "linux-alone"])
-def run_example(request, ours, linux):
+def run_example(request, driver, ours, linux):
     """Gives what the server and the client printed. ADDRESS stands for the server's."""
     serving = ours if request.param == "weft-serves" else linux
     asking = ours if request.param == "linux-serves" else linux
@@ -59,7 +61,10 @@ def run_example(request, ours, linux):
                           for command in commands)
         started = serving.serve(server, CmListener(EXAMPLE_PORT))
         asked = succeeded(asking.start(client).finish())
-        return succeeded(started.finish()).text, asked.text
+        served = started.finish()
+        if serving is linux and driver == "siw" and served.text == SIW_FAILS_AN_ANSWER_THAT_CAME:
+            return "", asked.text
+        return succeeded(served).text, asked.text
     return run
 
 
@@ -76,6 +81,7 @@ def test_key_value(run_example, examples):
 
 def test_file_transfer(run_example, examples, installation):
     original = installation.libraries / "libibverbs.so.1"
-    script = 'cd "$(mktemp -d)" && "$0" receive "$1" copy && cmp copy "$2" && rm -r "$PWD"'
+    script = """cd "$(mktemp -d)" || exit; "$0" receive "$1" copy; status=$?
+        cmp copy "$2" && rm -r "$PWD" && exit $status"""
     assert run_example(["sh", "-c", script, examples / "file_transfer", "ADDRESS", original],
                        [examples / "file_transfer", "send", "ADDRESS", original]) == ("", "")
