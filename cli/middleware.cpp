@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "base/text.hpp"
 #include "variables.hpp"
 #include "words.hpp"
 

@@ -2,17 +2,9 @@
 
 #include <algorithm>
 
-namespace weft::cli {
+#include "base/text.hpp"
 
-std::vector<std::string> split(std::string_view list, std::string_view separators) {
-  std::vector<std::string> pieces;
-  while (!list.empty()) {
-    const std::string_view piece = list.substr(0, list.find_first_of(separators));
-    if (!piece.empty()) pieces.emplace_back(piece);
-    list.remove_prefix(std::min(piece.size() + 1, list.size()));
-  }
-  return pieces;
-}
+namespace weft::cli {
 
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
   std::string joined;

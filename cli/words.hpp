@@ -8,8 +8,6 @@
 
 namespace weft::cli {
 
-/// The pieces between any of `separators`, without the empty ones.
-std::vector<std::string> split(std::string_view list, std::string_view separators);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 
 /// Breaks a paragraph into lines of at most `width` characters.

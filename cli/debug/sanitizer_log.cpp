@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/text.hpp"
 #include "words.hpp"
 
 namespace weft::cli {

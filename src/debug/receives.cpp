@@ -24,7 +24,7 @@ bool any_user(verbs::Object& owner, Test test) {
 std::optional<std::uint32_t> digest_of(pin::Span memory) {
   std::array<std::byte, 4096> copy;
   const std::span bytes(copy.data(), std::min<std::size_t>(copy.size(), memory.length()));
-  if (!on_demand_memory->read(bytes.data(), static_cast<std::byte*>(memory.data()), bytes.size()))
+  if (!guarded_copy(bytes.data(), static_cast<std::byte*>(memory.data()), bytes.size()))
     return std::nullopt;
   return wire::crc32c(0, bytes);
 }

@@ -26,8 +26,7 @@ std::string contents_of(const std::string& path) {
 std::vector<int> polled_descriptors(std::uint64_t address, std::uint64_t count) {
   std::vector<pollfd> list(std::min(count, most_watched));
   const auto bytes = std::as_writable_bytes(std::span(list));
-  if (!on_demand_memory->read(bytes.data(), reinterpret_cast<std::byte*>(address), bytes.size()))
-    return {};
+  if (!guarded_copy(bytes.data(), reinterpret_cast<std::byte*>(address), bytes.size())) return {};
   std::vector<int> numbers(list.size());
   std::ranges::transform(list, numbers.begin(), &pollfd::fd);
   return numbers;

@@ -58,10 +58,9 @@ void drop_start_up(Stacks::Stack& stack) {
 bool Stacks::Return::has_happened() const {
   std::uintptr_t now = value;
   // Its stack may have gone with its thread.
-  return slot != 0 &&
-         (!on_demand_memory->read(reinterpret_cast<std::byte*>(&now),
-                                  reinterpret_cast<const std::byte*>(slot), sizeof now) ||
-          now != value);
+  return slot != 0 && (!guarded_copy(reinterpret_cast<std::byte*>(&now),
+                                     reinterpret_cast<const std::byte*>(slot), sizeof now) ||
+                       now != value);
 }
 
 Stacks::Return Stacks::Site::return_above(std::uintptr_t address) const {

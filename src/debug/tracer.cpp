@@ -28,11 +28,12 @@ bool is_connected_reliably(const verbs::QueuePair& qp) { return qp.type() == IBV
 }  // namespace
 
 Tracer::Tracer(const Settings& settings) : prints_(settings.trace) {
-  for (std::string_view rest = settings.trace_filter; !rest.empty();) {
-    const std::string_view word = rest.substr(0, rest.find_first_of(", \t\r\n"));
-    rest.remove_prefix(std::min(word.size() + 1, rest.size()));
-    if (word.starts_with('!')) unwanted_.emplace_back(word.substr(1));
-    if (!word.empty() && !word.starts_with('!')) wanted_.emplace_back(word);
+  for (const std::string& word : split(settings.trace_filter, commas_and_blanks)) {
+    if (word.starts_with('!')) {
+      unwanted_.push_back(word.substr(1));
+    } else {
+      wanted_.push_back(word);
+    }
   }
   if (settings.trace_file.empty()) return;
   Result<Descriptor, std::string> file = open_trace_file(settings.trace_file, false);

@@ -12,17 +12,6 @@ constexpr std::string_view number_mark = "%d";
 constexpr std::size_t longest_device_name = 63;     // as in Linux
 constexpr std::size_t longest_interface_name = 15;  // likewise
 
-/// Commas and blanks both part them.
-std::vector<std::string> entries_of(std::string_view list) {
-  constexpr std::string_view separators = ", \t\r\n";
-  std::vector<std::string> entries;
-  for (std::size_t start = 0; (start = list.find_first_not_of(separators)) != list.npos;) {
-    list.remove_prefix(start);
-    list.remove_prefix(entries.emplace_back(list.substr(0, list.find_first_of(separators))).size());
-  }
-  return entries;
-}
-
 bool is_pattern(const std::vector<std::string>& names) {
   return names.size() == 1 && names[0].find(number_mark) != std::string::npos;
 }
@@ -42,7 +31,7 @@ bool is_device_name(const std::string& name) {
 }  // namespace
 
 Result<void, std::string> DeviceSpec::parse_devices(std::string_view value) {
-  interfaces = entries_of(value);
+  interfaces = split(value, commas_and_blanks);
   each = interfaces.size() == 1 && interfaces[0] == "each";
   const std::optional<std::uint64_t> number =
       interfaces.size() == 1 ? parse_number(interfaces[0]) : std::nullopt;
@@ -57,7 +46,7 @@ Result<void, std::string> DeviceSpec::parse_devices(std::string_view value) {
 }
 
 Result<void, std::string> DeviceSpec::parse_names(std::string_view value) {
-  names = entries_of(value);
+  names = split(value, commas_and_blanks);
   const auto is_unique = [this](const auto& name) { return std::ranges::count(names, name) == 1; };
   if (is_pattern(names) ? is_device_name(numbered(names[0], most_devices - 1))
                         : !names.empty() && names.size() <= most_devices &&

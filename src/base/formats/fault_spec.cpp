@@ -29,13 +29,6 @@ constexpr std::array status_names{"IBV_WC_SUCCESS",           "IBV_WC_LOC_LEN_ER
                                   "IBV_WC_INV_EEC_STATE_ERR", "IBV_WC_FATAL_ERR",
                                   "IBV_WC_RESP_TIMEOUT_ERR",  "IBV_WC_GENERAL_ERR"};
 
-/// Removes and returns what comes before the first of the separators, without blanks around it.
-std::string_view take_until(std::string_view& rest, std::string_view separators) {
-  const std::string_view piece = rest.substr(0, rest.find_first_of(separators));
-  rest.remove_prefix(std::min(piece.size() + 1, rest.size()));
-  return trimmed(piece);
-}
-
 // from_chars would need libm, and plain strtod would follow the program's locale.
 std::optional<double> parse_real(std::string_view word) {
   static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
@@ -167,7 +160,7 @@ Result<std::vector<std::string_view>, std::string> store_keys(FaultSpec& fault, 
   std::vector<std::string_view> given;
   while (!rest.empty()) {
     std::string_view value = take_until(rest, ",");
-    const std::string_view name = take_until(value, "=");
+    const std::string_view name = trimmed(take_until(value, "="));
     value = trimmed(value);
     if (std::ranges::count(allowed, name) == 0) {
       std::string names;
@@ -185,7 +178,7 @@ Result<std::vector<std::string_view>, std::string> store_keys(FaultSpec& fault, 
 
 Result<FaultSpec, std::string> parse_fault(std::string_view spec) {
   std::string_view rest = spec;
-  WEFT_TRY(form, form_of(take_until(rest, ":")));
+  WEFT_TRY(form, form_of(trimmed(take_until(rest, ":"))));
   FaultSpec fault = defaults_for(form);
   fault.text = spec;
   WEFT_TRY(given, store_keys(fault, form, rest));
@@ -224,7 +217,7 @@ std::vector<FaultForm> fault_forms() {
 Result<std::vector<FaultSpec>, std::string> parse_faults(std::string_view list) {
   std::vector<FaultSpec> faults;
   while (!list.empty()) {
-    const std::string_view spec = take_until(list, ";\r\n");
+    const std::string_view spec = trimmed(take_until(list, ";\r\n"));
     if (spec.empty()) continue;
     WEFT_TRY(fault, parse_fault(spec));
     faults.push_back(std::move(fault));
