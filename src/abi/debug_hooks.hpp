@@ -118,6 +118,8 @@ void on_modified(verbs::QueuePair& qp, int mask);
 void on_freeing(pin::Span block, const char* call) noexcept;
 /// The caller is about to wait for an event of a completion channel. Needs the lock of the events.
 void on_awaiting_event(const verbs::Object& channel);
+/// The program has taken an event of rdma_cm, or an asynchronous one.
+void on_event_taken();
 void on_reset(verbs::QueuePair& qp);
 
 // The data path calls these only while watching().

@@ -129,6 +129,7 @@ WEFT_EXPORT int ibv_get_async_event(ibv_context* context, ibv_async_event* event
     const std::optional<verbs::AsyncEvent> next = handle->context.events().pop();
     if (!next) return false;
     *event = {.event_type = next->type};
+    debug::on_event_taken();
     if (debug::CallScope::notes() != nullptr) debug::note_result(ibv_event_type_str(next->type));
     if (next->subject == nullptr) {
       event->element.port_num = verbs::port_number;

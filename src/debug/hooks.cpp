@@ -218,6 +218,10 @@ void on_awaiting_event(const verbs::Object& channel) {
   if (checks() != nullptr) checks()->portability.on_awaiting_event(channel);
 }
 
+void on_event_taken() {
+  if (worst_case() != nullptr) worst_case()->show_all();
+}
+
 void on_reset(verbs::QueuePair& qp) {
   if (tracer() != nullptr) tracer()->forget(qp);
   if (watching()) debugger.load()->events.forget(qp);

@@ -34,13 +34,16 @@ void WorstCase::run_due() {
 
 std::uint32_t WorstCase::admit(const verbs::CompletionQueue& cq, std::uint32_t present) {
   run_due();
-  if (cq.channel() != nullptr || present == 0) return present;
+  if (cq.channel() != nullptr) return present;
   Sight& sight = sights_[&cq];
+  const Sight everything{.visible = cq.size(), .showings = showings_};
+  if (sight.showings != showings_) sight = everything;
+  if (present == 0) return 0;
   // Destroying a queue pair takes completions away.
   sight.visible = std::min(sight.visible, cq.size());
   if (sight.visible == 0) {
     if (!sight.next_batch) sight.next_batch = some_time_on();
-    if (Clock::now() >= *sight.next_batch) sight = {cq.size()};
+    if (Clock::now() >= *sight.next_batch) sight = everything;
   }
   const std::uint32_t count = std::min(present, sight.visible);
   sight.visible -= count;

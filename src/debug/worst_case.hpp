@@ -24,12 +24,15 @@ class WorstCase : Pinned {
   void announce_later(verbs::CompletionQueue& cq);
   /// Completions show late and in batches, except where an event could show that they are there.
   std::uint32_t admit(const verbs::CompletionQueue& cq, std::uint32_t present);
+  /// An adapter writes a completion before it tells of anything later, such as a disconnection.
+  void show_all() { ++showings_; }
   void forget(const verbs::Object* object);
 
  private:
   struct Sight {
     std::uint32_t visible = 0;
     std::optional<Instant> next_batch;
+    std::uint64_t showings = 0;
   };
 
   Instant some_time_on();
@@ -42,6 +45,7 @@ class WorstCase : Pinned {
   std::multimap<Instant, verbs::Object*> due_;
   std::unordered_set<const verbs::Object*> silent_;  // the queue pairs among them
   std::unordered_map<const verbs::Object*, Sight> sights_;
+  std::uint64_t showings_ = 0;
 };
 
 }  // namespace weft::debug

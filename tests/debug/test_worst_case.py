@@ -25,6 +25,11 @@ def test_the_twins_pass(twins, wire):
         assert succeeded(twins.run(f"{scenario} fixed", *options)).err == ""
 
 
+@pytest.mark.parametrize("wire", ["local", "roce", "iwarp"])
+def test_an_event_does_not_overtake_a_completion(twins, wire):
+    succeeded(twins.run("completion_before_a_disconnection", "--worst-case", "--wire", wire))
+
+
 @pytest.mark.parametrize("server, client, listener", [
     ("ibv_rc_pingpong -g 1 -c -e -n 100", "{}", TcpListener(18515)),
     ("ibv_srq_pingpong -g 1 -n 200", "{}", TcpListener(18515)),

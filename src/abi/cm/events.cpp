@@ -187,6 +187,7 @@ int get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
     handle->reader = pthread_self();
     WEFT_TRY(delivered, deliver(std::move(*next), held));
     *event = delivered;
+    debug::on_event_taken();
     return true;
   };
   Status status = await_event(locate, take);

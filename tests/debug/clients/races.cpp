@@ -64,6 +64,21 @@ SCENARIO(one_buffer_for_all_sends) {
   return 0;
 }
 
+// No mistake: a program may empty its CQ once when it hears of the end.
+SCENARIO(completion_before_a_disconnection) {
+  for (int round = 0; round < 10; ++round) {
+    const Pair pair;
+    ibv_wc wc{};
+    require(ibv_poll_cq(pair.server.cq, 1, &wc) == 0);
+    post_receive(pair.server.qp, pair.target.part(0, 8));
+    post_send(pair.client.qp, pair.source.part(0, 8));
+    require(succeeds(pair.client.cq) && rdma_disconnect(pair.client.id) == 0);
+    rdma_ack_cm_event(next_event(pair.server_channel, RDMA_CM_EVENT_DISCONNECTED));
+    if (ibv_poll_cq(pair.server.cq, 1, &wc) != 1 || wc.status != IBV_WC_SUCCESS) return 1;
+  }
+  return 0;
+}
+
 SCENARIO(opcode_of_a_failed_completion) {
   const Pair pair;
   constexpr std::uint64_t a_receive = 7;
