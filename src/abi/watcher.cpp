@@ -70,16 +70,33 @@ void unshare(Span pages) {
     library.session->adapter->sharing().unshare(pages.start, pages.end);
 }
 
+/// None, if they cannot be read.
+std::vector<MappedArea> mapped_areas() noexcept try {
+  const Result<Descriptor> map = open_memory_map();
+  if (!map) return {};
+  Result<std::vector<MappedArea>> areas = read_memory_map(*map);
+  if (!areas) return {};
+  return std::move(*areas);
+} catch (const std::bad_alloc&) {
+  return {};
+}
+
+/// MADV_REMOVE fails at a private mapping. A copy of that would take a peer's writes meanwhile, and
+/// then be dropped.
+Span before_first_private(Span pages) {
+  for (const MappedArea& area : mapped_areas()) {
+    if (!area.shared && pages.overlaps({area.start, area.end}))
+      return {pages.start, std::max(pages.start, area.start)};
+  }
+  return pages;
+}
+
 constinit std::atomic<bool> mappings_may_be_cut{false};
 
 /// Whether nothing but the kernel's bookkeeping parts the pages into several plain mappings.
 bool is_cut(Span pages) {
-  const Result<Descriptor> map = open_memory_map();
-  if (!map) return false;
-  const Result<std::vector<MappedArea>> areas = read_memory_map(*map);
-  if (!areas) return false;
   int parts = 0;
-  for (const MappedArea& area : *areas) {
+  for (const MappedArea& area : mapped_areas()) {
     if (pages.empty() || area.start > pages.start || area.end <= pages.start) continue;
     if (area.shared || area.inode != 0 || area.protection != (PROT_READ | PROT_WRITE)) return false;
     pages.start = area.end;
@@ -110,8 +127,10 @@ class AdapterWatcher final : public preload::Watcher {
     std::array<std::byte, 16> kept_bytes{};
     std::copy_n(static_cast<std::byte*>(kept.data()), kept.length(), kept_bytes.begin());
     unshare(pages);
-    Eviction eviction(pin::table(), pages,
-                      loss == Loss::contents ? Eviction::Way::copy : Eviction::Way::move);
+    if (loss == Loss::hole) pages = before_first_private(pages);
+    if (pages.empty()) return (void)held.run_unlocked(call);
+    const bool must_stay = loss == Loss::hole || loss == Loss::freed_block;
+    Eviction eviction(pin::table(), pages, must_stay ? Eviction::Way::copy : Eviction::Way::move);
     std::copy_n(kept_bytes.begin(), kept.length(), static_cast<std::byte*>(kept.data()));
     if (held.run_unlocked(call) == Forward::failed) {
       eviction.undo();

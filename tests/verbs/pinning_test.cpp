@@ -321,6 +321,21 @@ SCENARIO(Pinned, PastTheEndOfAFileThatWasCutShortAnAccessFails) {
   }
 }
 
+SCENARIO(Pinned, AHoleThatCannotBePunchedLosesNoWrite) {
+  const Buffer region = pin(memory);
+  constexpr std::size_t writes = 500;
+  memory.clear();
+  const auto traffic = bob.start([=, own = target.first(8)](Node& self) {
+    for (std::size_t index = 0; index < writes; ++index)
+      self.perform(write_of(own.fill(1), region.slice(8 * index, 8)));
+    self.perform(read_of({}, {}));
+  });
+  for (int attempt = 0; attempt < 200; ++attempt) expect_errno(advise(memory, MADV_REMOVE), EINVAL);
+  traffic.get();
+  for (std::size_t index = 0; index < writes; ++index)
+    ASSERT_TRUE(memory.slice(8 * index, 8).holds(1)) << index;
+}
+
 SCENARIO(Pinned, UnderTrafficNoByteIsLostOrGoesAstray) {
   const Buffer stop = alice.buffer(page);
   for (const std::size_t size : {64UL, room}) {

@@ -77,7 +77,7 @@ void on_sanitized_free(const volatile void* block) {
   if (is_pinned(pin::Span::of(start, size)))
     watcher()->on_freeing(pin::Span::of(start, size), "free");
   if (size > largest_pooled)
-    replacing(pin::pages_of(pin::Span::of(start, size)), Loss::contents, [] { return true; });
+    replacing(pin::pages_of(pin::Span::of(start, size)), Loss::freed_block, [] { return true; });
 }
 
 template <class Function>

@@ -32,7 +32,8 @@ enum class Loss {
   mapping,        // they leave the address space
   private_pages,  // only those that are not shared go
   shared_pages,   // only those that are shared go
-  contents,       // they go for all who share them, or the call still needs them
+  hole,           // they go for all who share them
+  freed_block,    // they go later, and the call still needs them
 };
 
 /// The adapter's side. Any thread may call it at any time, from inside an allocator too. It keeps

@@ -173,7 +173,7 @@ WEFT_HOOK(int, madvise, void* address, std::size_t length, int advice) {
   } else if (advice == advice_guard_install) {
     replacing(pages, Loss::mapping, call);
   } else if (advice == MADV_REMOVE) {
-    replacing(pages, Loss::contents, call);
+    replacing(pages, Loss::hole, call);
   } else if (call() && advice == MADV_FREE && is_pinned(pages)) {
     const int saved = errno;
     keep_lazily_freed(pages);
