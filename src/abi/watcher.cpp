@@ -81,14 +81,18 @@ std::vector<MappedArea> mapped_areas() noexcept try {
   return {};
 }
 
-/// MADV_REMOVE fails at a private mapping. A copy of that would take a peer's writes meanwhile, and
-/// then be dropped.
+/// MADV_REMOVE fails at a private mapping, so nothing from there on needs a copy.
 Span before_first_private(Span pages) {
   for (const MappedArea& area : mapped_areas()) {
     if (!area.shared && pages.overlaps({area.start, area.end}))
       return {pages.start, std::max(pages.start, area.start)};
   }
   return pages;
+}
+
+Eviction::Way way_for(Loss loss) {
+  if (loss == Loss::freed_block) return Eviction::Way::copy_for_good;
+  return loss == Loss::hole ? Eviction::Way::copy : Eviction::Way::move;
 }
 
 constinit std::atomic<bool> mappings_may_be_cut{false};
@@ -129,8 +133,7 @@ class AdapterWatcher final : public preload::Watcher {
     unshare(pages);
     if (loss == Loss::hole) pages = before_first_private(pages);
     if (pages.empty()) return (void)held.run_unlocked(call);
-    const bool must_stay = loss == Loss::hole || loss == Loss::freed_block;
-    Eviction eviction(pin::table(), pages, must_stay ? Eviction::Way::copy : Eviction::Way::move);
+    Eviction eviction(pin::table(), pages, way_for(loss));
     std::copy_n(kept_bytes.begin(), kept.length(), static_cast<std::byte*>(kept.data()));
     if (held.run_unlocked(call) == Forward::failed) {
       eviction.undo();

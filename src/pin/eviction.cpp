@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <functional>
 
 #include "pin/forced_copy.hpp"
 #include "pin/page_counts.hpp"
@@ -14,6 +16,20 @@ bool is_shared(std::uintptr_t page) {
   const std::optional<Span> alias = alias_page(page);
   if (alias) unmap_pages(*alias);
   return alias.has_value();
+}
+
+/// Stores only the bytes that differ from `before`, since other threads may be storing beside them.
+void carry_changes(Span copy, const std::byte* before, std::uintptr_t address) {
+  const auto* const first = static_cast<const std::byte*>(copy.data());
+  const std::byte* const last = first + copy.length();
+  for (const std::byte* from = first; from != last;) {
+    from = std::mismatch(from, last, before + (from - first)).first;
+    const std::byte* const to =
+        std::mismatch(from, last, before + (from - first), std::not_equal_to{}).first;
+    if (from != to)
+      write_by_force(reinterpret_cast<std::byte*>(address) + (from - first), from, to - from);
+    from = to;
+  }
 }
 
 }  // namespace
@@ -37,8 +53,8 @@ void Eviction::set_aside(Span run, Way way) {
   Piece& piece = pieces_.emplace_back(table_, run);
   std::optional<Span> aside = way == Way::move ? move_pages_out(run) : std::nullopt;
   // Huge pages cannot move this way, nor can any but anonymous ones before Linux 5.13.
-  piece.copied = !aside && (way == Way::copy || errno != EFAULT);
-  if (piece.copied) aside = copy_pages_out(run);
+  piece.copied = !aside && (way != Way::move || errno != EFAULT);
+  if (piece.copied) aside = copy_aside(piece, run, way);
   const bool mixed = !aside && errno == EFAULT;
   if (aside = clear_of_the_call(aside); aside) return table_.relocate(run, aside->start, 1);
 
@@ -47,6 +63,15 @@ void Eviction::set_aside(Span run, Way way) {
   if (!mixed || middle == run.start) return table_.lose(run);
   set_aside({run.start, middle}, way);
   set_aside({middle, run.end}, way);
+}
+
+std::optional<Span> Eviction::copy_aside(Piece& piece, Span run, Way way) const {
+  const std::optional<Span> copy = copy_pages_out(run);
+  if (!copy || way == Way::copy_for_good) return copy;
+  piece.as_copied = clear_of_the_call(copy_pages_out(*copy));
+  if (piece.as_copied) return copy;
+  unmap_pages(*copy);
+  return std::nullopt;
 }
 
 // A new mapping can land in a hole of the very range that the call is about.
@@ -64,14 +89,18 @@ void Eviction::for_each_aside(Visit visit) {
   }
 }
 
-void Eviction::return_to_original(const Extent& extent) {
+void Eviction::return_to_original(const Piece& piece, const Extent& extent) {
+  if (piece.as_copied) {
+    const auto* const before = static_cast<const std::byte*>(piece.as_copied->data());
+    carry_changes(extent.place, before + (extent.address - piece.start), extent.address);
+  }
   table_.relocate(extent.place, extent.address, -1);
   table_.calm(extent.place.moved_to(extent.address));
 }
 
 void Eviction::give_back(const Piece& piece, const Extent& extent) {
   if (!piece.copied && !move_pages_to(extent.place, extent.address)) return;
-  return_to_original(extent);
+  return_to_original(piece, extent);
   if (piece.copied) unmap_pages(extent.place);
 }
 
@@ -92,7 +121,7 @@ void Eviction::undo_where_shared() {
     if ((!piece.copied && advise_pages(extent.place, MADV_WIPEONFORK)) ||
         !is_shared(extent.address))
       return;
-    return_to_original(extent);
+    return_to_original(piece, extent);
     unmap_pages(extent.place);
   });
 }

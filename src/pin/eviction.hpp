@@ -11,8 +11,9 @@ namespace weft::pin {
 class Eviction : weft::Pinned {
  public:
   enum class Way {
-    move,  // the program's mapping is left as if it were fresh
-    copy,  // it is left as it is
+    move,           // the program's mapping is left as if it were fresh
+    copy,           // it is left as it is
+    copy_for_good,  // likewise, for a call that cannot fail
   };
 
   Eviction(Table& table, Span pages, Way way) noexcept;
@@ -28,18 +29,25 @@ class Eviction : weft::Pinned {
 
  private:
   struct Piece {
-    Piece(Table& table, Span pages) : hold(table, pages, 0, nullptr) {}
+    Piece(Table& table, Span pages) : hold(table, pages, 0, nullptr), start(pages.start) {}
+    ~Piece() {
+      if (as_copied) unmap_pages(*as_copied);
+    }
     Pin hold;
+    std::uintptr_t start;
     bool copied = false;
+    /// A second copy that nobody changes, which tells what traffic has since written to the first.
+    std::optional<Span> as_copied;
   };
 
   void set_aside(Span run, Way way);
+  std::optional<Span> copy_aside(Piece& piece, Span run, Way way) const;
   std::optional<Span> clear_of_the_call(std::optional<Span> pages) const;
   /// Gives `visit` each piece's extents that are aside.
   template <class Visit>
   void for_each_aside(Visit visit);
   void give_back(const Piece& piece, const Extent& extent);
-  void return_to_original(const Extent& extent);
+  void return_to_original(const Piece& piece, const Extent& extent);
 
   Table& table_;
   Span pages_;

@@ -2,9 +2,11 @@
 
 #include "pinning.hpp"
 
+#include <fcntl.h>
 #include <sys/shm.h>
 
 #include <fstream>
+#include <thread>
 
 namespace suite::pinning {
 namespace {
@@ -321,19 +323,44 @@ SCENARIO(Pinned, PastTheEndOfAFileThatWasCutShortAnAccessFails) {
   }
 }
 
-SCENARIO(Pinned, AHoleThatCannotBePunchedLosesNoWrite) {
-  const Buffer region = pin(memory);
-  constexpr std::size_t writes = 500;
-  memory.clear();
-  const auto traffic = bob.start([=, own = target.first(8)](Node& self) {
-    for (std::size_t index = 0; index < writes; ++index)
-      self.perform(write_of(own.fill(1), region.slice(8 * index, 8)));
-    self.perform(read_of({}, {}));
-  });
-  for (int attempt = 0; attempt < 200; ++attempt) expect_errno(advise(memory, MADV_REMOVE), EINVAL);
-  traffic.get();
-  for (std::size_t index = 0; index < writes; ++index)
-    ASSERT_TRUE(memory.slice(8 * index, 8).holds(1)) << index;
+SCENARIO(Pinned, AHoleThatCannotBePunchedLosesNoWriteOfAPeerOrAThread) {
+  constexpr std::size_t words = 500;
+  for (const bool sealed : {false, true}) {
+    SCOPED_TRACE(sealed ? "a sealed file" : "private pages");
+    if (sealed) {
+      const int file = memfd_create("sealed", MFD_ALLOW_SEALING);
+      map_file(memory, file);
+      ok(fcntl(file, F_ADD_SEALS, F_SEAL_FUTURE_WRITE));
+    }
+    const Buffer region = pin(memory);
+    memory.clear();
+    // Bob has the first half of each word, and a thread of Alice's the second.
+    const auto traffic = bob.start([=, own = target.first(4)](Node& self) {
+      for (std::size_t index = 0; index < words; ++index)
+        self.perform(write_of(own.fill(1), region.slice(8 * index, 4)));
+      self.perform(read_of({}, {}));
+    });
+    auto* const halves = reinterpret_cast<volatile std::uint32_t*>(memory.data);
+    std::uint32_t turns = 0;
+    {
+      const std::jthread counting([&](const std::stop_token& stop) {
+        for (; !stop.stop_requested(); ++turns) {
+          for (std::size_t half = 1; half < 2 * words; half += 2) halves[half] = halves[half] + 1;
+          std::this_thread::yield();
+        }
+      });
+      const std::jthread punching([&](const std::stop_token& stop) {
+        for (int attempt = 0; attempt < 2000 && !stop.stop_requested(); ++attempt)
+          expect_errno(advise(memory, MADV_REMOVE), sealed ? EPERM : EINVAL);
+      });
+      traffic.get();
+    }
+    for (std::size_t index = 0; index < words; ++index) {
+      ASSERT_TRUE(memory.slice(8 * index, 4).holds(1)) << index;
+      ASSERT_EQ(std::uint32_t{halves[2 * index + 1]}, turns) << index;
+    }
+    alice.destroy(region.mr);
+  }
 }
 
 SCENARIO(Pinned, UnderTrafficNoByteIsLostOrGoesAstray) {
