@@ -108,7 +108,6 @@ Status QueuePairState::attach() {
   queue.enrol(native->qp_num, *this);
   unsignalled_ = 0;
   send_failed_ = false;
-  closing_marker_.reset();
   return can_receive ? post_waiting_receives() : Status();
 }
 

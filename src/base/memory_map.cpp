@@ -7,6 +7,8 @@
 #include <charconv>
 #include <string_view>
 
+#include "base/text.hpp"
+
 namespace weft {
 namespace {
 
@@ -43,11 +45,8 @@ Result<std::vector<MappedArea>> read_memory_map(const Descriptor& map) {
   if (lseek(map.number(), 0, SEEK_SET) != 0) return fail_with_errno();
   WEFT_TRY(maps, read_rest(map));
   std::vector<MappedArea> areas;
-  for (std::string_view rest = maps; !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    areas.push_back(parse_area(line));
-  }
+  for (std::string_view rest = maps; !rest.empty();)
+    areas.push_back(parse_area(take_until(rest, "\n")));
   return areas;
 }
 

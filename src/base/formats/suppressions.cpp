@@ -76,12 +76,10 @@ Result<Suppressions, std::string> Suppressions::load(const std::string& path) {
   Suppressions suppressions;
   if (path.empty()) return suppressions;
   WEFT_TRY(contents, read_rules(path));
-  const char line_end = contents.find('\n') != contents.npos ? '\n' : '\r';
+  const char* const line_end = contents.find('\n') != contents.npos ? "\n" : "\r";
   std::string_view rest = contents;
   for (int number = 1; !rest.empty(); ++number) {
-    const std::string_view whole = rest.substr(0, rest.find(line_end));
-    rest.remove_prefix(std::min(whole.size() + 1, rest.size()));
-    const std::string_view line = trimmed(whole);
+    const std::string_view line = trimmed(take_until(rest, line_end));
     if (line.empty() || line.starts_with('#')) continue;
     const std::size_t colon = line.find(':');
     const std::string_view kind = trimmed(line.substr(0, colon));

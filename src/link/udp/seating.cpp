@@ -9,12 +9,6 @@
 namespace weft::link::udp {
 namespace {
 
-std::string_view take_until(std::string_view& rest, char separator) {
-  const std::string_view part = rest.substr(0, rest.find(separator));
-  rest.remove_prefix(std::min(part.size() + 1, rest.size()));
-  return part;
-}
-
 std::optional<std::uint32_t> number_below(std::uint32_t limit, std::string_view digits) {
   std::uint32_t number = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
@@ -24,11 +18,11 @@ std::optional<std::uint32_t> number_below(std::uint32_t limit, std::string_view 
 
 // INDEX/SLOT/SLOT...
 void add_seat(Seating& seating, std::string_view name) {
-  const auto index = number_below(UINT16_MAX, take_until(name, '/'));
+  const auto index = number_below(UINT16_MAX, take_until(name, "/"));
   if (!index || name.empty()) return;
   Seating::Seat seat{*index};
   while (!name.empty()) {
-    const auto slot = number_below(wire::slot_count, take_until(name, '/'));
+    const auto slot = number_below(wire::slot_count, take_until(name, "/"));
     if (!slot) return;
     seat.slots.push_back(wire::Slot{*slot});
   }
@@ -37,9 +31,9 @@ void add_seat(Seating& seating, std::string_view name) {
 
 // SPACE/PORT/ADDRESS/SLOT, from fabric::Ports::advertise.
 void add_listener(Seating& seating, std::string_view name) {
-  take_until(name, '/');
-  const auto port = number_below(UINT16_MAX + 1, take_until(name, '/'));
-  take_until(name, '/');
+  take_until(name, "/");
+  const auto port = number_below(UINT16_MAX + 1, take_until(name, "/"));
+  take_until(name, "/");
   if (const auto slot = number_below(wire::slot_count, name); slot && port)
     seating.listeners.push_back({static_cast<std::uint16_t>(*port), wire::Slot{*slot}});
 }
@@ -64,11 +58,11 @@ Seating Seating::parse(std::string_view table) {
   const std::string stem = " @" + fabric::host_names().of("");
   Seating seating;
   while (!table.empty()) {
-    const std::string_view row = take_until(table, '\n');
+    const std::string_view row = take_until(table, "\n");
     const std::size_t start = row.find(stem);
     if (start == std::string_view::npos) continue;
     std::string_view name = row.substr(start + stem.size());
-    const std::string_view kind = take_until(name, '/');
+    const std::string_view kind = take_until(name, "/");
     if (kind == "seat" && row.find(listening) < start) add_seat(seating, name);
     if (kind == "listen") add_listener(seating, name);
   }
