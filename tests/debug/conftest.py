@@ -4,6 +4,18 @@ import json
 
 import pytest
 
+from harness.host import CmListener, TcpListener
+
+STOCK_PAIRS = [
+    ("ibv_rc_pingpong -g 1 -c -e -n 100", "{server} {address}", TcpListener(18515)),
+    ("ibv_srq_pingpong -g 1 -n 200", "{server} {address}", TcpListener(18515)),
+    ("ib_send_bw -F -n 200 -b", "{server} {address}", TcpListener(18515)),
+    ("ib_read_bw -F -n 200", "{server} {address}", TcpListener(18515)),
+    ("ib_write_lat -F -n 100", "{server} {address}", TcpListener(18515)),
+    ("ucx_perftest", "{server} {address} -t tag_bw -s 65536 -n 200 -w 10", TcpListener(13337)),
+    ("rdma_server", "rdma_client -s {address}", CmListener(7471)),
+]
+
 
 class Twins:
     def __init__(self, installation, host):
@@ -27,6 +39,13 @@ class Twins:
 @pytest.fixture
 def twins(installation, host):
     return Twins(installation, host)
+
+
+@pytest.fixture(params=STOCK_PAIRS, ids=lambda pair: pair[0].split()[0])
+def stock_pair(request, host):
+    """The server's words, the client's, and what shows that the server is ready."""
+    server, client, listener = request.param
+    return server.split(), client.format(server=server, address=host.ipv4).split(), listener
 
 
 @pytest.fixture

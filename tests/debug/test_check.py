@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.host import CmListener, TcpListener
+from harness.host import TcpListener
 from harness.middleware import UCX
 
 FINDINGS = 66
@@ -240,24 +240,16 @@ def test_a_bad_file_is_refused_before_the_command_starts(cli, host, rules, optio
     assert (result.status, result.out) == (BAD_USAGE, "") and named in result.err
 
 
-@pytest.mark.parametrize("server, client, listener", [
-    ("ibv_rc_pingpong -g 1 -c -n 200", "{}", TcpListener(18515)),
-    ("ibv_srq_pingpong -g 1 -n 200", "{}", TcpListener(18515)),
-    ("ib_send_bw -F -n 200 -b", "{}", TcpListener(18515)),
-    ("ib_write_lat -F -n 200", "{}", TcpListener(18515)),
-    ("ucx_perftest", "{} -t tag_bw -s 65536 -n 200 -w 10", TcpListener(13337)),
-    ("rdma_server", None, CmListener(7471))], ids=lambda each: str(each).split()[0])
-def test_stock_programs_are_clean(installation, host, server, client, listener):
-    def checked(command, name):
-        words = command.format(host.ipv4).split()
+def test_stock_programs_are_clean(installation, host, stock_pair):
+    def checked(words, name):
         return installation.run(words, "--report", name, "--suppressions", "rules")
 
     # UCX frees the buffers of its UD receives, and only then destroys their queue pair.
     (host.home / "rules").write_text("buffer-freed:uct_iface_mp_chunk_release\n")
     (host.home / "rules").chmod(0o644)
+    server, client, listener = stock_pair
     serving = host.serve(checked(server, "server.json"), listener, UCX)
-    asking = f"{server} {client}" if client else "rdma_client -s {}"
-    assert host.run(checked(asking, "client.json"), UCX).status == 0
+    assert host.run(checked(client, "client.json"), UCX).status == 0
     assert serving.finish().status == 0
     for name in ("server.json", "client.json"):
         assert json.loads((host.home / name).read_text())["findings"] == []
