@@ -5,13 +5,15 @@ import os
 from harness.host import Host
 from harness.network import Network
 
-# It leaves the command in the named host's FIFO, where a shell waits for it.
+# It leaves the command in the named host's FIFO, where a shell waits for it. That shell holds the
+# status FIFO open, so this ends with it even after mpirun has put it in a session of its own.
 SCRIPT = """#!/bin/sh
 while [ "${1#-}" != "$1" ]; do shift; done
 fifo=$(dirname "$0")/$1
 shift
+exec 3<"$fifo.status"
 echo "$*" >"$fifo"
-read -r status <"$fifo.status"
+read -r status <&3 || status=255
 exit "$status"
 """
 
@@ -28,7 +30,7 @@ def remote_shell(network: Network, origin: Host, *others: Host) -> str:
         for path in (str(fifo), f"{fifo}.status"):
             os.mkfifo(path)
             os.chmod(path, 0o666)
-        place.start(["sh", "-c", 'sh "$0"; echo $? >"$0.status"', fifo])
+        place.start(["sh", "-c", 'exec 3<>"$0.status"; sh "$0" 3>&-; echo $? >&3', fifo])
     program = origin.home / "remote-shell"
     program.write_text(SCRIPT)
     program.chmod(0o755)
