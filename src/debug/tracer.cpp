@@ -17,12 +17,6 @@ std::string request_fields(std::uint64_t serial) {
   return text(R"("cat":"request","name":"request","id2":{{"local":{}}})", serial);
 }
 
-std::string message_fields(const std::string& way, std::uint64_t number) {
-  // JSON's numbers have 53 bits.
-  const std::uint64_t id = std::hash<std::string>{}(text("{} {}", way, number)) >> 11;
-  return text(R"("cat":"message","name":"message","bp":"e","id":{})", id);
-}
-
 bool is_connected_reliably(const verbs::QueuePair& qp) { return qp.type() == IBV_QPT_RC; }
 
 }  // namespace
@@ -63,6 +57,19 @@ void Tracer::write(char phase, Instant time, const std::string& fields) const {
       file_.number(),
       text(",\n{{\"ph\":\"{}\",\"ts\":{:.3f},\"pid\":{},\"tid\":{},{}}}", phase,
            microseconds_in(time.time_since_epoch()), process, thread_id(process), fields));
+}
+
+// A viewer ties an arrow to the thread's latest slice. Where the filter hides the call, that would
+// be another call's.
+void Tracer::write_arrow(char end, const std::string& way, std::uint64_t number) const {
+  const Instant now = Clock::now();
+  if (CallScope::notes() == nullptr) {
+    write('X', now - std::chrono::nanoseconds(10),
+          text(R"("cat":"message","name":"{}","dur":0.02)", end == 's' ? "send" : "receive"));
+  }
+  // JSON's numbers have 53 bits.
+  const std::uint64_t id = std::hash<std::string>{}(text("{} {}", way, number)) >> 11;
+  write(end, now, text(R"("cat":"message","name":"message","bp":"e","id":{})", id));
 }
 
 void Tracer::show(Call call, const CallScope::Notes& notes) const {
@@ -114,7 +121,7 @@ void Tracer::on_send(verbs::QueuePair& qp, const verbs::SendRequest& request) {
       request.opcode == IBV_WR_SEND_WITH_INV || request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
   if (!takes_a_receive || !is_connected_reliably(qp)) return;
   Flow& flow = flow_of(qp);
-  write('s', Clock::now(), message_fields(flow.outward, ++flow.sent));
+  write_arrow('s', flow.outward, ++flow.sent);
 }
 
 void Tracer::on_receive(verbs::Object& owner, const ibv_recv_wr& request) {
@@ -143,7 +150,7 @@ void Tracer::on_polled(verbs::QueuePair* qp, const verbs::Completion& completion
       completion.wc.status != IBV_WC_SUCCESS)
     return;
   Flow& flow = flow_of(*qp);
-  write('f', now, message_fields(flow.inward, ++flow.received));
+  write_arrow('f', flow.inward, ++flow.received);
 }
 
 void Tracer::forget(verbs::Object& owner) {

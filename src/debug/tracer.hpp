@@ -42,6 +42,8 @@ class Tracer : Pinned {
   Flow& flow_of(verbs::QueuePair& qp);
   /// `fields` are those beside the phase, the time and the thread.
   void write(char phase, Instant time, const std::string& fields) const;
+  /// `end` is the phase: 's' for the tail, and 'f' for the head.
+  void write_arrow(char end, const std::string& way, std::uint64_t number) const;
 
   bool prints_;
   std::vector<std::string> wanted_;

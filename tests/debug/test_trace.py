@@ -33,13 +33,22 @@ def test_the_filter(twins, words, calls):
     assert set(re.findall(r" (\w+)\(", result.err)) == calls
 
 
-@pytest.mark.parametrize("wire", ["local", "iwarp"])
-def test_the_file_has_an_arrow_from_each_send_to_its_receive(twins, installation, host, wire):
+def slices_around(event, events):
+    return [each["name"] for each in events if each["ph"] == "X" and each["tid"] == event["tid"]
+            and each["ts"] < event["ts"] < each["ts"] + each["dur"]]
+
+
+@pytest.mark.parametrize("options, tail, head", [
+    ("--wire local", "ibv_post_send", "ibv_poll_cq"),
+    ("--wire iwarp", "ibv_post_send", "ibv_poll_cq"),
+    ("--trace-filter reg_mr", "send", "receive")])
+def test_the_file_has_an_arrow_from_each_send_to_its_receive(twins, installation, host, options,
+                                                             tail, head):
     party = f"{twins.program} both_send_first fixed"
     script = f"{party} & read go; SERVER=127.0.0.1 {party}; wait"
-    command = installation.run(["sh", "-c", script], "--trace-file", "trace.json", "--wire", wire)
+    command = installation.run(["sh", "-c", script], "--trace-file", "trace.json", *options.split())
     process = host.start(command, interactive=True)
-    listener = (TcpListener if wire == "iwarp" else CmListener)(7471)
+    listener = (TcpListener if "iwarp" in options else CmListener)(7471)
     process.await_condition(lambda: listener.exists(host.tables), "the listener")
     assert succeeded(process.finish()).err == ""
     events = json.loads((host.home / "trace.json").read_text())
@@ -47,6 +56,7 @@ def test_the_file_has_an_arrow_from_each_send_to_its_receive(twins, installation
     assert len(starts) == 2 and starts.keys() == ends.keys()
     for key, start in starts.items():
         assert start["pid"] != ends[key]["pid"] and start["ts"] < ends[key]["ts"]
+        assert slices_around(start, events) == [tail] and slices_around(ends[key], events) == [head]
     assert (host.home / "trace.json").stat().st_mode & 0o77 == 0
 
 
