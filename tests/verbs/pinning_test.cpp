@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sys/shm.h>
 
+#include <atomic>
 #include <fstream>
 #include <thread>
 
@@ -340,12 +341,14 @@ SCENARIO(Pinned, AHoleThatCannotBePunchedLosesNoWriteOfAPeerOrAThread) {
         self.perform(write_of(own.fill(1), region.slice(8 * index, 4)));
       self.perform(read_of({}, {}));
     });
-    auto* const halves = reinterpret_cast<volatile std::uint32_t*>(memory.data);
+    const auto counter = [&](std::size_t index) {
+      return std::atomic_ref(*reinterpret_cast<std::uint32_t*>(memory.data + 8 * index + 4));
+    };
     std::uint32_t turns = 0;
     {
       const std::jthread counting([&](const std::stop_token& stop) {
         for (; !stop.stop_requested(); ++turns) {
-          for (std::size_t half = 1; half < 2 * words; half += 2) halves[half] = halves[half] + 1;
+          for (std::size_t index = 0; index < words; ++index) ++counter(index);
           std::this_thread::yield();
         }
       });
@@ -357,7 +360,7 @@ SCENARIO(Pinned, AHoleThatCannotBePunchedLosesNoWriteOfAPeerOrAThread) {
     }
     for (std::size_t index = 0; index < words; ++index) {
       ASSERT_TRUE(memory.slice(8 * index, 4).holds(1)) << index;
-      ASSERT_EQ(std::uint32_t{halves[2 * index + 1]}, turns) << index;
+      ASSERT_EQ(counter(index).load(), turns) << index;
     }
     alice.destroy(region.mr);
   }
