@@ -13,6 +13,7 @@
 #include <atomic>
 
 #include "base/memory_map.hpp"
+#include "base/raw_pages.hpp"
 
 namespace weft {
 namespace {
@@ -59,7 +60,7 @@ std::size_t part_size(std::size_t size, std::size_t parts) {
 Status map_over(std::byte* place, std::size_t size, const Descriptor& memfd) {
   if (mmap(place, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memfd.number(), 0) ==
           MAP_FAILED ||
-      madvise(place, size, MADV_DONTFORK) != 0) {
+      !raw_madvise(place, size, MADV_DONTFORK)) {
     return fail_with_errno();
   }
   return {};
@@ -80,13 +81,13 @@ Status check_sealed(const Descriptor& memfd, std::size_t size) {
 
 }  // namespace
 
-void Mapping::Unmap::operator()(std::byte* pages) const { munmap(pages, size); }
+void Mapping::Unmap::operator()(std::byte* pages) const { raw_munmap(pages, size); }
 
 Result<Mapping> Mapping::adopt(void* pages, std::size_t size) {
   if (pages == MAP_FAILED) return fail_with_errno();
   Mapping mapping;
   mapping.pages_ = {static_cast<std::byte*>(pages), Unmap{size}};
-  if (madvise(pages, size, MADV_DONTFORK) != 0) return fail_with_errno();
+  if (!raw_madvise(pages, size, MADV_DONTFORK)) return fail_with_errno();
   return mapping;
 }
 
@@ -156,7 +157,7 @@ int populate(const void* start, std::size_t length, bool writable) {
   const auto first = reinterpret_cast<std::uintptr_t>(start);
   const std::uintptr_t page = first & ~(page_size() - 1);
   const int advice = writable ? populate_write : populate_read;
-  return madvise(reinterpret_cast<void*>(page), first - page + length, advice) == 0 ? 0 : errno;
+  return raw_madvise(reinterpret_cast<void*>(page), first - page + length, advice) ? 0 : errno;
 }
 
 Status fault_in(const void* start, std::size_t length, bool writable) {

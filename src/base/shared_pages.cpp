@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/mapping.hpp"
+#include "base/raw_pages.hpp"
 
 namespace weft {
 namespace {
@@ -48,7 +49,7 @@ bool transfer(long call, const Descriptor& memfd, std::uintptr_t address, std::s
 bool replace_pages(void* pages, std::size_t length, std::uintptr_t address) {
   if (syscall(SYS_mremap, pages, length, length, MREMAP_MAYMOVE | MREMAP_FIXED, address) != -1)
     return true;
-  munmap(pages, length);
+  raw_munmap(pages, length);
   return false;
 }
 
@@ -99,7 +100,7 @@ PrivateCopies SharedPages::make_copies() const noexcept try {
         mprotect(pages, size, area.protection) == 0) {
       copy.pages = pages;
     } else {
-      munmap(pages, size);
+      raw_munmap(pages, size);
     }
   }
   made.complete_ = true;
@@ -126,7 +127,7 @@ void PrivateCopies::drop_stale() {
   std::erase_if(copies_, [](const Copy& copy) {
     // Only a shared mapping can be duplicated.
     const long alias = syscall(SYS_mremap, copy.area.start, 0L, page_size(), long{MREMAP_MAYMOVE});
-    if (alias != -1) syscall(SYS_munmap, alias, page_size());
+    if (alias != -1) raw_munmap(reinterpret_cast<void*>(alias), page_size());
     const bool stale = alias == -1 && (errno == EINVAL || errno == EFAULT);
     if (stale) discard(copy);
     return stale;
@@ -134,7 +135,7 @@ void PrivateCopies::drop_stale() {
 }
 
 void PrivateCopies::discard(const Copy& copy) {
-  if (copy.pages != nullptr) munmap(copy.pages, copy.area.end - copy.area.start);
+  if (copy.pages != nullptr) raw_munmap(copy.pages, copy.area.end - copy.area.start);
 }
 
 PrivateCopies::~PrivateCopies() { std::ranges::for_each(copies_, discard); }

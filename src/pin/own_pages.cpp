@@ -7,6 +7,7 @@
 #include <new>
 
 #include "base/newer_linux.hpp"
+#include "base/raw_pages.hpp"
 
 namespace weft::pin {
 namespace {
@@ -36,14 +37,14 @@ std::optional<Span> map_pages(std::size_t length) {
                    length);
 }
 
-void unmap_pages(Span pages) { syscall(SYS_munmap, pages.start, pages.length()); }
+void unmap_pages(Span pages) { raw_munmap(pages.data(), pages.length()); }
 
 bool protect_pages(Span pages, int protection) {
   return syscall(SYS_mprotect, pages.start, pages.length(), long{protection}) == 0;
 }
 
 bool advise_pages(Span pages, int advice) {
-  return syscall(SYS_madvise, pages.start, pages.length(), advice) == 0;
+  return raw_madvise(pages.data(), pages.length(), advice);
 }
 
 std::optional<Span> move_pages_out(Span pages) {

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.host import TcpListener
 from harness.middleware import OPEN_MPI, UCX, mpirun
 
 KEPT_PAGES = Path(__file__).parent / "clients/kept_pages.c"
@@ -50,6 +51,16 @@ def test_the_cache_of_libfabric_hears_of_new_pages(run_client):
 def test_open_mpi_hears_of_new_pages(weft, installation, own_hooks):
     env = {**OPEN_MPI, **UCX_CACHE, "OMPI_MCA_opal_common_ucx_opal_mem_hooks": own_hooks}
     assert_no_stale_bytes(weft.run(mpirun(2, [installation.helper("reuse_mpi")]), env), ranks=2)
+
+
+@pytest.mark.parametrize("options", ["--wire local", "--share-pages", "--wire roce"])
+def test_wefts_thread_stays_out_of_the_functions_that_caches_overwrite(weft, installation, host,
+                                                                       options):
+    command = ["ib_write_bw", "-F", "-n", 100]
+    env = {"LD_PRELOAD": str(installation.helper("patched_calls.so"))}
+    for side in weft.pair(command, [*command, host.ipv4], TcpListener(18515), env,
+                          options=options.split()):
+        assert side.err == ""
 
 
 @pytest.fixture

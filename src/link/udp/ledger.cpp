@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "base/raw_pages.hpp"
+
 namespace weft::link::udp {
 
 static_assert(std::atomic<Ledger::Progress>::is_always_lock_free);
@@ -28,7 +30,7 @@ Result<std::unique_ptr<LedgerBook>> LedgerBook::create() {
   WEFT_TRY(memfd, make_sealed_memfd("ledger-of-weft", sizeof(Ledger)));
   WEFT_TRY(pages, Mapping::of_shared(memfd, sizeof(Ledger)));
   // A core dump would bring in every page.
-  madvise(pages.data(), sizeof(Ledger), MADV_DONTDUMP);
+  raw_madvise(pages.data(), sizeof(Ledger), MADV_DONTDUMP);
   auto book = std::make_unique<LedgerBook>();
   book->memfd_ = std::move(memfd);
   book->pages_ = std::move(pages);

@@ -47,5 +47,6 @@ weft_client(refuse_call refuse_call.cpp)
 
 add_library(held_connect MODULE held_connect.cpp)
 target_link_libraries(held_connect PRIVATE ${CMAKE_DL_LIBS})
-set_target_properties(held_connect PROPERTIES
+add_library(patched_calls MODULE patched_calls.cpp)
+set_target_properties(held_connect patched_calls PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
