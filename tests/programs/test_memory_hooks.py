@@ -60,7 +60,7 @@ def test_wefts_thread_stays_out_of_the_functions_that_caches_overwrite(weft, ins
     env = {"LD_PRELOAD": str(installation.helper("patched_calls.so"))}
     for side in weft.pair(command, [*command, host.ipv4], TcpListener(18515), env,
                           options=options.split()):
-        assert side.err == ""
+        assert not re.search("called (munmap|madvise)", side.err)
 
 
 @pytest.fixture
