@@ -7,11 +7,12 @@ import pytest
 from harness.host import CmListener, TcpListener
 
 STOCK_PAIRS = [
+    ("ibv_rc_pingpong -g 1 -c -n 200", "{server} {address}", TcpListener(18515)),
     ("ibv_rc_pingpong -g 1 -c -e -n 100", "{server} {address}", TcpListener(18515)),
     ("ibv_srq_pingpong -g 1 -n 200", "{server} {address}", TcpListener(18515)),
     ("ib_send_bw -F -n 200 -b", "{server} {address}", TcpListener(18515)),
     ("ib_read_bw -F -n 200", "{server} {address}", TcpListener(18515)),
-    ("ib_write_lat -F -n 100", "{server} {address}", TcpListener(18515)),
+    ("ib_write_lat -F -n 200", "{server} {address}", TcpListener(18515)),
     ("ucx_perftest", "{server} {address} -t tag_bw -s 65536 -n 200 -w 10", TcpListener(13337)),
     ("rdma_server", "rdma_client -s {address}", CmListener(7471)),
 ]
