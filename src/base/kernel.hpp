@@ -4,6 +4,7 @@
 
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -27,6 +28,10 @@ inline int epoll_ctl(int set, int operation, int descriptor, epoll_event* event)
 /// It is no cancellation point.
 inline int epoll_wait(int set, epoll_event* events, int most, int timeout_ms) {
   return static_cast<int>(syscall(SYS_epoll_pwait, set, events, most, timeout_ms, nullptr, 0L));
+}
+
+inline int fstat(int descriptor, struct stat* file) {
+  return static_cast<int>(syscall(SYS_fstat, descriptor, file));
 }
 
 /// The C library has this call only since 2.30.

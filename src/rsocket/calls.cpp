@@ -7,6 +7,7 @@
 
 #include "rsocket/datagram_socket.hpp"
 #include "rsocket/epoll.hpp"
+#include "rsocket/numbers.hpp"
 #include "rsocket/poll.hpp"
 #include "rsocket/stream_socket.hpp"
 #include "rsocket/table.hpp"
@@ -104,7 +105,7 @@ WEFT_EXPORT int rsocket(int domain, int type_and_flags, int protocol) {
   }
   const NoCancel guard;
   return translated([&]() -> Result<int> {
-    WEFT_TRY(number, table::reserve());
+    WEFT_TRY(number, reserve_number());
     WEFT_TRY(socket, make_socket(domain, type));
     socket->set_blocking((type_and_flags & SOCK_NONBLOCK) == 0);
     return table::add(std::move(number), std::move(socket));
@@ -126,7 +127,7 @@ WEFT_EXPORT int raccept(int number, sockaddr* address, socklen_t* length) {
   pthread_testcancel();
   return with<StreamSocket>(number, [&](StreamSocket& listener) -> Result<int> {
     if (address != nullptr && length == nullptr) return fail(EFAULT);
-    WEFT_TRY(reserved, table::reserve());
+    WEFT_TRY(reserved, reserve_number());
     WEFT_TRY(socket, listener.accept());
     if (address != nullptr) (void)store(*socket, socket->peer_address(), address, length);
     return table::add(std::move(reserved), std::move(socket));

@@ -1,7 +1,5 @@
 #include "rsocket/table.hpp"
 
-#include <sys/eventfd.h>
-
 #include "rsocket/forks.hpp"
 
 namespace weft::rs::table {
@@ -63,12 +61,6 @@ void mark_inherited() {
   if (table->changing) return existing.store(nullptr);
   std::construct_at(&table->mutex);
   for (Entry& entry : table->entries) entry.inherited = true;
-}
-
-Result<UniqueFd> reserve() {
-  UniqueFd number(eventfd(0, EFD_CLOEXEC));
-  WEFT_CHECK(checked(number.number()));
-  return number;
 }
 
 int add(UniqueFd number, std::shared_ptr<Socket> socket) {

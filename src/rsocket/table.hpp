@@ -5,8 +5,7 @@
 
 namespace weft::rs::table {
 
-/// A number for add(). It is taken first, so that a lack of descriptors loses no connection.
-Result<UniqueFd> reserve();
+/// `number` comes from reserve_number().
 int add(UniqueFd number, std::shared_ptr<Socket> socket);
 
 /// Null if `number` is no rsocket, or was made before a fork.

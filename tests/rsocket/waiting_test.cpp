@@ -133,6 +133,23 @@ TEST(Select, WatchesRsocketsAndPipesTogether) {
   EXPECT_ERRNO(rselect(FD_SETSIZE, &closed, nullptr, nullptr, nullptr), EBADF);
 }
 
+// librspreload before rdma-core 63 looks for an rsocket's number among the program's, from below.
+TEST(Select, AnRsocketIsNumberedAboveThePlaceholderThatLibrspreloadOpenedForIt) {
+  const Rsocket listener;
+  const Rsocket client;
+  ASSERT_EQ(client.connect(listener.listen()), 0);
+  const auto lead_over_placeholder = [](auto make) {
+    const int closed_meanwhile = open("/dev/null", O_RDONLY);
+    const int placeholder = open("/dev/null", O_RDONLY);
+    close(closed_meanwhile);
+    const int lead = make() - placeholder;
+    close(placeholder);
+    return lead;
+  };
+  EXPECT_GT(lead_over_placeholder([] { return Rsocket(); }), 0);
+  EXPECT_GT(lead_over_placeholder([&] { return listener.accept(); }), 0);
+}
+
 /// The child connects, sends `data`, and calls `end`.
 pid_t start_client(const Rsocket& listener, std::string_view data, void (*end)()) {
   const Name name = listener.listen();
