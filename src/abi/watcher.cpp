@@ -177,6 +177,14 @@ class AdapterWatcher final : public preload::Watcher {
   }
 
   // Pages that have been shared come back as a mapping of their own.
+  std::uintptr_t end_of_first_mapping(Span pages) override {
+    const HookLock held;
+    for (const MappedArea& area : mapped_areas()) {
+      if (pages.overlaps({area.start, area.end})) return std::min(area.end, pages.end);
+    }
+    return pages.end;
+  }
+
   bool rejoin(Span pages) override {
     if (!mappings_may_be_cut) return false;
     const HookLock held;

@@ -19,17 +19,20 @@ bool is_shared(std::uintptr_t page) {
 }
 
 /// Stores only the bytes that differ from `before`, since other threads may be storing beside them.
-void carry_changes(Span copy, const std::byte* before, std::uintptr_t address) {
+[[nodiscard]] bool carry_changes(Span copy, const std::byte* before, std::uintptr_t address) {
   const auto* const first = static_cast<const std::byte*>(copy.data());
   const std::byte* const last = first + copy.length();
   for (const std::byte* from = first; from != last;) {
     from = std::mismatch(from, last, before + (from - first)).first;
     const std::byte* const to =
         std::mismatch(from, last, before + (from - first), std::not_equal_to{}).first;
-    if (from != to)
-      write_by_force(reinterpret_cast<std::byte*>(address) + (from - first), from, to - from);
+    std::byte* const original = reinterpret_cast<std::byte*>(address) + (from - first);
+    if (from != to && !file_memory->write(original, from, to - from) &&
+        !write_by_force(original, from, to - from))
+      return false;
     from = to;
   }
+  return true;
 }
 
 }  // namespace
@@ -92,7 +95,10 @@ void Eviction::for_each_aside(Visit visit) {
 void Eviction::return_to_original(const Piece& piece, const Extent& extent) {
   if (piece.as_copied) {
     const auto* const before = static_cast<const std::byte*>(piece.as_copied->data());
-    carry_changes(extent.place, before + (extent.address - piece.start), extent.address);
+    const std::uintptr_t start = piece.hold.extents().begin()->first;
+    // Accesses must fail from now on, since a write that was acknowledged is not there.
+    if (!carry_changes(extent.place, before + (extent.address - start), extent.address))
+      return table_.lose(extent.place);
   }
   table_.relocate(extent.place, extent.address, -1);
   table_.calm(extent.place.moved_to(extent.address));

@@ -29,12 +29,11 @@ class Eviction : weft::Pinned {
 
  private:
   struct Piece {
-    Piece(Table& table, Span pages) : hold(table, pages, 0, nullptr), start(pages.start) {}
+    Piece(Table& table, Span pages) : hold(table, pages, 0, nullptr) {}
     ~Piece() {
       if (as_copied) unmap_pages(*as_copied);
     }
     Pin hold;
-    std::uintptr_t start;
     bool copied = false;
     /// A second copy that nobody changes, which tells what traffic has since written to the first.
     std::optional<Span> as_copied;

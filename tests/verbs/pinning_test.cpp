@@ -226,6 +226,13 @@ SCENARIO(Pinned, AfterAHoleIsPunched) {
   EXPECT_TRUE(memory.is_blank());
 }
 
+SCENARIO(Pinned, AfterAHoleIsPunchedByACallThatFailsFurtherOn) {
+  const Buffer region = pin(make_shared(memory));
+  expect_errno(advise(range.first(2 * room), MADV_REMOVE), EINVAL);
+  expect_kept(region);
+  EXPECT_TRUE(memory.is_blank());
+}
+
 SCENARIO(Pinned, AfterShmdtWhereverTheSegmentIsByThen) {
   for (const bool moves : {false, true}) {
     const Buffer region = pin(attach(memory));

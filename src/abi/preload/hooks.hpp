@@ -50,6 +50,8 @@ class Watcher {
   virtual void protect(pin::Span pages, int protection, Forward call) = 0;
   /// The call that follows needs the pages to be as private as the program made them.
   virtual void make_private(pin::Span pages) = 0;
+  /// Where the first mapping among the pages ends, or else where they do.
+  virtual std::uintptr_t end_of_first_mapping(pin::Span pages) = 0;
   /// Makes one mapping of pages that the adapter may have cut into several. False if it has not.
   virtual bool rejoin(pin::Span pages) = 0;
 

@@ -12,6 +12,7 @@
 #include "abi/preload/mappings.hpp"
 #include "abi/preload/next.hpp"
 #include "base/newer_linux.hpp"
+#include "base/raw_pages.hpp"
 
 extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier): the loader's name
 
@@ -87,8 +88,28 @@ int protecting(Span pages, int reach, Call call) {
 /// A pinned page is never reclaimed, and writing to one takes the advice back.
 void keep_lazily_freed(Span pages) {
   for (std::uintptr_t page = pages.start; page < pages.end; page = pin::page_above(page + 1)) {
-    if (is_pinned({page, page + 1})) syscall(SYS_madvise, page, 1L, advice_populate_write);
+    if (is_pinned({page, page + 1}))
+      raw_madvise(reinterpret_cast<void*>(page), 1, advice_populate_write);
   }
+}
+
+/// The kernel punches one mapping after another, and a failure leaves the earlier ones punched. So
+/// each gets a call of its own, which either works or changes nothing.
+template <class Advise>
+int punch_holes(Span pages, Advise& next) {
+  bool has_gaps = false;
+  for (Span rest = pages; !rest.empty();) {
+    const Span part{rest.start, watcher()->end_of_first_mapping(rest)};
+    const auto punch = [&] {
+      if (next(part.data(), part.length(), MADV_REMOVE) == 0) return true;
+      has_gaps |= errno == ENOMEM;
+      return errno == ENOMEM;
+    };
+    if (!replacing(part, Loss::hole, punch)) return -1;
+    rest.start = part.end;
+  }
+  if (has_gaps) errno = ENOMEM;
+  return has_gaps ? -1 : 0;
 }
 
 Span above_break(const void* new_break, const void* old_break) {
@@ -172,8 +193,8 @@ WEFT_HOOK(int, madvise, void* address, std::size_t length, int advice) {
     replacing(pages, Loss::private_pages, call);
   } else if (advice == advice_guard_install) {
     replacing(pages, Loss::mapping, call);
-  } else if (advice == MADV_REMOVE) {
-    replacing(pages, Loss::hole, call);
+  } else if (advice == MADV_REMOVE && is_pinned(pages)) {
+    return punch_holes(pages, next_madvise);
   } else if (call() && advice == MADV_FREE && is_pinned(pages)) {
     const int saved = errno;
     keep_lazily_freed(pages);
