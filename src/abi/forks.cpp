@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "abi/library.hpp"
+#include "base/threads.hpp"
 #include "pin/table.hpp"
 
 namespace weft::abi {
@@ -41,7 +42,7 @@ void start_afresh() {
   const int saved = errno;
   std::construct_at(&library);
   library.process = process;
-  madvise(&library, sizeof library, MADV_WIPEONFORK);
+  if (madvise(&library, sizeof library, MADV_WIPEONFORK) == 0) note_process(library.process);
   inspect::restart_explanations();
   pin::start_afresh();
   if (Copies* const all = std::exchange(copies_for_child, nullptr)) {

@@ -7,10 +7,10 @@
 
 #include <climits>
 
-#include "base/kernel.hpp"
 #include "base/mapping.hpp"
 #include "base/memory_map.hpp"
 #include "base/no_cancel.hpp"
+#include "base/threads.hpp"
 
 namespace weft {
 namespace {
@@ -41,10 +41,9 @@ bool copy_by_kernel(std::byte* to, const std::byte* from, std::size_t length, Pa
   if (length == 0) return true;
   const iovec destination{to, length};
   const iovec source{const_cast<std::byte*>(from), length};
-  const ssize_t count =
-      paged == Paged::source
-          ? process_vm_readv(kernel::thread_id(), &destination, 1, &source, 1, 0)
-          : process_vm_writev(kernel::thread_id(), &source, 1, &destination, 1, 0);
+  const ssize_t count = paged == Paged::source
+                            ? process_vm_readv(thread_id(), &destination, 1, &source, 1, 0)
+                            : process_vm_writev(thread_id(), &source, 1, &destination, 1, 0);
   if (count >= 0 || errno == EFAULT) return count == static_cast<ssize_t>(length);
   return copy_through_pipe(to, from, length);
 }

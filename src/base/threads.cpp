@@ -10,20 +10,40 @@
 #include <cstdlib>
 #include <ctime>
 #include <string_view>
+#include <utility>
 
 #include "base/kernel.hpp"
 
 namespace weft {
+namespace {
+
+constinit std::atomic<const std::atomic<pid_t>*> noted_process{nullptr};
+/// Tells a child from its parent even where a new PID namespace gives them one number.
+constinit std::atomic<std::uint32_t> generation{0};
+
+}  // namespace
 
 pid_t thread_id(pid_t process) {
   // The process is part of the cache, because a fork leaves the old value behind.
-  thread_local pid_t cached_process = 0;
-  thread_local pid_t cached_thread = 0;
-  if (cached_process != process) {
-    cached_process = process;
+  const std::pair now(process, generation.load(std::memory_order_relaxed));
+  constinit thread_local std::pair<pid_t, std::uint32_t> cached_for;
+  constinit thread_local pid_t cached_thread = 0;
+  if (cached_for != now) {
+    cached_for = now;
     cached_thread = kernel::thread_id();
   }
   return cached_thread;
+}
+
+pid_t thread_id() {
+  const std::atomic<pid_t>* const noted = noted_process.load(std::memory_order_relaxed);
+  const pid_t process = noted != nullptr ? noted->load(std::memory_order_relaxed) : 0;
+  return process != 0 ? thread_id(process) : kernel::thread_id();
+}
+
+void note_process(const std::atomic<pid_t>& process) {
+  ++generation;
+  noted_process = &process;
 }
 
 Result<char> thread_state(pid_t process, pid_t thread) {

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstdint>
 #include <string_view>
 
@@ -18,6 +19,12 @@ inline std::uintptr_t this_thread() {
 
 /// The caller's thread id, without a system call after the first. `process` is getpid().
 pid_t thread_id(pid_t process);
+
+/// The same, for a caller that does not know the process. It is as cheap once `note_process` has
+/// run.
+pid_t thread_id();
+/// `process` must last, and hold getpid() or 0 at all times, right after a fork too.
+void note_process(const std::atomic<pid_t>& process);
 
 /// The letter in its stat file; ENOENT or ESRCH once it has gone.
 Result<char> thread_state(pid_t process, pid_t thread);

@@ -7,8 +7,8 @@ OUT := $(ROOT)/build-fuzz
 DURATION := 300
 
 TARGETS := $(patsubst %_fuzz.cpp,%,$(wildcard *_fuzz.cpp))
-CLANG := clang++ -std=c++20 -O1 -gline-tables-only -I$(ROOT)/src -I$(ROOT)/include -I$(ROOT) -D_GLIBCXX_ASSERTIONS \
-	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+CLANG := clang++ -std=c++20 -O1 -gline-tables-only -I$(ROOT)/src -I$(ROOT)/include -I$(ROOT) \
+	-D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 FUZZ = $(LAUNCHER) $< -dict=words.dict -max_len=4200 -artifact_prefix=$(OUT)/$*-
 linked = $(wildcard $(addprefix $(ROOT)/,$(shell sed -n 's|^// Links: ||p' $(1)_fuzz.cpp)))
 objects = $(patsubst $(ROOT)/%.cpp,$(OUT)/%.o,$(ROOT)/tests/fuzz/$(1)_fuzz.cpp $(call linked,$(1)))
