@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "base/formats/record.hpp"
 #include "base/text.hpp"
 #include "variables.hpp"
 #include "words.hpp"
@@ -55,12 +56,14 @@ bool has_tuning_file(const std::vector<std::string>& command) {
              command, [](const std::string& word) { return word == "--tune" || word == "-tune"; });
 }
 
-/// Those that name files and sockets of one run mean nothing on another host, and stay here.
+/// Those that name files and sockets of one run mean nothing on another host, and stay here. The
+/// journal's goes, since a rank that cannot reach it puts its findings into its own status.
 std::vector<std::string> names_for_far_ranks(bool with_choices) {
   std::vector<std::string> names{"LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS"};
   for (const Setting& setting : setting_table()) {
     if (!variable(setting.variable.data()).empty()) names.emplace_back(setting.variable);
   }
+  if (!variable(journal_variable).empty()) names.emplace_back(journal_variable);
   if (!with_choices) return names;
   for (const Choice& choice : rdma_only_choices) {
     if (!std::string_view(choice.name).starts_with("OMPI_")) names.emplace_back(choice.name);

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/formats/record.hpp"
 #include "base/settings.hpp"
 
 namespace weft::cli {
@@ -17,7 +18,7 @@ namespace status {
 inline constexpr int problem_found = 1;
 inline constexpr int bad_usage = 2;
 inline constexpr int no_traffic = 65;
-inline constexpr int findings = 66;
+inline constexpr int findings = status_after_findings;
 inline constexpr int timed_out = 124;
 inline constexpr int own_failure = 125;
 inline constexpr int cannot_execute = 126;

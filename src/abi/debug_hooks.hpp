@@ -86,6 +86,8 @@ void on_session_closing();
 /// For a forked child, which counts and checks for itself.
 void start_afresh();
 void on_exit();
+/// Whether only this process's status can tell its run of its findings.
+bool must_fail_its_run();
 
 bool checking();
 bool is_worst_case();

@@ -5,6 +5,7 @@
 #include "abi/forks.hpp"
 #include "abi/sysfs/interpose.hpp"
 #include "abi/watcher.hpp"
+#include "base/formats/record.hpp"
 #include "base/own_thread.hpp"
 
 namespace weft::abi {
@@ -22,7 +23,8 @@ Session* replace_session(Session* next) {
   return std::exchange(library.session, next);
 }
 
-void run_at_exit(void (*last_words)()) {
+template <class Body>
+void run_at_exit(Body last_words) {
   // A signal handler that calls exit may have interrupted this very thread inside the lock.
   if (library.locks.caller_holds_any()) return;
   const Instant give_up = Clock::now() + std::chrono::milliseconds{100};
@@ -36,12 +38,22 @@ void run_at_exit(void (*last_words)()) {
   }
 }
 
+void conclude_debugging(int status, void* /*unused*/) {
+  bool fails = false;
+  run_at_exit([&] {
+    debug::on_exit();
+    fails = debug::must_fail_its_run();
+  });
+  // glibc goes on with the handlers that are left, and flushes the streams.
+  if (fails && static_cast<std::uint8_t>(status) == 0) std::exit(status_after_findings);
+}
+
 [[gnu::destructor]] void take_leave_at_exit() {
   run_at_exit([] {
     if (library.session != nullptr) library.session->adapter->take_leave();
   });
   // A handler added now runs after the destructors of all libraries, which may still clean up.
-  if (debug::watching()) on_exit([](int, void*) { run_at_exit(debug::on_exit); }, nullptr);
+  if (debug::watching()) on_exit(conclude_debugging, nullptr);
 }
 
 }  // namespace

@@ -128,6 +128,8 @@ void on_exit() {
   debugger.load()->faults.report_unfired(debugger.load()->journal.write({"exit"}));
 }
 
+bool must_fail_its_run() { return watching() && debugger.load()->journal.has_missed_findings(); }
+
 bool checking() { return checks() != nullptr; }
 
 bool is_worst_case() { return worst_case() != nullptr; }

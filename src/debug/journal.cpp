@@ -29,14 +29,16 @@ std::uint64_t append(const std::string& path, std::string_view bytes) {
 }  // namespace
 
 Journal::Journal(const Settings& settings) : traps_(settings.trap) {
+  std::uint64_t place_in_roll = 0;
   if (const char* const path = std::getenv(journal_variable)) {
     path_ = path;
-    process_number_ = std::max<std::uint64_t>(append(path_ + roll_suffix, "+"), 1);
+    place_in_roll = append(path_ + roll_suffix, "+");
+    process_number_ = std::max<std::uint64_t>(place_in_roll, 1);
     takes_census_ = std::getenv(census_variable) != nullptr;
   }
   if (auto loaded = Suppressions::load(settings.suppressions)) {
     suppressions_ = std::move(*loaded);
-  } else if (path_.empty()) {
+  } else if (place_in_roll == 0) {
     inspect::explain("nothing is suppressed: {}", loaded.error());
   }
 }
@@ -56,6 +58,7 @@ void Journal::publish(Finding finding) const {
   const bool supervised = write(finding.to_record());
   if (suppressions_.silence(finding)) return;
   if (!supervised) inspect::print(finding.to_string());
+  has_missed_findings_ |= !supervised && !path_.empty();
   if (!std::exchange(traps_, false)) return;
   // Weft's own thread blocks signals, and then the program's threads take it.
   sigset_t blocked;

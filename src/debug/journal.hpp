@@ -18,12 +18,15 @@ class Journal {
   /// False if no supervisor will see it.
   bool write(Record record) const;
   void publish(Finding finding) const;
+  /// Whether the run's supervisor is out of reach, as on another host, and has missed a finding.
+  bool has_missed_findings() const { return has_missed_findings_; }
 
  private:
   std::string path_;
   std::uint64_t process_number_ = 1;
   bool takes_census_ = false;
   mutable bool traps_;
+  mutable bool has_missed_findings_ = false;
   Suppressions suppressions_;
 };
 

@@ -8,7 +8,7 @@ from harness.remote_shell import remote_shell
 
 
 @pytest.fixture
-def mpirun(weft, network, host, add_host):
+def launch(weft, network, host, add_host):
     hosts = [host, add_host(), add_host()]
     env = {
         "OMPI_MCA_plm_rsh_agent": remote_shell(network, *hosts),
@@ -20,9 +20,14 @@ def mpirun(weft, network, host, add_host):
 
     def run(*words, **how):
         command = ["mpirun.openmpi", "--host", slots, "--bind-to", "none", "-n", 6, *words]
-        return weft.run(command, env, timeout=300, **how)
+        return host.run(weft.command(command, **how), env, timeout=300)
 
     return run
+
+
+@pytest.fixture
+def mpirun(weft, launch):
+    return lambda *words, **how: weft.clean(launch(*words, **how))
 
 
 def test_two_ranks_on_each_host_use_both_links_at_once(mpirun, installation):
@@ -37,6 +42,16 @@ def test_far_ranks_get_the_settings_beside_the_variables_of_the_user(mpirun):
                     "echo $MINE $WEFT_FABRIC $(ls /sys/class/infiniband)",
                     options=["--fabric", "blue"], traffic=False)
     assert result.out.splitlines() == ["kept blue weft0"] * 6
+
+
+@pytest.mark.parametrize("ending, status", [("", 66), ("fixed", 0)])
+def test_the_findings_of_ranks_that_share_no_files_with_the_run_reach_its_status(
+        launch, installation, ending, status):
+    elsewhere = 'WEFT_JOURNAL=/nonexistent${WEFT_JOURNAL:?} exec "$0" leak_at_close $1'
+    result = launch("sh", "-c", elsewhere, installation.helper("twins"), ending,
+                    options=["--check"], traffic=False)
+    assert result.status == status, result
+    assert (": leak: " in result.err) == (status != 0)
 
 
 def test_a_tuning_file_keeps_its_variables(mpirun, host):

@@ -12,6 +12,9 @@ namespace weft {
 /// process also adds a byte to the file of that name plus `roll_suffix`, and so gets its number.
 inline constexpr const char* journal_variable = "WEFT_JOURNAL";
 inline constexpr const char* roll_suffix = ".roll";
+/// Replaces a status of 0 after findings: of the run, or of a process that cannot reach its
+/// journal.
+inline constexpr int status_after_findings = 66;
 /// Set by `weft sweep`: the journal is to get a record of each call that creates something.
 inline constexpr const char* census_variable = "WEFT_CENSUS";
 
