@@ -16,7 +16,9 @@ void Duty::observe(Instant now, const Signs& signs, const std::function<bool()>&
 
   needs_help_ = signs.polls - counted_.polls < polls_that_count;
   counted_ = signs;
-  const bool starved = !signs.armed_at && (!enough || tick_ != tick) && lacks_a_core();
+  waits_for_events_ = !enough && (signs.armed_at || waits_for_events_);
+  const bool starved =
+      !signs.armed_at && !waits_for_events_ && (!enough || tick_ != tick) && lacks_a_core();
   tick_ = starved ? std::min(2 * tick_, longest_tick) : tick;
   program_polls_ = enough || starved;
   if (starved) needs_help_ = false;

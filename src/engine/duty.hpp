@@ -57,7 +57,7 @@ class Duty {
   /// When to look without being called.
   Instant next_look() const { return next_look_; }
 
-  /// Begins a look. `lacks_a_core` is asked only if the polls are too few.
+  /// Begins a look. `lacks_a_core` is slow, and is asked only if a poller's polls are too few.
   void observe(Instant now, const Signs& signs, const std::function<bool()>& lacks_a_core);
   bool program_polls() const { return program_polls_; }
   /// Whether its own threads do not, so that other pollers should help.
@@ -83,6 +83,8 @@ class Duty {
   Duration tick_ = tick;
   bool program_polls_ = false;
   bool needs_help_ = true;
+  /// It has armed a CQ, and has not polled in earnest since.
+  bool waits_for_events_ = false;
   Signs counted_;
   std::uint32_t all_polls_ = 0;
   std::optional<std::uint32_t> neglected_at_;

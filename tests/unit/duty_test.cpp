@@ -115,6 +115,19 @@ TEST_F(Duties, APollerThatLacksACoreIsWaitedForAtGrowingIntervals) {
   EXPECT_FALSE(tick());
 }
 
+TEST_F(Duties, AProgramThatWaitsForEventsIsNotTakenForOneThatLacksACore) {
+  let_program_take_over();
+  arm();
+  look();
+  starved = true;
+  poll(2);
+  tick();
+  EXPECT_EQ(duty.on_this_host(), Attention::asleep);
+  let_program_take_over();
+  tick();
+  EXPECT_EQ(duty.on_this_host(), Attention::polling);
+}
+
 TEST_F(Duties, AnotherEnginesPollerCanStandInButIsStillNeeded) {
   signs.borrowed_polls += 100;
   EXPECT_EQ(look(), Mode::standing_by);
