@@ -65,7 +65,9 @@ class Sockets:
         client = self._new(address)
         if source:
             client.bind(source)
-        client.connect((address, port))
+        # A server that refuses its client may reset it before this thread has run again.
+        with suppress(ConnectionResetError):
+            client.connect((address, port))
         return client
 
     def close(self) -> None:
