@@ -42,6 +42,11 @@ bool Debugger::defers_event(verbs::CompletionQueue& cq) {
   return worst_case.has_value();
 }
 
+bool Debugger::defers_answer(Task& answer) {
+  if (worst_case) worst_case->answer_later(answer);
+  return worst_case.has_value();
+}
+
 Trace Debugger::trace_of(Call call) {
   return {"failed", std::string(call->name), "", Stacks::frames_of(stacks.here())};
 }

@@ -45,6 +45,7 @@ class Debugger final : Pinned, public verbs::Overseer {
   void on_completed(const verbs::Completion& completion) override;
   bool may_announce_old(verbs::CompletionQueue& cq) override;
   bool defers_event(verbs::CompletionQueue& cq) override;
+  bool defers_answer(Task& answer) override;
   Trace trace_of(Call call);
 };
 

@@ -9,21 +9,28 @@ Instant WorstCase::some_time_on() {
   return Clock::now() + Duration{longest / 4 + (dice >> 8) % longest};
 }
 
-void WorstCase::add(verbs::Object& object) {
-  const auto place = due_.emplace(some_time_on(), &object);
+void WorstCase::add(verbs::Object* object) {
+  const auto place = due_.emplace(some_time_on(), object);
   if (place == due_.begin()) timer_->start_at(place->first);
 }
 
 void WorstCase::ring_later(verbs::QueuePair& qp) {
-  if (silent_.insert(&qp).second) add(qp);
+  if (silent_.insert(&qp).second) add(&qp);
 }
 
-void WorstCase::announce_later(verbs::CompletionQueue& cq) { add(cq); }
+void WorstCase::announce_later(verbs::CompletionQueue& cq) { add(&cq); }
+
+void WorstCase::answer_later(Task& answer) {
+  if (answers_.empty()) add(nullptr);
+  answers_.add(answer);
+}
 
 void WorstCase::run_due() {
   for (const Instant now = Clock::now(); !due_.empty() && due_.begin()->first <= now;) {
     verbs::Object* const object = due_.extract(due_.begin()).mapped();
-    if (silent_.erase(object) != 0) {
+    if (object == nullptr) {
+      answers_.run_all();
+    } else if (silent_.erase(object) != 0) {
       static_cast<verbs::QueuePair*>(object)->ring_doorbell();
     } else {
       static_cast<verbs::CompletionQueue*>(object)->announce();
@@ -51,6 +58,7 @@ std::uint32_t WorstCase::admit(const verbs::CompletionQueue& cq, std::uint32_t p
 }
 
 void WorstCase::forget(const verbs::Object* object) {
+  if (object == nullptr) return;
   std::erase_if(due_, [object](const auto& entry) { return entry.second == object; });
   silent_.erase(object);
   sights_.erase(object);

@@ -17,11 +17,16 @@ class WorstCase : Pinned {
   void attach(Timers& timers) {
     timer_.emplace(timers, [this] { run_due(); });
   }
-  void detach() { timer_.reset(); }
+  void detach() {
+    timer_.reset();
+    due_.clear();
+  }
 
   /// Its buffers are read only then, and other queue pairs may go first.
   void ring_later(verbs::QueuePair& qp);
   void announce_later(verbs::CompletionQueue& cq);
+  /// So that the requests behind a READ land before its source is read.
+  void answer_later(Task& answer);
   /// Completions show late and in batches, except where an event could show that they are there.
   std::uint32_t admit(const verbs::CompletionQueue& cq, std::uint32_t present);
   /// An adapter writes a completion before it tells of anything later, such as a disconnection.
@@ -36,14 +41,15 @@ class WorstCase : Pinned {
   };
 
   Instant some_time_on();
-  void add(verbs::Object& object);
+  void add(verbs::Object* object);
   void run_due();
 
   std::mt19937_64 random_;
   std::optional<Timer> timer_;
-  /// A queue pair for its doorbell, and a CQ for its event.
+  /// A queue pair for its doorbell, a CQ for its event, and null for the answers.
   std::multimap<Instant, verbs::Object*> due_;
   std::unordered_set<const verbs::Object*> silent_;  // the queue pairs among them
+  TaskList answers_;
   std::unordered_map<const verbs::Object*, Sight> sights_;
   std::uint64_t showings_ = 0;
 };

@@ -55,6 +55,8 @@ class Overseer {
   virtual bool may_announce_old(CompletionQueue& cq) = 0;
   /// If true, it calls announce() later.
   virtual bool defers_event(CompletionQueue& cq) = 0;
+  /// A READ has come. If true, it runs `answer` later.
+  virtual bool defers_answer(Task& answer) = 0;
 
  protected:
   ~Overseer() = default;

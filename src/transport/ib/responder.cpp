@@ -21,12 +21,14 @@ Responder::Responder(verbs::QueuePair& qp, const Peer& peer)
       peer_(peer),
       expected_{qp.attributes().rq_psn},
       respond_([this] { respond(); }),
+      respond_late_([this] { respond_late(); }),
       executor_(qp, peer) {}
 
 void Responder::stop() {
   // What has been executed is acknowledged even if the program tears the queue pair down at once.
   if (acknowledgement_ && answers_.empty() && !fatal_) respond();
   respond_.unlink();
+  respond_late_.unlink();
 }
 
 void Responder::on_request(const Run& run, Payload payload) {
@@ -157,6 +159,9 @@ Result<void, Refusal> Responder::execute_question(const Run& run, Payload payloa
   answer.msn = msn_ = (msn_ + 1) & wire::mask24;
   answers_.push_back(answer);
   acknowledgement_.reset();  // the answer acknowledges all before it
+  if (verbs::Overseer* const overseer = qp_.device().overseer) [[unlikely]] {
+    if (run.operation == Operation::read && overseer->defers_answer(respond_late_)) return {};
+  }
   qp_.engine().agenda.add(respond_);
   return {};
 }
@@ -223,6 +228,12 @@ void Responder::respond() {
   if (fatal_) [[unlikely]] {
     fail_queue_pair(*fatal_);
   }
+}
+
+void Responder::respond_late() {
+  TaskList& agenda = qp_.engine().agenda;
+  agenda.add(respond_);
+  agenda.run_all();
 }
 
 // False if the path has no room.

@@ -58,6 +58,7 @@ class Responder : Pinned {
   void on_refusal(Refusal refusal, wire::Psn psn);
   void acknowledge(wire::Syndrome syndrome, wire::Psn psn);
   [[gnu::noinline]] void respond();
+  void respond_late();
   bool send_answer(Answer& answer, std::uint32_t& burst);
   void fail_queue_pair(Refusal refusal);
 
@@ -69,6 +70,7 @@ class Responder : Pinned {
   std::optional<Acknowledgement> acknowledgement_;
   std::optional<Refusal> fatal_;  // takes effect once the responses before it have gone
   Task respond_;                  // on the agenda, so that a batch of requests shares one ACK
+  Task respond_late_;             // with the overseer
   Executor executor_;
   FixedQueue<Answer, verbs::limits::read_depth> answers_;
   FixedQueue<SavedAtomic, verbs::limits::read_depth> saved_atomics_;
