@@ -2,8 +2,10 @@
 #define _GNU_SOURCE
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,8 +28,13 @@ static void raise_again(int caught) {
 
 static int recurse(void) { return number == 0 ? 0 : recurse() + number; }
 
+/// TSan can miss two writes at the same instant. These take turns, by a means that orders nothing.
 static void* write_number(void* unused) {
+  static atomic_int tickets, turn;
+  const int own = atomic_fetch_add_explicit(&tickets, 1, memory_order_relaxed);
+  while (atomic_load_explicit(&turn, memory_order_relaxed) != own) sched_yield();
   number = 1;
+  atomic_store_explicit(&turn, own + 1, memory_order_relaxed);
   return unused;
 }
 
