@@ -176,7 +176,6 @@ class AdapterWatcher final : public preload::Watcher {
     if (!held.has_given_up()) unshare(pages);
   }
 
-  // Pages that have been shared come back as a mapping of their own.
   std::uintptr_t end_of_first_mapping(Span pages) override {
     const HookLock held;
     for (const MappedArea& area : mapped_areas()) {
@@ -185,6 +184,7 @@ class AdapterWatcher final : public preload::Watcher {
     return pages.end;
   }
 
+  // Pages that have been shared come back as a mapping of their own.
   bool rejoin(Span pages) override {
     if (!mappings_may_be_cut) return false;
     const HookLock held;

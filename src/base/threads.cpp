@@ -25,9 +25,11 @@ constinit std::atomic<std::uint32_t> generation{0};
 
 pid_t thread_id(pid_t process) {
   // The process is part of the cache, because a fork leaves the old value behind.
+  // Any other model of thread storage may allocate, and the caller may be inside the allocator.
   const std::pair now(process, generation.load(std::memory_order_relaxed));
-  constinit thread_local std::pair<pid_t, std::uint32_t> cached_for;
-  constinit thread_local pid_t cached_thread = 0;
+  [[gnu::tls_model("initial-exec")]] constinit thread_local std::pair<pid_t, std::uint32_t>
+      cached_for;
+  [[gnu::tls_model("initial-exec")]] constinit thread_local pid_t cached_thread = 0;
   if (cached_for != now) {
     cached_for = now;
     cached_thread = kernel::thread_id();
