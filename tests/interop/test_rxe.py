@@ -1,7 +1,6 @@
 """Stock programs and the suite's own, with Weft on one side and Linux's rxe on the other."""
 
 import os
-import re
 import signal
 import subprocess
 
@@ -9,6 +8,7 @@ import pytest
 
 from harness.guest import emulator_pid
 from harness.host import CmListener, TcpListener, succeeded
+from harness.perftest import assert_measured
 from harness.routes import TRAFFIC_CLASS, facts, timed_facts
 
 DRIVERS = ["rxe"]
@@ -49,7 +49,7 @@ def test_perftest(sides, verb, measure):
     if verb in ("read", "atomic"):
         command += ["--outs", 16]  # each side adopts the other's depth, and rxe's default is 128
     _, client = sides.pair(command, [*command, sides.server.address], EXCHANGE)
-    assert re.search(r"^ *\d+ +50 +[\d.]+ +[\d.]+\s", client.out, re.MULTILINE)
+    assert_measured(client, 50)
 
 
 def test_sends_writes_reads_and_atomics_carry_the_right_bytes(sides, installation):

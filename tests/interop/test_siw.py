@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.host import CmListener, succeeded
+from harness.perftest import assert_measured
 
 DRIVERS = ["siw"]
 PORT = 7471
@@ -56,7 +57,7 @@ def test_perftest(sides, crc, verb, measure):
     if verb == "read":
         command += ["--outs", 16]  # each side adopts the other's depth, and siw's default is 128
     _, client = sides.pair(command, [*command, sides.server.address], CmListener(18515))
-    assert re.search(r"^ *\d+ +50 +[\d.]+ +[\d.]+\s", client.out, re.MULTILINE)
+    assert_measured(client, 50)
 
 
 def test_a_reject_with_private_data_and_a_terminate(sides, crc, linux, installation):

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.host import TcpListener
+from harness.perftest import assert_measured
 
 IWARP = ["--wire", "iwarp"]
 
@@ -39,8 +40,7 @@ def test_perftest(pair, host, verb, measure):
     command = [f"ib_{verb}_{measure}", "-R", "-F", "-n", 200]
     _, client = pair(command, [*command, host.ipv4], 18515)
     assert re.search(r"Transport type : IW", client.out)
-    row = re.search(r"^ *\d+ +200 +[\d.]+ +([\d.]+)\s", client.out, re.MULTILINE)
-    assert row and float(row[1]) > 0
+    assert_measured(client, 200)
 
 
 def test_a_program_that_connects_by_hand_is_told_why_it_cannot(weft, host, other):

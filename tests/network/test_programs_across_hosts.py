@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.host import CmListener, TcpListener
+from harness.perftest import assert_measured
 
 EXCHANGE_PORT = 18515
 
@@ -28,7 +29,7 @@ def test_pingpong(weft, host, other, kind):
 def perftest(weft, host, other, command, listener):
     command = [*command, "-F", "-n", 200]
     _, client = weft.pair(command, [*command, host.ipv4], listener, client_host=other)
-    assert re.search(r"^ *\d+ +200 +[\d.]+ +[\d.]+\s", client.out, re.MULTILINE)
+    assert_measured(client, 200)
     return client.out
 
 

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.host import CmListener, TcpListener
+from harness.perftest import assert_measured
 
 EXCHANGE_PORT = 18515
 INFINIBAND = ["--link", "infiniband"]
@@ -47,7 +48,7 @@ def test_xsrq_pingpong(weft, host):
 def perftest(weft, host, command, listener, **how):
     command = [*command, "-F", "-n", 1000]
     _, client = weft.pair(command, [*command, host.ipv4], listener, **how)
-    assert re.search(r"^ *\d+ +1000 +[\d.]+ +[\d.]+\s", client.out, re.MULTILINE)
+    assert_measured(client, 1000)
     return client.out
 
 
