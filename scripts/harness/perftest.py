@@ -5,7 +5,13 @@ import re
 from harness.process import Result
 
 
-def assert_measured(client: Result, iterations: int) -> None:
-    """On a busy machine it can fail to calibrate its clock. It says so, and prints inf."""
-    figure = r"\S+" if "Correlation coefficient" in client.err else r"[\d.]+"
-    assert re.search(rf"^ *\d+ +{iterations} +{figure} +{figure}\s", client.out, re.M), client
+def assert_measured(client: Result, iterations: int) -> float | None:
+    """Gives the second figure, or None if it says that it could not calibrate its clock.
+
+    That happens on a busy machine, and its figures are then inf.
+    """
+    has_clock = "Correlation coefficient" not in client.err
+    figure = r"[\d.]+" if has_clock else r"\S+"
+    row = re.search(rf"^ *\d+ +{iterations} +{figure} +({figure})\s", client.out, re.MULTILINE)
+    assert row, client
+    return float(row[1]) if has_clock else None

@@ -40,7 +40,8 @@ def test_perftest(pair, host, verb, measure):
     command = [f"ib_{verb}_{measure}", "-R", "-F", "-n", 200]
     _, client = pair(command, [*command, host.ipv4], 18515)
     assert re.search(r"Transport type : IW", client.out)
-    assert_measured(client, 200)
+    figure = assert_measured(client, 200)
+    assert figure is None or figure > 0
 
 
 def test_a_program_that_connects_by_hand_is_told_why_it_cannot(weft, host, other):
